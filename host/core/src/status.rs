@@ -1,0 +1,82 @@
+//! A snapshot of one GPU's scheduler. `cugate status --json` prints these, so fields are only added.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::types::*;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct GpuStatus {
+    pub device: Device,
+    pub policy: PolicyStatus,
+    pub jobs: Vec<JobStatus>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PolicyStatus {
+    pub name: String,
+    pub sha256: String,
+    pub settings: BTreeMap<String, String>,
+    pub ejected: bool,
+    pub reloads: u64,
+    pub faults: u64,
+    pub watchdog_hits: u64,
+    /// Actions that named an unknown id or passed a limit.
+    pub ignored_actions: u64,
+    pub last_fault: Option<String>,
+    pub metrics: BTreeMap<String, f64>,
+    /// The latest lines, oldest first.
+    pub log: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobStatus {
+    pub id: JobId,
+    pub name: String,
+    pub user: u32,
+    pub priority: i32,
+    pub weight: u32,
+    pub labels: BTreeMap<String, String>,
+    pub mode: Mode,
+    pub state: State,
+    pub usage: Usage,
+    pub clients: Vec<ClientStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ClientStatus {
+    pub id: ClientId,
+    pub name: String,
+    pub pid: u32,
+    pub queues: usize,
+    pub state: State,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Idle,
+    Running,
+    Waiting,
+    /// The watchdog has taken it out of the policy's hands for a while.
+    Exempt,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    /// Finished launches of every kind.
+    pub launches: u64,
+    pub gpu_time_ns: Nanos,
+    /// GPU time over wall time, in the last one to two seconds.
+    pub gpu_share: f64,
+    /// Launches a second, over the same span.
+    pub launch_rate: f64,
+    /// A wait is one held launch, or one span with work behind a closed gate.
+    pub waits: u64,
+    pub waited_ns: Nanos,
+    pub wait_p50_ns: Nanos,
+    pub wait_p99_ns: Nanos,
+    pub memory_bytes: u64,
+}
