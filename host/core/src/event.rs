@@ -1,55 +1,152 @@
 //! What goes into the scheduler, and what comes out.
 
+use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::policy::Fault;
+use crate::text;
 use crate::types::*;
+use crate::units::show_duration;
 
 /// The caller picks job, client and queue ids. An event about an unknown one is ignored.
 #[derive(Clone, Debug)]
 pub enum Event {
     /// The job joins with its first client, and leaves with its last.
-    ClientJoined { job: Job, client: Client },
+    ClientJoined {
+        job: Job,
+        client: Client,
+    },
     /// Closes its queues too.
     ClientLeft(ClientId),
     JobChanged(JobId, Attributes),
-    QueueOpened { queue: QueueId, client: ClientId, thread: u32, cuda_priority: i32 },
+    QueueOpened {
+        queue: QueueId,
+        client: ClientId,
+        thread: u32,
+        cuda_priority: i32,
+    },
     QueueClosed(QueueId),
     Busy(QueueId),
     Idle(QueueId),
-    Waits { queue: QueueId, other: QueueId },
-    Synchronized { client: ClientId, thread: u32 },
+    Waits {
+        queue: QueueId,
+        other: QueueId,
+    },
+    Synchronized {
+        client: ClientId,
+        thread: u32,
+    },
     /// A thread waits with a launch, because its queue is in `ask` mode, or closed with no gate.
     /// [`Action::Release`] answers. It implies `Busy`.
-    Ask { queue: QueueId, ticket: Ticket, thread: u32, shape: Arc<Shape>, estimate: Nanos },
+    Ask {
+        queue: QueueId,
+        ticket: Ticket,
+        thread: u32,
+        shape: Arc<Shape>,
+        estimate: Nanos,
+    },
     /// `through` is the last ticket among the finished launches, or zero.
-    Completed { queue: QueueId, launches: u32, gpu_time: Nanos, through: Ticket },
-    Hint { job: JobId, key: String, value: String },
+    Completed {
+        queue: QueueId,
+        launches: u32,
+        gpu_time: Nanos,
+        through: Ticket,
+    },
+    Hint {
+        job: JobId,
+        key: String,
+        value: String,
+    },
     /// The client now holds this much device memory.
-    Memory { client: ClientId, bytes: u64 },
+    Memory {
+        client: ClientId,
+        bytes: u64,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     /// The mode of the client's queues, except those with their own. `stopped` says that all of
     /// them are closed, so the client's gate may close. Clients start open.
-    ClientMode { client: ClientId, mode: Mode, stopped: bool },
-    QueueMode { queue: QueueId, mode: Option<Mode> },
+    ClientMode {
+        client: ClientId,
+        mode: Mode,
+        stopped: bool,
+    },
+    QueueMode {
+        queue: QueueId,
+        mode: Option<Mode>,
+    },
     /// Once for each `Ask`, in a queue's ticket order. `waited` is zero unless it was held.
-    Release { queue: QueueId, ticket: Ticket, waited: Nanos },
+    Release {
+        queue: QueueId,
+        ticket: Ticket,
+        waited: Nanos,
+    },
     Notice(Notice),
 }
 
 /// Something that a person may want to know. Its text may come from a policy or a user.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Notice {
     /// A policy took over; `swap` unless it is the first.
-    Installed { name: String, sha256: String, swap: bool },
+    Installed {
+        name: String,
+        sha256: String,
+        swap: bool,
+    },
     Log(String),
     /// The policy faulted, and a fresh instance took over unless `Ejected` follows.
     Faulted(Fault),
     /// The watchdog overruled the policy, and the job runs unscheduled for `period`.
-    Exempted { job: JobId, name: String, cause: String, period: Nanos },
+    Exempted {
+        job: JobId,
+        name: String,
+        cause: String,
+        period: Nanos,
+    },
     /// Everything runs unscheduled until another policy is installed.
-    Ejected { cause: String },
+    Ejected {
+        cause: String,
+    },
+}
+
+impl Notice {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Installed { .. } => "swap",
+            Self::Log(_) => "log",
+            Self::Faulted(_) => "fault",
+            Self::Exempted { .. } => "watchdog",
+            Self::Ejected { .. } => "ejection",
+        }
+    }
+}
+
+/// Safe for a terminal.
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Installed { name, sha256, .. } => {
+                write!(f, "policy {} is active (sha256 {})", text::line(name), text::line(text::clip(sha256, 12)))
+            }
+            Self::Log(line) => write!(f, "policy: {}", text::block(line)),
+            Self::Faulted(fault) => {
+                write!(f, "the policy failed: {}", text::line(fault.0.lines().next().unwrap_or_default()))
+            }
+            Self::Exempted { name, cause, period, .. } => write!(
+                f,
+                "watchdog: job `{}` runs unscheduled for {}, because the policy {cause} (see --max-hold and --min-progress)",
+                text::line(name),
+                show_duration(*period),
+            ),
+            Self::Ejected { cause } => write!(
+                f,
+                "the policy is ejected, and work runs unscheduled until a fixed one is saved; {}",
+                text::block(cause),
+            ),
+        }
+    }
 }

@@ -4,13 +4,20 @@
 //! a [`Policy`], and [`Action`]s come out.
 #![forbid(unsafe_code)]
 
+mod attributes;
 mod event;
+mod meter;
 mod policy;
+mod scheduler;
 pub mod status;
 pub mod text;
+mod timers;
 mod types;
 pub mod units;
+mod watchdog;
+mod world;
 
 pub use event::{Action, Event, Notice};
 pub use policy::{Fault, Hook, Policy, Request, StartError};
+pub use scheduler::Scheduler;
 pub use types::*;

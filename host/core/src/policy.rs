@@ -41,7 +41,7 @@ pub enum Request {
 }
 
 /// A policy trapped or passed a limit. The text has the cause, any panic message and the backtrace.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
 #[error("{0}")]
 pub struct Fault(pub String);
 

@@ -1,0 +1,188 @@
+//! Applies each event to the live state, and tells the policy.
+
+use super::Scheduler;
+use crate::event::Event;
+use crate::policy::Hook;
+use crate::types::*;
+use crate::world::Asked;
+
+/// The most hint keys of a job that are kept for a successor.
+const MAX_HINTS: usize = 32;
+/// The most launches of a client that are held at once; each takes a thread.
+const MAX_HELD: usize = 4096;
+
+impl Scheduler {
+    pub(super) fn on_event(&mut self, event: Event) {
+        if !self.is_current(&event) {
+            return;
+        }
+        match event {
+            Event::ClientJoined { job, client } => self.join(job, client),
+            Event::ClientLeft(client) => self.leave(client),
+            Event::JobChanged(id, attributes) => {
+                let state = self.world.job(id);
+                state.job.attributes = attributes;
+                let job = state.job.clone();
+                self.tell(Hook::JobChanged(&job));
+            }
+            Event::QueueOpened { queue: id, client, thread, cuda_priority } => {
+                let queue = Queue { id, client, job: self.world.client(client).client.job, thread, cuda_priority };
+                self.world.add_queue(queue);
+                self.tell(Hook::QueueOpened(&queue));
+            }
+            Event::QueueClosed(queue) => self.close_queue(queue),
+            Event::Busy(queue) => self.become_busy(queue),
+            Event::Idle(queue) if self.world.queue(queue).held.is_empty() => self.become_idle(queue),
+            Event::Idle(_) => {}
+            Event::Waits { queue, other } => {
+                let job = self.world.queue(queue).queue.job;
+                self.tell(Hook::QueueWaits { job, queue, other });
+            }
+            Event::Synchronized { client, thread } => {
+                let job = self.world.client(client).client.job;
+                self.tell(Hook::Synchronized { job, client, thread });
+            }
+            Event::Ask { queue, ticket, thread, shape, estimate } => {
+                self.last_launch += 1;
+                let job = self.world.queue(queue).queue.job;
+                self.ask(Launch { id: self.last_launch, job, queue, thread, shape, estimate }, ticket);
+            }
+            Event::Completed { queue, launches, gpu_time, through } => {
+                self.complete(queue, launches, gpu_time, through);
+            }
+            Event::Hint { job, key, value } => {
+                self.tell(Hook::Hint { job, key: &key, value: &value });
+                let hints = &mut self.world.job(job).hints;
+                if hints.len() < MAX_HINTS || hints.contains_key(&key) {
+                    hints.insert(key, value);
+                }
+            }
+            Event::Memory { client, bytes } => self.set_memory(client, bytes),
+        }
+    }
+
+    /// Whether the event's ids are live, or new where they have to be.
+    fn is_current(&self, event: &Event) -> bool {
+        let (jobs, clients, queues) = (&self.world.jobs, &self.world.clients, &self.world.queues);
+        match event {
+            Event::ClientJoined { job, client } => client.job == job.id && !clients.contains_key(&client.id),
+            Event::ClientLeft(client) | Event::Synchronized { client, .. } | Event::Memory { client, .. } => {
+                clients.contains_key(client)
+            }
+            Event::JobChanged(job, _) | Event::Hint { job, .. } => jobs.contains_key(job),
+            Event::QueueOpened { queue, client, .. } => clients.contains_key(client) && !queues.contains_key(queue),
+            Event::QueueClosed(queue) | Event::Busy(queue) | Event::Idle(queue) | Event::Completed { queue, .. } => {
+                queues.contains_key(queue)
+            }
+            Event::Waits { queue, other } => queues.contains_key(queue) && queues.contains_key(other),
+            Event::Ask { queue, ticket, .. } => queues.get(queue).is_some_and(|state| *ticket > state.last_ticket),
+        }
+    }
+
+    fn join(&mut self, job: Job, client: Client) {
+        if !self.world.jobs.contains_key(&job.id) {
+            self.tell(Hook::JobJoined(&job));
+            self.world.add_job(job);
+        }
+        self.tell(Hook::ClientJoined(&client));
+        self.world.add_client(client);
+    }
+
+    fn leave(&mut self, id: ClientId) {
+        while let Some(&queue) = self.world.client(id).queues.first() {
+            self.close_queue(queue);
+        }
+        self.set_memory(id, 0);
+        let job = self.world.client(id).client.job;
+        self.tell(Hook::ClientLeft(job, id));
+        self.world.clients.remove(&id);
+        let clients = &mut self.world.job(job).clients;
+        clients.remove(&id);
+        if clients.is_empty() {
+            self.tell(Hook::JobLeft(job));
+            self.world.jobs.remove(&job);
+            self.exemptions.cancel(job);
+        }
+    }
+
+    fn close_queue(&mut self, id: QueueId) {
+        self.release_through(id, LaunchId::MAX);
+        self.become_idle(id);
+        let job = self.world.queue(id).queue.job;
+        self.tell(Hook::QueueClosed(job, id));
+        self.world.remove_queue(id);
+    }
+
+    fn become_busy(&mut self, id: QueueId) {
+        let state = self.world.queue(id);
+        let job = state.queue.job;
+        if !state.busy {
+            self.world.set_busy(id, true);
+            self.tell(Hook::QueueBusy(job, id));
+            if self.world.job(job).busy_queues == 1 {
+                self.tell(Hook::JobBusy(job));
+            }
+        }
+    }
+
+    fn become_idle(&mut self, id: QueueId) {
+        if !self.world.queue(id).running.is_empty() {
+            self.complete(id, 0, 0, Ticket::MAX);
+        }
+        let state = self.world.queue(id);
+        let job = state.queue.job;
+        if state.busy {
+            self.world.set_busy(id, false);
+            self.tell(Hook::QueueIdle(job, id));
+            if self.world.job(job).busy_queues == 0 {
+                self.tell(Hook::JobIdle(job));
+            }
+        }
+    }
+
+    fn ask(&mut self, launch: Launch, ticket: Ticket) {
+        let id = launch.queue;
+        self.become_busy(id);
+        self.settle();
+        let mode = self.world.mode_of(id);
+        let state = self.world.queue(id);
+        state.last_ticket = ticket;
+        let client = state.queue.client;
+        let client = self.world.client(client);
+        let (metered, room) = (!client.stopped, client.held < MAX_HELD);
+        let told = mode == Mode::Ask;
+        let runs = if told { self.tell(Hook::Launch(&launch)) == Some(true) } else { mode.runs() };
+        let asked = Asked { launch, ticket, since: self.world.now, told, metered };
+        if !runs && room {
+            return self.world.hold(asked);
+        }
+        self.release_through(id, LaunchId::MAX);
+        if told && !runs {
+            self.tell(Hook::LaunchStarted(&asked.launch));
+        }
+        self.world.release(asked);
+    }
+
+    fn complete(&mut self, id: QueueId, launches: u32, gpu_time: Nanos, through: Ticket) {
+        let (now, queue) = (self.world.now, self.world.queue(id).queue);
+        let through = self.world.finish(id, through);
+        self.world.client(queue.client).meter.completed(now, launches, gpu_time);
+        let job = self.world.job(queue.job);
+        job.meter.completed(now, launches, gpu_time);
+        job.progress.completed(gpu_time);
+        self.tell(Hook::Completed(Work { job: queue.job, queue: id, launches, gpu_time, through }));
+    }
+
+    fn set_memory(&mut self, id: ClientId, bytes: u64) {
+        // No GPU has this much, and the sum over a job's clients cannot overflow.
+        let bytes = bytes.min(1 << 48);
+        let client = self.world.client(id);
+        let (before, id) = (std::mem::replace(&mut client.memory, bytes), client.client.job);
+        if before != bytes {
+            let job = self.world.job(id);
+            job.memory = job.memory - before + bytes;
+            let total = job.memory;
+            self.tell(Hook::MemoryChanged(id, total));
+        }
+    }
+}

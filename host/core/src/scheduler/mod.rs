@@ -1,0 +1,165 @@
+//! The scheduler: the live state, a policy, and the rules between them.
+
+mod events;
+mod oversight;
+mod report;
+mod requests;
+mod succession;
+
+use std::collections::VecDeque;
+
+use crate::event::{Action, Event, Notice};
+use crate::policy::{Fault, Hook, Policy, Request};
+use crate::status::PolicyStatus;
+use crate::timers::Timers;
+use crate::types::*;
+use crate::world::World;
+
+struct Seat {
+    policy: Box<dyn Policy>,
+    setup: Setup,
+    /// When it last faulted, oldest first.
+    faults: VecDeque<Nanos>,
+}
+
+/// Schedules one GPU. After any call, collect the actions and note [`Self::next_wake`].
+pub struct Scheduler {
+    device: Device,
+    placement: Placement,
+    rules: Rules,
+    world: World,
+    /// Empty before the first policy and after an ejection.
+    seat: Option<Seat>,
+    /// A fault not yet recovered from. The policy hears nothing meanwhile.
+    fault: Option<Fault>,
+    requests: Vec<Request>,
+    timers: Timers,
+    /// When each exempt job returns to the policy.
+    exemptions: Timers,
+    last_launch: LaunchId,
+    record: PolicyStatus,
+}
+
+impl Scheduler {
+    pub fn new(device: Device, placement: Placement, rules: Rules) -> Self {
+        Self {
+            device,
+            placement,
+            rules,
+            world: World::default(),
+            seat: None,
+            fault: None,
+            requests: Vec::new(),
+            timers: Timers::default(),
+            exemptions: Timers::default(),
+            last_launch: 0,
+            record: PolicyStatus::default(),
+        }
+    }
+
+    pub fn handle(&mut self, now: Nanos, event: Event) {
+        self.set_clock(now);
+        self.on_event(event);
+        self.settle();
+    }
+
+    /// Whether the client may allocate this much more. Always so unless the operator lets the policy refuse.
+    pub fn allow_allocation(&mut self, now: Nanos, client: ClientId, bytes: u64) -> bool {
+        self.set_clock(now);
+        let job = self.world.clients.get(&client).map(|state| state.client.job);
+        let allowed = match job {
+            Some(job) if self.rules.refuse_allocations => self.tell(Hook::AllowAllocation(job, bytes)) != Some(false),
+            _ => true,
+        };
+        self.settle();
+        allowed
+    }
+
+    /// Fires the timers that are due, and runs the watchdog.
+    pub fn advance(&mut self, now: Nanos) {
+        self.set_clock(now);
+        while let Some(token) = self.timers.pop_due(self.world.now) {
+            self.tell(Hook::Timer(token));
+            self.settle();
+        }
+        self.oversee();
+    }
+
+    /// When [`Self::advance`] next has something to do.
+    pub fn next_wake(&self) -> Option<Nanos> {
+        self.timers.first().map(|(at, _)| at).into_iter().chain(self.next_oversight()).min()
+    }
+
+    /// Appends the actions so far, which must be carried out in order.
+    pub fn take_actions(&mut self, actions: &mut Vec<Action>) {
+        actions.append(&mut self.world.actions);
+    }
+
+    fn set_clock(&mut self, now: Nanos) {
+        self.world.now = self.world.now.max(now);
+    }
+
+    fn notify(&mut self, notice: Notice) {
+        self.world.actions.push(Action::Notice(notice));
+    }
+
+    /// Calls a hook, and gives its answer if a policy is there to give one. Its requests wait for `settle`.
+    fn tell(&mut self, hook: Hook<'_>) -> Option<bool> {
+        let seat = self.seat.as_mut().filter(|_| self.fault.is_none())?;
+        let earlier = self.requests.len();
+        match seat.policy.call(self.world.now, hook, &mut self.requests) {
+            Ok(answer) => Some(answer),
+            Err(fault) => {
+                let dropped = self.requests.split_off(earlier);
+                self.requests.extend(dropped.into_iter().filter(|request| matches!(request, Request::Log(_))));
+                self.fault = Some(fault);
+                None
+            }
+        }
+    }
+
+    /// Works off the consequences of a step. It ends because each instance hears of a launch at most
+    /// twice, and faults are bounded by ejection.
+    fn settle(&mut self) {
+        loop {
+            if !self.requests.is_empty() {
+                self.apply_requests();
+            } else if let Some(fault) = self.fault.take() {
+                self.recover(fault);
+            } else {
+                self.world.publish();
+                let Some(queue) = self.world.unsettled.pop_front() else { return };
+                self.review_held(queue);
+            }
+        }
+    }
+
+    /// Does with a queue's held launches what its mode now calls for.
+    fn review_held(&mut self, id: QueueId) {
+        let Some(state) = self.world.queues.get(&id).filter(|state| !state.held.is_empty()) else { return };
+        let untold = state.held.iter().position(|asked| !asked.told);
+        match (self.world.mode_of(id), untold) {
+            (Mode::Open | Mode::Gated, _) => self.release_through(id, LaunchId::MAX),
+            (Mode::Ask, Some(index)) => {
+                let asked = &mut self.world.queue(id).held[index];
+                asked.told = true;
+                let launch = asked.launch.clone();
+                if self.tell(Hook::Launch(&launch)) == Some(true) {
+                    self.release_through(id, launch.id);
+                }
+                self.world.unsettled.push_back(id);
+            }
+            _ => {}
+        }
+    }
+
+    /// Releases a queue's held launches up to one, and tells the policy of those that it did not name.
+    fn release_through(&mut self, queue: QueueId, through: LaunchId) {
+        while let Some(asked) = self.world.unhold(queue, through) {
+            if asked.told && asked.launch.id != through {
+                self.tell(Hook::LaunchStarted(&asked.launch));
+            }
+            self.world.release(asked);
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! The watchdog: overrules a policy that keeps work waiting.
+
+use super::Scheduler;
+use crate::event::Notice;
+use crate::types::*;
+use crate::units::show_duration;
+use crate::watchdog::hits_are_wide;
+use crate::world::sorted;
+
+impl Scheduler {
+    fn window(&self) -> Nanos {
+        self.rules.max_hold.saturating_mul(2)
+    }
+
+    /// When the longest wait began, and whose it is.
+    fn longest_wait(&self) -> Option<(Nanos, JobId)> {
+        let world = &self.world;
+        let held = world.held.first_key_value().map(|(_, (queue, since))| (*since, world.queues[queue].queue.job));
+        let stopped = world.stopped.first().map(|(since, client)| (since, world.clients[&client].client.job));
+        held.into_iter().chain(stopped).min()
+    }
+
+    pub(super) fn next_oversight(&self) -> Option<Nanos> {
+        let wait = self.longest_wait().map(|(since, _)| since.saturating_add(self.rules.max_hold));
+        let window = self.world.window_start.map(|start| start.saturating_add(self.window()));
+        [wait, window, self.exemptions.first().map(|(at, _)| at)].into_iter().flatten().min()
+    }
+
+    pub(super) fn oversee(&mut self) {
+        let (now, max_hold) = (self.world.now, self.rules.max_hold);
+        while let Some(job) = self.exemptions.pop_due(now) {
+            self.world.set_exempt(job, false);
+            self.settle();
+        }
+        while let Some((_, job)) = self.longest_wait().filter(|(since, _)| now - since >= max_hold) {
+            self.overrule(job, format!("kept its work waiting for {}", show_duration(max_hold)));
+        }
+        if let Some(start) = self.world.window_start.filter(|start| now - start >= self.window()) {
+            self.close_window(start);
+        }
+    }
+
+    fn close_window(&mut self, start: Nanos) {
+        let now = self.world.now;
+        let floor = (now - start) as f64 * self.rules.min_progress / self.world.jobs.len() as f64;
+        let mut starved = sorted(&self.world.jobs);
+        starved.retain(|&id| (self.world.job(id).progress.close_window(start, now) as f64) < floor);
+        self.world.window_start = self.world.jobs.values().any(|job| job.progress.is_stalled()).then_some(now);
+        for job in starved {
+            if self.seat.is_some() && !self.world.job(job).exempt {
+                self.overrule(job, format!("let it make almost no progress in {}", show_duration(now - start)));
+            }
+        }
+    }
+
+    fn overrule(&mut self, id: JobId, cause: String) {
+        let (now, max_hold) = (self.world.now, self.rules.max_hold);
+        self.record.watchdog_hits += 1;
+        let job = self.world.job(id);
+        let (name, period) = (job.job.attributes.name.clone(), job.strikes.hit(now, max_hold));
+        self.notify(Notice::Exempted { job: id, name, cause: cause.clone(), period });
+        if hits_are_wide(self.world.jobs.values().map(|job| (job.job.user, job.strikes.is_recent(now)))) {
+            self.eject(format!("the watchdog overruled it for several jobs; with the last it {cause}"));
+        } else {
+            self.world.set_exempt(id, true);
+            self.exemptions.set(id, now.saturating_add(period));
+        }
+        self.settle();
+    }
+}

@@ -1,0 +1,339 @@
+//! The live state: jobs, clients, queues and launches, and the actions that keep clients in step.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use rustc_hash::FxHashMap;
+
+use crate::event::Action;
+use crate::meter::Meter;
+use crate::timers::Timers;
+use crate::types::*;
+use crate::watchdog::{Progress, Strikes};
+
+/// Bounds what a client that never reports completion can make us remember.
+const MAX_RUNNING: usize = 8192;
+
+pub struct JobState {
+    pub job: Job,
+    pub mode: Mode,
+    pub clients: BTreeSet<ClientId>,
+    pub hints: BTreeMap<String, String>,
+    pub busy_queues: usize,
+    moving_clients: usize,
+    pub memory: u64,
+    pub exempt: bool,
+    pub progress: Progress,
+    pub strikes: Strikes,
+    pub meter: Meter,
+}
+
+pub struct ClientState {
+    pub client: Client,
+    pub queues: BTreeSet<QueueId>,
+    pub busy_queues: usize,
+    /// Queues with a mode of their own other than closed. Any such keeps the gate open.
+    unclosed_queues: usize,
+    /// Queues with a launch held and none running.
+    stuck_queues: usize,
+    pub held: usize,
+    running: usize,
+    moving: bool,
+    /// As last published.
+    mode: Mode,
+    pub stopped: bool,
+    pub memory: u64,
+    pub meter: Meter,
+}
+
+pub struct QueueState {
+    pub queue: Queue,
+    mode: Option<Mode>,
+    published: Option<Mode>,
+    pub busy: bool,
+    stuck: bool,
+    pub last_ticket: Ticket,
+    pub held: VecDeque<Asked>,
+    /// Released launches that a policy was told of, until they finish.
+    pub running: VecDeque<Asked>,
+}
+
+pub struct Asked {
+    pub launch: Launch,
+    pub ticket: Ticket,
+    pub since: Nanos,
+    /// Whether the current instance of the policy knows of it.
+    pub told: bool,
+    /// Whether its wait is its own, rather than part of its client's stop.
+    pub metered: bool,
+}
+
+/// Methods that take an id expect a live one.
+#[derive(Default)]
+pub struct World {
+    pub now: Nanos,
+    pub jobs: FxHashMap<JobId, JobState>,
+    pub clients: FxHashMap<ClientId, ClientState>,
+    pub queues: FxHashMap<QueueId, QueueState>,
+    /// Every held launch with its queue and the time it came, oldest first.
+    pub held: BTreeMap<LaunchId, (QueueId, Nanos)>,
+    /// Since when each stopped client has had work.
+    pub stopped: Timers,
+    /// When the watchdog's window began. There is none while no job stalls.
+    pub window_start: Option<Nanos>,
+    pub actions: Vec<Action>,
+    changed_clients: Vec<ClientId>,
+    changed_queues: Vec<QueueId>,
+    /// Queues whose held launches need another look, because their mode may have changed.
+    pub unsettled: VecDeque<QueueId>,
+}
+
+fn live<T>(map: &mut FxHashMap<u32, T>, id: u32) -> &mut T {
+    map.get_mut(&id).expect("ids are checked on entry")
+}
+
+impl World {
+    pub fn job(&mut self, id: JobId) -> &mut JobState {
+        live(&mut self.jobs, id)
+    }
+
+    pub fn client(&mut self, id: ClientId) -> &mut ClientState {
+        live(&mut self.clients, id)
+    }
+
+    pub fn queue(&mut self, id: QueueId) -> &mut QueueState {
+        live(&mut self.queues, id)
+    }
+
+    pub fn add_job(&mut self, job: Job) {
+        let state = JobState {
+            job,
+            mode: Mode::Open,
+            clients: BTreeSet::new(),
+            hints: BTreeMap::new(),
+            busy_queues: 0,
+            moving_clients: 0,
+            memory: 0,
+            exempt: false,
+            progress: Progress::default(),
+            strikes: Strikes::default(),
+            meter: Meter::new(self.now),
+        };
+        self.jobs.insert(state.job.id, state);
+    }
+
+    pub fn add_client(&mut self, client: Client) {
+        let id = client.id;
+        self.job(client.job).clients.insert(id);
+        let state = ClientState {
+            client,
+            queues: BTreeSet::new(),
+            busy_queues: 0,
+            unclosed_queues: 0,
+            stuck_queues: 0,
+            held: 0,
+            running: 0,
+            moving: false,
+            mode: Mode::Open,
+            stopped: false,
+            memory: 0,
+            meter: Meter::new(self.now),
+        };
+        self.clients.insert(id, state);
+        self.changed_clients.push(id);
+    }
+
+    pub fn add_queue(&mut self, queue: Queue) {
+        self.client(queue.client).queues.insert(queue.id);
+        let state = QueueState {
+            queue,
+            mode: None,
+            published: None,
+            busy: false,
+            stuck: false,
+            last_ticket: 0,
+            held: VecDeque::new(),
+            running: VecDeque::new(),
+        };
+        self.queues.insert(queue.id, state);
+    }
+
+    /// The queue must be idle.
+    pub fn remove_queue(&mut self, id: QueueId) {
+        self.set_queue_mode(id, None);
+        let client = self.queue(id).queue.client;
+        self.client(client).queues.remove(&id);
+        self.queues.remove(&id);
+    }
+
+    pub fn set_busy(&mut self, id: QueueId, busy: bool) {
+        let state = self.queue(id);
+        let (was, queue) = (std::mem::replace(&mut state.busy, busy), state.queue);
+        recount(&mut self.client(queue.client).busy_queues, was, busy);
+        recount(&mut self.job(queue.job).busy_queues, was, busy);
+        self.review_client(queue.client);
+    }
+
+    pub fn mode_of(&self, id: QueueId) -> Mode {
+        let state = &self.queues[&id];
+        let job = &self.jobs[&state.queue.job];
+        if job.exempt { Mode::Open } else { state.mode.unwrap_or(job.mode) }
+    }
+
+    pub fn set_job_mode(&mut self, id: JobId, mode: Mode) {
+        let job = live(&mut self.jobs, id);
+        if std::mem::replace(&mut job.mode, mode) != mode {
+            self.changed_clients.extend(&job.clients);
+        }
+    }
+
+    pub fn set_queue_mode(&mut self, id: QueueId, mode: Option<Mode>) {
+        let state = self.queue(id);
+        let (was, client) = (std::mem::replace(&mut state.mode, mode), state.queue.client);
+        if was != mode {
+            let unclosed = |mode: Option<Mode>| mode.is_some_and(|mode| mode != Mode::Closed);
+            recount(&mut self.client(client).unclosed_queues, unclosed(was), unclosed(mode));
+            self.changed_queues.push(id);
+            self.changed_clients.push(client);
+        }
+    }
+
+    /// An exempt job is open whatever the policy has set, and returns to that afterwards.
+    pub fn set_exempt(&mut self, id: JobId, exempt: bool) {
+        let job = live(&mut self.jobs, id);
+        job.exempt = exempt;
+        self.changed_clients.extend(&job.clients);
+        self.changed_queues.extend(job.clients.iter().flat_map(|client| &self.clients[client].queues));
+    }
+
+    /// Undoes all that a policy has set, and makes the held launches news to the next one.
+    pub fn forget_policy(&mut self) {
+        for id in sorted(&self.jobs) {
+            self.set_job_mode(id, Mode::Open);
+        }
+        for id in sorted(&self.queues) {
+            self.set_queue_mode(id, None);
+            self.queue(id).held.iter_mut().for_each(|asked| asked.told = false);
+            self.unsettled.push_back(id);
+        }
+    }
+
+    /// Turns the changes of mode since the last call into actions.
+    pub fn publish(&mut self) {
+        while let Some(id) = self.changed_queues.pop() {
+            let Some(state) = self.queues.get_mut(&id) else { continue };
+            let mode = state.mode.filter(|_| !self.jobs[&state.queue.job].exempt);
+            if std::mem::replace(&mut state.published, mode) != mode {
+                self.actions.push(Action::QueueMode { queue: id, mode });
+            }
+            self.unsettled.push_back(id);
+        }
+        while let Some(id) = self.changed_clients.pop() {
+            let Some(state) = self.clients.get_mut(&id) else { continue };
+            let job = &self.jobs[&state.client.job];
+            let mode = if job.exempt { Mode::Open } else { job.mode };
+            let stopped = mode == Mode::Closed && state.unclosed_queues == 0;
+            if state.held > 0 {
+                self.unsettled.extend(&state.queues);
+            }
+            if (state.mode, state.stopped) != (mode, stopped) {
+                (state.mode, state.stopped) = (mode, stopped);
+                self.actions.push(Action::ClientMode { client: id, mode, stopped });
+                self.review_client(id);
+            }
+        }
+    }
+
+    pub fn hold(&mut self, asked: Asked) {
+        let id = asked.launch.queue;
+        self.held.insert(asked.launch.id, (id, asked.since));
+        let state = self.queue(id);
+        state.held.push_back(asked);
+        let client = state.queue.client;
+        self.client(client).held += 1;
+        self.review_queue(id);
+    }
+
+    /// Takes the queue's oldest held launch, if its id is at most `through`.
+    pub fn unhold(&mut self, id: QueueId, through: LaunchId) -> Option<Asked> {
+        let state = self.queue(id);
+        let (asked, queue) = (state.held.pop_front_if(|asked| asked.launch.id <= through)?, state.queue);
+        self.held.remove(&asked.launch.id);
+        self.client(queue.client).held -= 1;
+        if asked.metered && asked.since < self.now {
+            self.meter_wait(queue.client, self.now - asked.since);
+        }
+        Some(asked)
+    }
+
+    pub fn release(&mut self, asked: Asked) {
+        let id = asked.launch.queue;
+        self.actions.push(Action::Release { queue: id, ticket: asked.ticket, waited: self.now - asked.since });
+        if asked.told {
+            let state = live(&mut self.queues, id);
+            let client = live(&mut self.clients, state.queue.client);
+            if client.running < MAX_RUNNING || state.running.pop_front().is_none() {
+                client.running += 1;
+            }
+            state.running.push_back(asked);
+        }
+        self.review_queue(id);
+    }
+
+    /// Forgets the running launches up to a ticket, and gives the id of the last, or zero.
+    pub fn finish(&mut self, id: QueueId, through: Ticket) -> LaunchId {
+        let state = live(&mut self.queues, id);
+        let count = state.running.partition_point(|asked| asked.ticket <= through);
+        let last = state.running.drain(..count).next_back().map_or(0, |asked| asked.launch.id);
+        live(&mut self.clients, state.queue.client).running -= count;
+        self.review_queue(id);
+        last
+    }
+
+    fn meter_wait(&mut self, id: ClientId, time: Nanos) {
+        let state = self.client(id);
+        state.meter.waited(time);
+        let job = state.client.job;
+        self.job(job).meter.waited(time);
+    }
+
+    fn review_queue(&mut self, id: QueueId) {
+        let state = self.queue(id);
+        let stuck = !state.held.is_empty() && state.running.is_empty();
+        let (was, client) = (std::mem::replace(&mut state.stuck, stuck), state.queue.client);
+        if was != stuck {
+            recount(&mut self.client(client).stuck_queues, was, stuck);
+            self.review_client(client);
+        }
+    }
+
+    /// Brings the watchdog's view of a client and its job up to date.
+    fn review_client(&mut self, id: ClientId) {
+        let state = live(&mut self.clients, id);
+        let behind_gate = state.stopped && state.busy_queues > 0;
+        let moving = !state.stopped && state.busy_queues > state.stuck_queues;
+        let job = live(&mut self.jobs, state.client.job);
+        recount(&mut job.moving_clients, std::mem::replace(&mut state.moving, moving), moving);
+        let stalled = job.busy_queues > 0 && job.moving_clients == 0;
+        job.progress.set_stalled(self.now, stalled, behind_gate);
+        if stalled {
+            self.window_start.get_or_insert(self.now);
+        }
+        if !behind_gate {
+            if let Some(since) = self.stopped.cancel(id).filter(|since| *since < self.now) {
+                self.meter_wait(id, self.now - since);
+            }
+        } else if !self.stopped.contains(id) {
+            self.stopped.set(id, self.now);
+        }
+    }
+}
+
+fn recount(count: &mut usize, was: bool, is: bool) {
+    *count = *count + usize::from(is) - usize::from(was);
+}
+
+pub fn sorted<T>(map: &FxHashMap<u32, T>) -> Vec<u32> {
+    let mut ids: Vec<_> = map.keys().copied().collect();
+    ids.sort_unstable();
+    ids
+}
