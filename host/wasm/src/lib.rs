@@ -1,0 +1,36 @@
+//! Policies as WebAssembly components: [`cugate_core::Policy`] over wasmtime.
+//!
+//! This code runs inside other people's programs, so it prints nothing, installs no signal handler,
+//! keeps no descriptor that they could close, and leaves compiling to a child that they cannot see.
+
+mod bindings;
+mod budget;
+mod cache;
+mod child;
+#[cfg(feature = "compile")]
+mod compile;
+mod engine;
+mod error;
+mod host;
+mod instance;
+mod limits;
+mod link;
+mod loader;
+mod log;
+mod policy;
+mod source;
+mod stack;
+mod thread;
+mod wasi;
+mod watch;
+
+pub use cache::{CacheError, cache_dir};
+#[cfg(feature = "compile")]
+pub use compile::compile_entry;
+pub use error::LoadError;
+pub use limits::{LimitError, Limits};
+pub use link::{INTERFACE_VERSION, Inspection};
+pub use loader::Loader;
+pub use policy::WasmPolicy;
+pub use source::{BUNDLED, Source, UnknownPolicy};
+pub use watch::Watcher;

@@ -1,0 +1,73 @@
+//! The compiler's side of the cache. Its time and memory are unbounded, so it runs in a child.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use wasmtime::Engine;
+
+use crate::error::explain;
+use crate::{CacheError, Limits, LoadError, WasmPolicy, cache, engine, loader};
+
+/// A component past this size takes seconds and hundreds of megabytes to compile.
+const LARGE: usize = 1 << 20;
+const MAX_CODE: u64 = cache::CAPACITY / 2;
+
+/// Compiles the component at `source` into the cache entry `entry`. If another process is compiling
+/// the same large component, it first waits up to `patience` for that one's result.
+pub fn compile_entry(source: &Path, entry: &Path, patience: Duration) -> Result<(), LoadError> {
+    let bytes = fs::read(source).map_err(|cause| LoadError::Read { path: source.into(), cause })?;
+    let unusable = CacheError::at(entry.parent().unwrap_or(entry));
+    let lock = entry.with_extension("lock");
+    let turn = (bytes.len() > LARGE).then(|| take_turn(&lock, patience)).transpose().map_err(&unusable)?;
+    let result = match turn {
+        Some(_) if cache::read(entry).is_some() => Ok(()),
+        _ => precompile(&bytes).and_then(|code| Ok(store(source, entry, &code).map_err(&unusable)?)),
+    };
+    // Whoever waits has it open already, and may have removed it.
+    let _ = fs::remove_file(lock);
+    result
+}
+
+fn take_turn(path: &Path, patience: Duration) -> io::Result<File> {
+    let (lock, start) = (File::create(path)?, Instant::now());
+    while matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) && start.elapsed() < patience {
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    Ok(lock)
+}
+
+/// Writes beside `source`, where the parent clears up after a kill.
+fn store(source: &Path, entry: &Path, code: &[u8]) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(source.parent().unwrap_or(source))?;
+    file.write_all(&cache::header(entry, code))?;
+    file.write_all(code)?;
+    file.persist(entry)?;
+    Ok(())
+}
+
+fn precompile(bytes: &[u8]) -> Result<Vec<u8>, LoadError> {
+    let engine = engine::config().and_then(|config| Engine::new(&config)).map_err(LoadError::sandbox)?;
+    let code = engine.precompile_component(bytes).map_err(|error| {
+        LoadError::Compile(format!("the component does not compile: {}; rebuild it, or copy it again", explain(&error)))
+    })?;
+    if code.len() as u64 > MAX_CODE {
+        return Err(LoadError::Compile(format!(
+            "the compiled code is over {} MiB; make the policy smaller",
+            MAX_CODE >> 20
+        )));
+    }
+    Ok(code)
+}
+
+impl WasmPolicy {
+    /// Compiles in this process, with no cache and no bound on the compiler: only for trusted bytes.
+    pub fn compile(bytes: &[u8], limits: &Limits) -> Result<Self, LoadError> {
+        loader::check_format(bytes)?;
+        let (engine, code) = (engine::runtime(limits).map_err(LoadError::sandbox)?, precompile(bytes)?);
+        // SAFETY: the code has just come from wasmtime's compiler.
+        let component = unsafe { wasmtime::component::Component::deserialize(&engine, code) };
+        Self::new(&component.map_err(LoadError::sandbox)?, loader::sha256(bytes), limits)
+    }
+}

@@ -1,0 +1,62 @@
+//! Checks what a component imports and exports, and gives it its imports.
+
+use cugate_core::text;
+use wasmtime::component::types::ComponentItem;
+use wasmtime::component::{Component, Linker};
+
+use crate::bindings::MinimalPolicyPre;
+use crate::host::{self, Host};
+use crate::{LoadError, wasi};
+
+/// The version of `wit/`. A policy built against any of its patch releases loads.
+pub const INTERFACE_VERSION: &str = "0.1.0";
+pub const STATE: &str = "cugate:scheduler/state@0.1.0";
+pub const MEMORY: &str = "cugate:scheduler/memory@0.1.0";
+
+/// What a component says of itself. The text is safe to print.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct Inspection {
+    /// The version of `cugate:scheduler` that it was built against.
+    pub interface: String,
+    pub imports: Vec<String>,
+    /// Whether it exports the optional `state` interface.
+    pub state: bool,
+    /// Whether it exports the optional `memory` interface.
+    pub memory: bool,
+}
+
+fn shown(name: &str) -> String {
+    text::line(text::clip(name, 200))
+}
+
+pub fn link(component: &Component) -> Result<(MinimalPolicyPre<Host>, Inspection), LoadError> {
+    let (engine, ty) = (component.engine(), component.component_type());
+    let mut exports = ty.exports(engine);
+    let version = exports.find_map(|(name, _)| name.strip_prefix("cugate:scheduler/hooks@"));
+    let version = version.ok_or_else(|| LoadError::Interface("a component that does not export its `hooks`".into()))?;
+    if !version.starts_with("0.1.") {
+        return Err(LoadError::Interface(format!("cugate:scheduler@{}", shown(version))));
+    }
+
+    let mut linker = Linker::new(engine);
+    let mut imports = Vec::new();
+    for (name, item) in ty.imports(engine) {
+        let (interface, version) = name.split_once('@').unwrap_or((name, ""));
+        let defined = match item.ty {
+            ComponentItem::Type(_) => continue,
+            _ if interface == "cugate:scheduler/types" => Ok(()),
+            _ if interface == "cugate:scheduler/host" && version.starts_with("0.1.") => {
+                linker.instance(name).and_then(|mut instance| host::define(&mut instance))
+            }
+            ComponentItem::ComponentInstance(imported) if name.starts_with("wasi:") && version.starts_with("0.2.") => {
+                linker.instance(name).and_then(|mut instance| wasi::define(&mut instance, engine, interface, &imported))
+            }
+            _ => return Err(LoadError::Import(shown(name))),
+        };
+        defined.map_err(LoadError::mismatch)?;
+        imports.push(shown(name));
+    }
+    let linked = linker.instantiate_pre(component).and_then(MinimalPolicyPre::new).map_err(LoadError::mismatch)?;
+    let has = |interface| component.get_export_index(None, interface).is_some();
+    Ok((linked, Inspection { interface: shown(version), imports, state: has(STATE), memory: has(MEMORY) }))
+}

@@ -1,0 +1,155 @@
+//! From a name or file to a policy that is ready to start.
+
+use std::ffi::{CString, OsStr};
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use cugate_core::text;
+use sha2::{Digest, Sha256};
+use wasmtime::component::Component;
+
+use crate::error::show;
+use crate::stack::Stack;
+use crate::{CacheError, Limits, LoadError, Source, WasmPolicy, cache, child, engine, source};
+
+const COMPILER_THREADS: usize = 8;
+
+#[derive(Clone, Debug)]
+pub struct Loader {
+    /// The `cugate` program.
+    pub compiler: PathBuf,
+    pub limits: Limits,
+    /// If set, any policy with another SHA-256 is refused.
+    pub sha256: Option<String>,
+}
+
+impl Loader {
+    /// Blocks while a policy that is not in the cache compiles.
+    pub fn load(&self, source: &Source) -> Result<WasmPolicy, LoadError> {
+        match source {
+            Source::Bundled(name) => self.load_bytes(source::bundled(name)?),
+            Source::File(path) => self.load_bytes(&self.read(path)?),
+        }
+    }
+
+    pub fn load_bytes(&self, bytes: &[u8]) -> Result<WasmPolicy, LoadError> {
+        self.check_size(bytes.len() as u64)?;
+        let found = sha256(bytes);
+        if let Some(expected) = self.sha256.as_ref().filter(|pin| !pin.trim().eq_ignore_ascii_case(&found)) {
+            return Err(LoadError::Pin { expected: expected.clone(), found });
+        }
+        check_format(bytes)?;
+        let load = || WasmPolicy::new(&self.component(bytes, &found)?, found, &self.limits);
+        Stack::new(0).and_then(|mut stack| stack.run(|| Ok(load()))).map_err(LoadError::sandbox)?
+    }
+
+    /// The contents of a policy's file, within the limit on its size.
+    pub fn read(&self, path: &Path) -> Result<Vec<u8>, LoadError> {
+        let unreadable = |cause| LoadError::Read { path: path.into(), cause };
+        // Opening a pipe must not wait for a writer.
+        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).map_err(unreadable)?;
+        let metadata = file.metadata().map_err(unreadable)?;
+        if !metadata.is_file() {
+            return Err(LoadError::NotAFile(path.into()));
+        }
+        self.check_size(metadata.len())?;
+        let mut bytes = Vec::with_capacity(metadata.len() as usize);
+        file.take(self.limits.file_size + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+        Ok(bytes)
+    }
+
+    fn check_size(&self, size: u64) -> Result<(), LoadError> {
+        if size > self.limits.file_size { Err(LoadError::TooLarge(self.limits.file_size)) } else { Ok(()) }
+    }
+
+    fn component(&self, bytes: &[u8], sha256: &str) -> Result<Component, LoadError> {
+        let engine = engine::runtime(&self.limits).map_err(LoadError::sandbox)?;
+        let folder = cache::folder()?;
+        let entry = folder.join(cache::key(sha256));
+        // SAFETY: only this user can have written the entry, and its checksum shows it to be what our
+        // compiler wrote for this component. wasmtime itself refuses another version's or other settings.
+        let cached = || cache::read(&entry).map(|code| unsafe { Component::deserialize(&engine, code) });
+        match cached() {
+            Some(Ok(component)) => return Ok(component),
+            // Left there, the compiler could take it for a peer's fresh result.
+            Some(Err(_)) => drop(fs::remove_file(&entry)),
+            None => {}
+        }
+        self.compile(bytes, &folder, &entry)?;
+        let component = cached().and_then(Result::ok);
+        cache::prune(&folder, cache::CAPACITY);
+        component.ok_or_else(|| {
+            let compiler = show(&self.compiler);
+            LoadError::Compile(format!(
+                "{compiler} made no code that loads here; use the cugate that came with this library"
+            ))
+        })
+    }
+
+    fn compile(&self, bytes: &[u8], folder: &Path, entry: &Path) -> Result<(), LoadError> {
+        // The child gets a copy, since the policy's own file may change after we have hashed it.
+        let work =
+            tempfile::Builder::new().prefix("work.").permissions(PermissionsExt::from_mode(0o700)).tempdir_in(folder);
+        let work = work.map_err(CacheError::at(folder))?;
+        let (source, output) = (work.path().join("policy.wasm"), work.path().join("output"));
+        fs::write(&source, bytes).map_err(CacheError::at(folder))?;
+
+        let status = self.command(&source, entry, &output).and_then(child::Command::run);
+        let status = status.map_err(|cause| LoadError::Compiler { path: self.compiler.clone(), cause })?;
+        let status = status.ok_or(LoadError::CompileTime(self.limits.compile_time))?;
+        if status.success() {
+            return Ok(());
+        }
+        let output = fs::read_to_string(output).unwrap_or_default();
+        let output = text::line(text::clip(output.trim(), 2048));
+        // How Rust, wasmtime and a thread that gets no stack each report a refused allocation.
+        let starved =
+            ["memory allocation of", "out of memory", "ThreadPoolBuildError"].iter().any(|s| output.contains(s));
+        Err(match output.strip_prefix("cugate: ") {
+            _ if starved => LoadError::CompileMemory(self.limits.compile_memory),
+            Some(message) => LoadError::Compile(message.into()),
+            None => LoadError::Compile(format!("the compiler {} failed ({status}): {output}", show(&self.compiler))),
+        })
+    }
+
+    fn command(&self, source: &Path, entry: &Path, output: &Path) -> io::Result<child::Command> {
+        let c_string = |text: &OsStr| CString::new(text.as_encoded_bytes());
+        let timeout = Duration::from_nanos(self.limits.compile_time);
+        let patience = format!("--patience={}ms", timeout.as_millis() / 2);
+        let arguments =
+            [self.compiler.as_os_str(), "compile".as_ref(), patience.as_ref(), source.as_ref(), entry.as_ref()];
+        let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(COMPILER_THREADS));
+        Ok(child::Command {
+            arguments: arguments.into_iter().map(c_string).collect::<Result<_, _>>()?,
+            environment: vec![CString::new(format!("RAYON_NUM_THREADS={threads}"))?],
+            output: c_string(output.as_ref())?,
+            memory: self.limits.compile_memory,
+            timeout,
+        })
+    }
+}
+
+pub(crate) fn sha256(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+/// Names the things that people pass in place of a component.
+pub(crate) fn check_format(bytes: &[u8]) -> Result<(), LoadError> {
+    const BUILD: &str = "build one with `cugate policy build`, and give its policy.wasm";
+    let (found, remedy) = match bytes {
+        [0, b'a', b's', b'm', _, _, 1, 0, ..] => return Ok(()),
+        [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
+            ("a core module", "build with `cugate policy build`, or wrap it with `wasm-tools component new`")
+        }
+        [] => ("an empty file", BUILD),
+        [0x7f, b'E', b'L', b'F', ..] => {
+            ("native or precompiled code, which is never loaded", "give the .wasm file itself")
+        }
+        _ if !bytes.contains(&0) => ("text", BUILD),
+        _ => ("other data", BUILD),
+    };
+    Err(LoadError::Format { found, remedy })
+}

@@ -1,0 +1,53 @@
+//! Where a policy comes from.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use cugate_core::text;
+use serde::{Deserialize, Serialize};
+
+/// The name and component of each policy that is built in, sorted by name.
+pub static BUNDLED: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Source {
+    Bundled(String),
+    File(PathBuf),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "there is no policy `{}`; give the path of a .wasm file, or a bundled policy: {}",
+    text::line(text::clip(.0, 80)),
+    BUNDLED.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ")
+)]
+pub struct UnknownPolicy(pub String);
+
+impl Source {
+    /// A bundled name wins over a file of that name, which `./NAME` selects. Symbolic links stay
+    /// unresolved, so that repointing one is a change of policy.
+    pub fn parse(typed: &str) -> Result<Self, UnknownPolicy> {
+        if bundled(typed.trim()).is_ok() {
+            return Ok(Self::Bundled(typed.trim().into()));
+        }
+        let is_path = typed.contains('/') || typed.ends_with(".wasm") || Path::new(typed).exists();
+        let path = std::path::absolute(typed).ok().filter(|_| is_path);
+        path.map(Self::File).ok_or_else(|| UnknownPolicy(typed.into()))
+    }
+}
+
+/// What [`Source::parse`] reads back.
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Bundled(name) => name.fmt(f),
+            Self::File(path) => path.display().fmt(f),
+        }
+    }
+}
+
+pub(crate) fn bundled(name: &str) -> Result<&'static [u8], UnknownPolicy> {
+    let found = BUNDLED.iter().find(|(known, _)| *known == name);
+    found.map(|(_, bytes)| *bytes).ok_or_else(|| UnknownPolicy(name.into()))
+}

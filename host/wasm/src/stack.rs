@@ -1,0 +1,116 @@
+//! Runs wasmtime on a borrowed thread, and leaves the thread as it was.
+
+use std::cell::Cell;
+use std::mem::MaybeUninit;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ptr;
+
+use corosensei::stack::DefaultStack;
+use wasmtime::{Engine, Result, format_err};
+
+/// Room below the guest's deepest frame, for wasmtime, our host functions and signal handlers.
+const HOST_FRAMES: usize = 1 << 20;
+
+/// A stack of our own: wasmtime's limit ignores how small the calling thread's is.
+pub struct Stack(DefaultStack);
+
+impl Stack {
+    pub fn new(guest_bytes: u64) -> Result<Self> {
+        Ok(Self(DefaultStack::new(guest_bytes as usize + HOST_FRAMES)?))
+    }
+
+    /// A panic in `body` comes back as an error.
+    #[inline]
+    pub fn run<T>(&mut self, body: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _float = float::Defaults::enter();
+        let prepared = || {
+            prepare_thread();
+            body()
+        };
+        corosensei::on_stack(&mut self.0, || catch_unwind(AssertUnwindSafe(prepared))).unwrap_or_else(|panic| {
+            let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            Err(format_err!("internal error: {}", message.unwrap_or("a panic")))
+        })
+    }
+}
+
+/// On a thread's first call wasmtime replaces its alternate signal stack, even with signal-based
+/// traps off. This gets that over with, and puts the application's back.
+#[inline]
+fn prepare_thread() {
+    thread_local!(static PREPARED: Cell<bool> = const { Cell::new(false) });
+    if !PREPARED.replace(true) {
+        let mut own = MaybeUninit::uninit();
+        // SAFETY: the first call cannot fail and fills `own`; the second restores what it found.
+        unsafe {
+            libc::sigaltstack(ptr::null(), own.as_mut_ptr());
+            Engine::tls_eager_initialize();
+            libc::sigaltstack(own.as_ptr(), ptr::null_mut());
+        }
+    }
+}
+
+/// An application may unmask floating-point exceptions, and a guest's `0.0 / 0.0` would then kill it.
+mod float {
+    use std::arch::asm;
+
+    /// While it lives the thread has the default floating-point environment.
+    pub struct Defaults(Control);
+
+    impl Defaults {
+        #[inline]
+        pub fn enter() -> Self {
+            let own = read();
+            if own & !FLAGS != DEFAULT {
+                write(DEFAULT);
+            }
+            Self(own)
+        }
+    }
+
+    impl Drop for Defaults {
+        #[inline]
+        fn drop(&mut self) {
+            if read() != self.0 {
+                write(self.0);
+            }
+        }
+    }
+
+    cfg_select! {
+        target_arch = "x86_64" => {
+            type Control = u32;
+            const DEFAULT: Control = 0x1f80;
+            const FLAGS: Control = 0x3f;
+
+            fn read() -> Control {
+                let mut control = 0;
+                // SAFETY: stores four bytes into `control`.
+                unsafe { asm!("stmxcsr [{}]", in(reg) &mut control, options(nostack)) };
+                control
+            }
+
+            fn write(control: Control) {
+                // SAFETY: the value is the default, or one that this thread had.
+                unsafe { asm!("ldmxcsr [{}]", in(reg) &control, options(nostack, readonly)) };
+            }
+        }
+        target_arch = "aarch64" => {
+            type Control = u64;
+            const DEFAULT: Control = 0;
+            const FLAGS: Control = 0;
+
+            fn read() -> Control {
+                let control;
+                // SAFETY: only reads a register.
+                unsafe { asm!("mrs {}, fpcr", out(reg) control, options(nostack)) };
+                control
+            }
+
+            fn write(control: Control) {
+                // SAFETY: the value is the default, or one that this thread had.
+                unsafe { asm!("msr fpcr, {}", in(reg) control, options(nostack)) };
+            }
+        }
+    }
+}
