@@ -1,0 +1,10 @@
+//! One GPU's scheduler, wired to its clients: their reports go in, and decisions go into their pages.
+//!
+//! The preloaded library calls it directly, and the arbiter calls it with what comes over its socket.
+#![forbid(unsafe_code)]
+
+mod engine;
+mod trial;
+
+pub use engine::{Engine, Output};
+pub use trial::trial;

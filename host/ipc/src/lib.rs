@@ -1,0 +1,26 @@
+//! Everything that passes between cugate's processes: messages, shared memory and variables.
+//!
+//! No lock is shared between processes, so any of them may be killed or stopped at any moment.
+
+pub mod control;
+pub mod frame;
+pub mod futex;
+pub mod ledger;
+mod mapping;
+pub mod message;
+pub mod page;
+pub mod runtime;
+pub mod variables;
+
+use cugate_core::{Nanos, SECOND};
+use rustix::time::{ClockId, clock_gettime};
+
+/// The machine's monotonic clock.
+pub fn now() -> Nanos {
+    let time = clock_gettime(ClockId::Monotonic);
+    time.tv_sec as u64 * SECOND + time.tv_nsec as u64
+}
+
+pub fn timespec(nanos: Nanos) -> rustix::time::Timespec {
+    rustix::time::Timespec { tv_sec: (nanos / SECOND) as i64, tv_nsec: (nanos % SECOND) as i64 }
+}

@@ -1,0 +1,61 @@
+//! The driver's types and constants, as `cuda.h` lays them out.
+
+use std::ffi::{c_int, c_uint};
+
+/// `CUresult`.
+pub type Status = c_int;
+pub const SUCCESS: Status = 0;
+pub const OUT_OF_MEMORY: Status = 2;
+pub const NOT_INITIALIZED: Status = 3;
+pub const NOT_FOUND: Status = 500;
+pub const NOT_READY: Status = 600;
+
+/// Handles are pointers that only the driver follows, so we keep them as integers.
+pub type Handle = usize;
+pub type DevicePointer = u64;
+/// `CUdevice`.
+pub type Ordinal = c_int;
+
+pub const STREAM_LEGACY: Handle = 1;
+pub const STREAM_PER_THREAD: Handle = 2;
+
+pub const EVENT_TIMED: c_uint = 0;
+pub const EVENT_UNTIMED: c_uint = 2;
+pub const CAPTURE_MODE_RELAXED: c_int = 2;
+pub const HOST_REGISTER_DEVICE_MAP: c_uint = 2;
+pub const WAIT_VALUE_AT_LEAST: c_uint = 0;
+pub const LOCATION_DEVICE: c_int = 1;
+
+/// `CUdevice_attribute`.
+pub mod device_attribute {
+    pub const MULTIPROCESSORS: i32 = 16;
+    pub const THREADS_PER_MULTIPROCESSOR: i32 = 39;
+    pub const SHARED_MEMORY_PER_MULTIPROCESSOR: i32 = 81;
+    pub const REGISTERS_PER_MULTIPROCESSOR: i32 = 82;
+    pub const BLOCKS_PER_MULTIPROCESSOR: i32 = 106;
+    pub const MPS_ENABLED: i32 = 133;
+}
+
+/// `CUfunction_attribute`.
+pub mod function_attribute {
+    pub const STATIC_SHARED_MEMORY: i32 = 1;
+    pub const REGISTERS: i32 = 4;
+}
+
+/// The leading fields of `CUlaunchConfig`.
+#[repr(C)]
+pub struct LaunchConfig {
+    pub grid: [c_uint; 3],
+    pub block: [c_uint; 3],
+    pub shared_memory: c_uint,
+    pub stream: Handle,
+}
+
+/// The leading fields of `CUmemAllocationProp`.
+#[repr(C)]
+pub struct AllocationProperties {
+    pub kind: c_int,
+    pub handle_types: c_int,
+    pub location_kind: c_int,
+    pub location: c_int,
+}

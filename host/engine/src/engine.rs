@@ -1,0 +1,227 @@
+//! Translates between a client's view and the scheduler's.
+
+use std::sync::Arc;
+
+use cugate_core::status::GpuStatus;
+use cugate_core::text::clip;
+use cugate_core::*;
+use cugate_ipc::message::Report;
+use cugate_ipc::page::{Flag, SLOTS, SharedPage};
+use cugate_trace::Record;
+use rustc_hash::FxHashMap;
+
+/// The most bytes of a kernel's name that a client may send.
+const MAX_NAME: usize = 4096;
+/// The most GPU time that one report may claim.
+const MAX_GPU_TIME: Nanos = 24 * 3600 * SECOND;
+
+/// What the engine's owner should pass on.
+pub enum Output {
+    Notice(Notice),
+    /// A decision about a client, for its trace or the engine's.
+    Decision(ClientId, Record),
+    /// A record that a client sent for the engine's trace.
+    Reported(Record),
+}
+
+struct Member {
+    page: Arc<SharedPage>,
+    job: JobId,
+    /// By the client's own numbers.
+    queues: FxHashMap<u32, QueueId>,
+    mode: Mode,
+    traced: bool,
+}
+
+pub struct Engine {
+    scheduler: Scheduler,
+    refuse_allocations: bool,
+    traced: bool,
+    members: FxHashMap<ClientId, Member>,
+    /// Each queue's client, and its number there.
+    queues: FxHashMap<QueueId, (ClientId, u32)>,
+    last_queue: QueueId,
+    actions: Vec<Action>,
+    pub outputs: Vec<Output>,
+}
+
+impl Engine {
+    /// If `traced`, every client is asked for its trace records.
+    pub fn new(device: Device, placement: Placement, rules: Rules, traced: bool) -> Self {
+        Self {
+            scheduler: Scheduler::new(device, placement, rules),
+            refuse_allocations: rules.refuse_allocations,
+            traced,
+            members: FxHashMap::default(),
+            queues: FxHashMap::default(),
+            last_queue: 0,
+            actions: Vec::new(),
+            outputs: Vec::new(),
+        }
+    }
+
+    pub fn install(&mut self, now: Nanos, policy: Box<dyn Policy>, settings: &Pairs) -> Result<(), StartError> {
+        let installed = self.scheduler.install(now, policy, settings);
+        self.carry_out(now);
+        installed
+    }
+
+    /// If `traced`, the client wants the decisions about it.
+    pub fn join(&mut self, now: Nanos, job: Job, client: Client, page: Arc<SharedPage>, traced: bool) {
+        page.set_mode(Mode::Open, false);
+        page.set_flag(Flag::Traced, self.traced);
+        page.set_flag(Flag::AskAllocations, self.refuse_allocations);
+        page.set_flag(Flag::Crowded, !self.members.is_empty());
+        if self.members.len() == 1 {
+            self.set_crowded(true);
+        }
+        let traced = traced || self.traced;
+        self.members
+            .insert(client.id, Member { page, job: job.id, queues: FxHashMap::default(), mode: Mode::Open, traced });
+        self.handle(now, Event::ClientJoined { job, client });
+    }
+
+    /// Leaves the client's gate open, in case it lives on.
+    pub fn leave(&mut self, now: Nanos, client: ClientId) {
+        self.handle(now, Event::ClientLeft(client));
+        let Some(member) = self.members.remove(&client) else { return };
+        member.page.set_mode(Mode::Open, false);
+        for queue in member.queues.values() {
+            self.queues.remove(queue);
+        }
+        if self.members.len() == 1 {
+            self.set_crowded(false);
+        }
+    }
+
+    fn set_crowded(&self, crowded: bool) {
+        self.members.values().for_each(|member| member.page.set_flag(Flag::Crowded, crowded));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.members.is_empty()
+    }
+
+    pub fn handle(&mut self, now: Nanos, event: Event) {
+        self.scheduler.handle(now, event);
+        self.carry_out(now);
+    }
+
+    /// Acts on a report. One that makes no sense is dropped.
+    pub fn receive(&mut self, now: Nanos, client: ClientId, report: Report) {
+        match self.translate(now, client, report) {
+            Some(event) => self.handle(now, event),
+            None => self.carry_out(now),
+        }
+    }
+
+    pub fn advance(&mut self, now: Nanos) {
+        self.scheduler.advance(now);
+        self.carry_out(now);
+    }
+
+    pub fn next_wake(&self) -> Option<Nanos> {
+        self.scheduler.next_wake()
+    }
+
+    pub fn status(&self, now: Nanos) -> GpuStatus {
+        self.scheduler.status(now)
+    }
+
+    fn translate(&mut self, now: Nanos, client: ClientId, report: Report) -> Option<Event> {
+        let member = self.members.get_mut(&client)?;
+        let id = |number: u32| member.queues.get(&number).copied();
+        Some(match report {
+            Report::QueueOpened { queue: number, thread, cuda_priority } => {
+                if id(number).is_some() || member.queues.len() >= SLOTS {
+                    return None;
+                }
+                let queue = loop {
+                    // After four billion queues the ids start over.
+                    self.last_queue = self.last_queue.wrapping_add(1).max(1);
+                    if !self.queues.contains_key(&self.last_queue) {
+                        break self.last_queue;
+                    }
+                };
+                member.queues.insert(number, queue);
+                member.page.set_queue_mode(number, None);
+                self.queues.insert(queue, (client, number));
+                Event::QueueOpened { queue, client, thread, cuda_priority }
+            }
+            Report::QueueClosed(number) => {
+                let queue = member.queues.remove(&number)?;
+                self.handle(now, Event::QueueClosed(queue));
+                self.queues.remove(&queue);
+                return None;
+            }
+            Report::Busy(queue) => Event::Busy(id(queue)?),
+            Report::Idle(queue) => Event::Idle(id(queue)?),
+            Report::Waits { queue, other } => Event::Waits { queue: id(queue)?, other: id(other)? },
+            Report::Synchronized { thread } => Event::Synchronized { client, thread },
+            Report::Ask { shape, .. } if shape.name.len() > MAX_NAME => return None,
+            Report::Ask { queue, ticket, thread, shape, estimate } => {
+                Event::Ask { queue: id(queue)?, ticket, thread, shape, estimate: estimate.min(MAX_GPU_TIME) }
+            }
+            Report::Completed { queue, launches, gpu_time, through } => {
+                Event::Completed { queue: id(queue)?, launches, gpu_time: gpu_time.min(MAX_GPU_TIME), through }
+            }
+            Report::Hint { key, value } => {
+                let bounded = |text: &str| clip(text, Attributes::MAX_TEXT).into();
+                Event::Hint { job: member.job, key: bounded(&key), value: bounded(&value) }
+            }
+            Report::Memory(bytes) => Event::Memory { client, bytes },
+            Report::Allocate { ticket, bytes } => {
+                member.page.answer_allocation(ticket, self.scheduler.allow_allocation(now, client, bytes));
+                return None;
+            }
+            Report::Trace(mut record) => {
+                // A client speaks only of itself, and the engine's owner introduces it.
+                if self.traced && !matches!(*record, Record::Client { .. }) {
+                    *record.client_mut()? = client;
+                    self.outputs.push(Output::Reported(*record));
+                }
+                return None;
+            }
+        })
+    }
+
+    fn carry_out(&mut self, now: Nanos) {
+        self.scheduler.take_actions(&mut self.actions);
+        for action in self.actions.drain(..) {
+            let (client, number) = match action {
+                Action::ClientMode { client, .. } => (client, 0),
+                Action::QueueMode { queue, .. } | Action::Release { queue, .. } => match self.queues.get(&queue) {
+                    Some(&owner) => owner,
+                    None => continue,
+                },
+                Action::Notice(notice) => {
+                    self.outputs.push(Output::Notice(notice));
+                    continue;
+                }
+            };
+            let Some(member) = self.members.get_mut(&client) else { continue };
+            let decision = match action {
+                Action::ClientMode { mode, stopped, .. } => {
+                    member.page.set_mode(mode, stopped);
+                    member.mode = mode;
+                    Some(Record::Mode { client, queue: None, at: now, mode, stopped })
+                }
+                Action::QueueMode { mode, .. } => {
+                    member.page.set_queue_mode(number, mode);
+                    let mode = mode.unwrap_or(member.mode);
+                    Some(Record::Mode { client, queue: Some(number), at: now, mode, stopped: false })
+                }
+                Action::Release { ticket, waited, .. } => {
+                    member.page.release(number, ticket, waited > 0);
+                    member.page.bell.ring();
+                    let start = now.saturating_sub(waited);
+                    (waited > 0).then_some(Record::Held { client, queue: number, start, duration: waited })
+                }
+                Action::Notice(_) => None,
+            };
+            if let Some(record) = decision.filter(|_| member.traced) {
+                self.outputs.push(Output::Decision(client, record));
+            }
+        }
+    }
+}

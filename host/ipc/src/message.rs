@@ -1,0 +1,139 @@
+//! What travels over the arbiter's socket. A connection begins with a [`Hello`].
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use cugate_core::status::GpuStatus;
+use cugate_core::{Attributes, Device, Nanos, Notice, Pairs, Shape, Ticket};
+use cugate_trace::Record;
+use serde::{Deserialize, Serialize};
+
+/// Rises with any change to these messages or to the page.
+pub const PROTOCOL: u32 = 1;
+
+/// `protocol` stays first, and [`Reply::Refused`] stays first, so that any two versions can disagree clearly.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hello {
+    pub protocol: u32,
+    pub role: Role,
+}
+
+impl From<Role> for Hello {
+    fn from(role: Role) -> Self {
+        Self { protocol: PROTOCOL, role }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobClaim {
+    pub key: String,
+    /// Used if the arbiter does not know the job yet.
+    pub attributes: Attributes,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Role {
+    /// A process on one GPU. Its page's descriptor comes with this message, and [`Report`]s follow.
+    Client { job: JobClaim, name: String, device: Device, traced: bool },
+    /// `cugate run`, which keeps its job and the arbiter alive between the job's processes.
+    Runner(JobClaim),
+    /// One request and one reply.
+    Command(Command),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Command {
+    Status,
+    /// `job` is an id or a name.
+    Set {
+        job: String,
+        changes: Pairs,
+    },
+    UsePolicy {
+        policy: PolicyName,
+        sha256: Option<String>,
+        settings: Pairs,
+    },
+    /// Asks an arbiter that started automatically to make way for `cugate serve`.
+    MakeWay,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum PolicyName {
+    Bundled(String),
+    File(PathBuf),
+}
+
+/// From a client to its scheduler, in either placement. Queues go by the client's own numbers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Report {
+    QueueOpened {
+        queue: u32,
+        thread: u32,
+        cuda_priority: i32,
+    },
+    QueueClosed(u32),
+    Busy(u32),
+    Idle(u32),
+    Waits {
+        queue: u32,
+        other: u32,
+    },
+    Synchronized {
+        thread: u32,
+    },
+    /// Answered in the page.
+    Ask {
+        queue: u32,
+        ticket: Ticket,
+        thread: u32,
+        shape: Arc<Shape>,
+        estimate: Nanos,
+    },
+    Completed {
+        queue: u32,
+        launches: u32,
+        gpu_time: Nanos,
+        through: Ticket,
+    },
+    Hint {
+        key: String,
+        value: String,
+    },
+    Memory(u64),
+    /// Answered in the page.
+    Allocate {
+        ticket: Ticket,
+        bytes: u64,
+    },
+    Trace(Box<Record>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Reply {
+    Refused(String),
+    /// To a client or runner. The attributes are those in force, which the operator may have capped.
+    Welcome {
+        attributes: Attributes,
+        max_hold: Nanos,
+    },
+    /// The job's attributes changed. A restarted arbiter is to be told these.
+    Attributes(Attributes),
+    Notice(Notice),
+    /// For a client that is writing a trace.
+    Trace(Record),
+    Status(Status),
+    Done,
+}
+
+/// What `cugate status --json` prints.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    pub version: u32,
+    /// The arbiter's process id.
+    pub pid: u32,
+    /// The bundled name or the file of its policy.
+    pub policy: String,
+    /// The GPUs that clients have used.
+    pub gpus: Vec<GpuStatus>,
+}

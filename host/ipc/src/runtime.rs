@@ -1,0 +1,85 @@
+//! The runtime folder, and the arbiter's socket in it.
+
+use std::fs::File;
+use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rustix::net::{self, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sockopt};
+use rustix::process::geteuid;
+
+use crate::message::{Hello, Role};
+use crate::{frame, variables};
+
+/// The longest that anybody waits for a stopped arbiter to accept a connection or a greeting.
+const SEND_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug)]
+pub struct Runtime {
+    pub path: PathBuf,
+    /// The user named this folder, and so trusts its owner.
+    named: bool,
+}
+
+/// The path of the socket in an open folder, short enough for a socket address however deep that is.
+pub fn socket_in(folder: &File) -> PathBuf {
+    format!("/proc/self/fd/{}/arbiter.sock", folder.as_raw_fd()).into()
+}
+
+impl Runtime {
+    /// `CUGATE_DIR`, or else the user's own folder. That is not under `XDG_RUNTIME_DIR`, which
+    /// differs between a login, a service and a batch job, and vanishes at logout.
+    pub fn from_environment() -> Self {
+        match std::env::var_os(variables::DIR).filter(|path| !path.is_empty()) {
+            Some(path) => Self { path: path.into(), named: true },
+            None => Self { path: format!("/tmp/cugate-{}", geteuid().as_raw()).into(), named: false },
+        }
+    }
+
+    /// Connects to the arbiter if it is ours, root's, or that of the owner of a folder that we named.
+    pub fn connect(&self) -> io::Result<UnixStream> {
+        let folder = File::options().read(true).custom_flags(libc::O_PATH | libc::O_DIRECTORY).open(&self.path)?;
+        let socket =
+            net::socket_with(net::AddressFamily::UNIX, net::SocketType::STREAM, net::SocketFlags::CLOEXEC, None)?;
+        sockopt::set_socket_timeout(&socket, sockopt::Timeout::Send, Some(SEND_TIMEOUT))?;
+        net::connect(&socket, &net::SocketAddrUnix::new(socket_in(&folder))?)?;
+        let (_, user) = peer(&socket)?;
+        if user == geteuid().as_raw() || user == 0 || (self.named && user == folder.metadata()?.uid()) {
+            return Ok(socket.into());
+        }
+        Err(io::Error::new(io::ErrorKind::PermissionDenied, format!("its arbiter belongs to user {user}")))
+    }
+}
+
+/// The process and user ids of the other end. The first is zero from another PID namespace.
+pub fn peer(socket: &impl AsRawFd) -> io::Result<(u32, u32)> {
+    let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
+    let mut length = size_of_val(&peer) as libc::socklen_t;
+    // SAFETY: the option fills a `ucred` of the given length. rustix's wrapper cannot represent a pid of zero.
+    let status = unsafe {
+        libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut length)
+    };
+    if status == 0 { Ok((peer.pid as u32, peer.uid)) } else { Err(io::Error::last_os_error()) }
+}
+
+/// Sends the first message of a connection, with the page's descriptor if this is a client.
+pub fn greet(socket: &UnixStream, role: Role, page: Option<BorrowedFd<'_>>) -> io::Result<()> {
+    let mut bytes = Vec::new();
+    frame::encode(&Hello::from(role), &mut bytes);
+    if bytes.len() > frame::MAX_TO_ARBITER {
+        return Err(io::Error::other("the request is over 64 KiB; shorten it"));
+    }
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    if page.is_some() {
+        control.push(SendAncillaryMessage::ScmRights(page.as_slice()));
+    }
+    match net::sendmsg(socket, &[IoSlice::new(&bytes)], &mut control, SendFlags::NOSIGNAL)? {
+        sent if sent == bytes.len() => Ok(()),
+        _ => Err(io::ErrorKind::TimedOut.into()),
+    }
+}
