@@ -1,0 +1,141 @@
+//! Sets modes, and lets a member through before the watchdog would.
+
+use cugate_sdk::{MICROSECOND, Mode, Nanos, Setup, host};
+
+use crate::{Alarms, Id, Map, Token};
+
+/// The watchdog counts no opening under 200 µs as progress.
+const SHORTEST_OPENING: Nanos = 300 * MICROSECOND;
+/// The least opening in each half `max-hold`, as a fraction of that time and of an equal share. Any two `max-hold`s
+/// contain three such spans, which clears the watchdog's default floor of 1%.
+const FLOOR: f64 = 0.015;
+
+/// What a policy sets the modes of.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Members {
+    Jobs,
+    Queues,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Flow {
+    Free {
+        since: Nanos,
+    },
+    Blocked,
+    /// Overdue, and let through against the policy's wish until its alarm.
+    Forced,
+}
+
+struct Member {
+    wanted: Mode,
+    applied: Mode,
+    /// It has work that `closed` or `ask` keeps back.
+    waiting: bool,
+    spared: bool,
+    flow: Flow,
+    /// By `due` it must have been free for long enough; `progress` is how long it has been.
+    due: Nanos,
+    progress: Nanos,
+}
+
+/// Collects changes, and [`flush`](Self::flush) applies what is left of them at the end of a hook.
+pub struct Modes {
+    kind: Members,
+    patience: Nanos,
+    members: Map<Id, Member>,
+    blocked: usize,
+    changed: Vec<Id>,
+    alarms: Alarms,
+}
+
+impl Modes {
+    pub fn new(setup: &Setup, kind: Members) -> Self {
+        let (members, alarms) = (Map::default(), Alarms::new(Token::Overdue));
+        Self { kind, patience: setup.max_hold / 2, members, blocked: 0, changed: Vec::new(), alarms }
+    }
+
+    pub fn add(&mut self, id: Id) {
+        let (wanted, flow) = (Mode::Open, Flow::Free { since: host::now() });
+        let member = Member { wanted, applied: wanted, waiting: false, spared: false, flow, due: 0, progress: 0 };
+        self.members.insert(id, member);
+    }
+
+    pub fn remove(&mut self, id: Id) {
+        self.blocked -= usize::from(self.members.remove(&id).is_some_and(|member| member.flow == Flow::Blocked));
+        self.alarms.set(id, None);
+    }
+
+    pub fn want(&mut self, id: Id, mode: Mode) {
+        self.change(id, |member| std::mem::replace(&mut member.wanted, mode) != mode);
+    }
+
+    /// Says whether the member has work that its mode may be keeping back.
+    pub fn set_waiting(&mut self, id: Id, waiting: bool) {
+        self.change(id, |member| std::mem::replace(&mut member.waiting, waiting) != waiting);
+    }
+
+    /// A spared member is gated where it would be closed.
+    pub fn spare(&mut self, id: Id, spared: bool) {
+        self.change(id, |member| std::mem::replace(&mut member.spared, spared) != spared);
+    }
+
+    fn change(&mut self, id: Id, differs: impl FnOnce(&mut Member) -> bool) {
+        if self.members.get_mut(&id).is_some_and(differs) {
+            self.changed.push(id);
+        }
+    }
+
+    pub fn timer(&mut self, token: u32) {
+        for id in self.alarms.take(token) {
+            let (now, opening) = (host::now(), self.opening());
+            let Some(member) = self.members.get_mut(&id) else { continue };
+            if member.flow == Flow::Blocked {
+                self.blocked -= 1;
+                member.flow = Flow::Forced;
+                self.alarms.set(id, Some(now + opening));
+            } else {
+                (member.flow, member.due) = (Flow::Free { since: now }, 0);
+            }
+            self.changed.push(id);
+        }
+    }
+
+    fn opening(&self) -> Nanos {
+        // Queues of one job are not each owed the job's whole floor, and those that wait together share it.
+        SHORTEST_OPENING.max((self.patience as f64 * FLOOR) as Nanos / self.blocked.max(1) as Nanos)
+    }
+
+    pub fn flush(&mut self) {
+        let (now, opening) = (host::now(), self.opening());
+        for id in self.changed.drain(..) {
+            let Some(member) = self.members.get_mut(&id) else { continue };
+            let keeps_back = matches!(member.wanted, Mode::Closed | Mode::Ask);
+            let let_through = keeps_back && (member.spared || member.flow == Flow::Forced);
+            let mode = if let_through { Mode::Gated } else { member.wanted };
+            match (member.flow, keeps_back && !let_through && member.waiting) {
+                (Flow::Free { since }, true) => {
+                    member.progress += Some(now - since).filter(|&free| free >= SHORTEST_OPENING).unwrap_or(0);
+                    if member.due == 0 || member.progress >= opening {
+                        (member.due, member.progress) = (now.saturating_add(self.patience), 0);
+                    }
+                    member.flow = Flow::Blocked;
+                    self.blocked += 1;
+                    self.alarms.set(id, Some(member.due));
+                }
+                (Flow::Blocked, false) => {
+                    member.flow = Flow::Free { since: now };
+                    self.blocked -= 1;
+                    self.alarms.set(id, None);
+                }
+                _ => {}
+            }
+            if std::mem::replace(&mut member.applied, mode) != mode {
+                match self.kind {
+                    Members::Jobs => host::set_job_mode(id, mode),
+                    Members::Queues => host::set_queue_mode(id, Some(mode)),
+                }
+            }
+        }
+    }
+}

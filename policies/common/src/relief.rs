@@ -1,0 +1,91 @@
+//! The minimum share of starved classes. It comes in one piece a period, so that few of a server's replies feel it.
+
+use cugate_sdk::{MILLISECOND, Nanos};
+
+use crate::Rank;
+
+/// How long a class keeps its piece without work: enough for the pause between a trainer's steps.
+const IDLE_GRACE: Nanos = 2 * MILLISECOND;
+
+/// What one class has had in this period.
+#[derive(Default)]
+pub struct Account {
+    pub used: Nanos,
+    kept: Nanos,
+    kept_since: Option<Nanos>,
+    relieved_at: Nanos,
+}
+
+impl Account {
+    /// Says whether the class now has work that is kept back.
+    pub fn set_kept(&mut self, kept: bool, now: Nanos) {
+        self.kept += self.kept_since.map_or(0, |since| now - since);
+        self.kept_since = kept.then_some(now);
+    }
+
+    fn reset(&mut self, now: Nanos) {
+        *self = Self { used: 0, kept: 0, kept_since: self.kept_since.map(|_| now), ..*self };
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Phase {
+    Idle,
+    Watching { until: Nanos },
+    Relieving { rank: Rank, until: Nanos, idle_since: Option<Nanos> },
+}
+
+pub struct Relief {
+    piece: Nanos,
+    watch: Nanos,
+    phase: Phase,
+}
+
+impl Relief {
+    pub fn new(share: f64, period: Nanos) -> Self {
+        let piece = (period as f64 * share) as Nanos;
+        Self { piece, watch: period.saturating_sub(piece), phase: Phase::Idle }
+    }
+
+    /// The class that has the GPU now, whatever its rank.
+    pub fn rank(&self) -> Option<Rank> {
+        if let Phase::Relieving { rank, .. } = self.phase { Some(rank) } else { None }
+    }
+
+    /// Returns when to call [`timer`](Self::timer). `busy` are the ranks of the classes with work.
+    pub fn due(&mut self, now: Nanos, busy: &std::collections::BTreeSet<Rank>) -> Option<Nanos> {
+        match &mut self.phase {
+            Phase::Idle if self.piece > 0 && busy.len() > 1 => {
+                self.phase = Phase::Watching { until: now.saturating_add(self.watch) };
+                self.due(now, busy)
+            }
+            Phase::Idle => None,
+            // With nobody kept back the period runs on without a timer.
+            Phase::Watching { until } => (busy.len() > 1).then_some(*until),
+            Phase::Relieving { rank, until, idle_since } => {
+                *idle_since = (!busy.contains(rank)).then(|| idle_since.unwrap_or(now));
+                Some(idle_since.map_or(*until, |since| (since + IDLE_GRACE).min(*until)))
+            }
+        }
+    }
+
+    /// Ends a piece, or ends a period and gives a piece to the starved class that has gone longest without one.
+    pub fn timer<'a>(&mut self, now: Nanos, accounts: impl Iterator<Item = (Rank, &'a mut Account)>) {
+        let watched = matches!(std::mem::replace(&mut self.phase, Phase::Idle), Phase::Watching { .. });
+        let mut starved: Option<(Rank, Nanos, &mut Account)> = None;
+        for (rank, account) in accounts {
+            let kept = account.kept_since.is_some();
+            account.set_kept(kept, now);
+            let owed = self.piece.saturating_sub(account.used);
+            let starves = watched && kept && account.kept > self.watch / 2 && owed > self.piece / 10;
+            account.reset(now);
+            if starves && starved.as_ref().is_none_or(|(.., other)| account.relieved_at <= other.relieved_at) {
+                starved = Some((rank, owed, account));
+            }
+        }
+        if let Some((rank, owed, account)) = starved {
+            account.relieved_at = now;
+            self.phase = Phase::Relieving { rank, until: now.saturating_add(owed), idle_since: None };
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! One class of members, which share the GPU by weight.
+//!
+//! The member that has had the least GPU time for its weight *holds* the turn, and the others wait closed. One that
+//! leaves the GPU idle in its turns *rides* instead: it runs beside the holder.
+
+use std::collections::BTreeSet;
+
+use cugate_sdk::{MILLISECOND, Mode, Nanos};
+
+use crate::{Id, Map, Modes};
+
+/// How far behind a member that was idle may be, in its own GPU time.
+const CREDIT: f64 = (50 * MILLISECOND) as f64;
+/// A holder rides once the GPU is busy for less than this much of its turns.
+const WELL_USED: f64 = 0.75;
+/// A rider that uses this much may be short of time, and takes turns again.
+const HUNGRY: f64 = 0.25;
+/// A ride doubles, up to this many turns, each time that the turns between rides are wasted.
+const LONGEST_RIDE: u64 = 64;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pace {
+    /// Everyone is open.
+    Free,
+    /// The holder and the riders are gated.
+    Running,
+    /// Everyone is closed.
+    Paused,
+}
+
+#[derive(Default)]
+struct Member {
+    weight: f64,
+    /// GPU time over weight. Never negative, so its bits sort as it does.
+    served: f64,
+    busy: bool,
+    /// For a rider, when the span being judged began.
+    riding: Option<Nanos>,
+    /// The length of its last ride, in turns.
+    ride: u64,
+    /// How long it has held the turn since it was last judged.
+    held: Nanos,
+    /// Since it was last judged: its own GPU time if it rides, or the class's while it held the turn.
+    used: Nanos,
+}
+
+pub struct Turns {
+    /// Zero makes everyone ride.
+    turn: Nanos,
+    pace: Pace,
+    members: Map<Id, Member>,
+    waiting: BTreeSet<(u64, Id)>,
+    /// The holder and the riders. An idle one stays until it is in the way, so that it can start without asking.
+    running: BTreeSet<Id>,
+    holder: Option<Id>,
+    busy: usize,
+    /// The least `served` among those that take turns. It never falls.
+    clock: f64,
+    /// How much of the present turn had passed at `since`.
+    spent: Nanos,
+    since: Nanos,
+    /// About the longest recent report. A graph is reported only at its end, so shorter spans cannot be judged.
+    grain: Nanos,
+}
+
+impl Turns {
+    pub fn new(turn: Nanos) -> Self {
+        let (members, waiting, running) = Default::default();
+        let (holder, busy, spent, since, grain) = Default::default();
+        Self { turn, pace: Pace::Paused, members, waiting, running, holder, busy, clock: CREDIT, spent, since, grain }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.members.is_empty()
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.busy > 0
+    }
+
+    pub fn pace(&self) -> Pace {
+        self.pace
+    }
+
+    /// When to call [`end_turn`](Self::end_turn).
+    pub fn due(&self) -> Option<Nanos> {
+        let contested = self.pace == Pace::Running && !self.waiting.is_empty();
+        contested.then(|| self.since.saturating_add(self.turn.saturating_sub(self.spent)))
+    }
+
+    /// Adds an idle member, or changes a member's weight.
+    pub fn put(&mut self, id: Id, weight: u32, modes: &mut Modes) {
+        let new = Member { served: self.clock, riding: (self.turn == 0).then_some(0), ..Member::default() };
+        self.members.entry(id).or_insert(new).weight = weight.max(1).into();
+        self.apply(id, modes);
+    }
+
+    pub fn remove(&mut self, id: Id, now: Nanos, modes: &mut Modes) {
+        self.set_busy(id, false, now, modes);
+        self.holder.take_if(|holder| *holder == id);
+        self.running.remove(&id);
+        self.members.remove(&id);
+    }
+
+    pub fn set_pace(&mut self, pace: Pace, now: Nanos, modes: &mut Modes) {
+        if pace == self.pace {
+            return;
+        }
+        self.account(now);
+        if std::mem::replace(&mut self.pace, pace) == Pace::Free || pace == Pace::Free {
+            self.members.keys().for_each(|&id| self.apply(id, modes));
+        } else {
+            self.running.iter().for_each(|&id| self.apply(id, modes));
+        }
+        if pace == Pace::Paused {
+            self.running.retain(|id| self.members[id].busy || self.holder == Some(*id));
+        }
+    }
+
+    pub fn set_busy(&mut self, id: Id, busy: bool, now: Nanos, modes: &mut Modes) {
+        self.account(now);
+        let Some(member) = self.members.get_mut(&id).filter(|member| member.busy != busy) else { return };
+        member.busy = busy;
+        if busy {
+            self.busy += 1;
+            self.enter(id, now, modes);
+        } else {
+            self.busy -= 1;
+            self.waiting.remove(&(member.served.to_bits(), id));
+            if self.holder == Some(id) && !self.waiting.is_empty() {
+                self.pass(now, modes);
+            }
+        }
+    }
+
+    pub fn charge(&mut self, id: Id, gpu_time: Nanos, now: Nanos, modes: &mut Modes) {
+        if self.pace == Pace::Free || self.turn == 0 {
+            return;
+        }
+        self.grain = self.grain.max(gpu_time);
+        if let Some(holder) = self.holder.and_then(|holder| self.members.get_mut(&holder)) {
+            holder.used += gpu_time;
+        }
+        let span = self.span();
+        let Some(member) = self.members.get_mut(&id) else { return };
+        let waits = self.waiting.remove(&(member.served.to_bits(), id));
+        member.served += gpu_time as f64 / member.weight;
+        if waits {
+            self.waiting.insert((member.served.to_bits(), id));
+        }
+        let Some(began) = member.riding else {
+            if self.holder == Some(id) {
+                let first = self.waiting.first().map_or(f64::INFINITY, |&(bits, _)| f64::from_bits(bits));
+                self.clock = self.clock.max(member.served.min(first));
+            }
+            return;
+        };
+        member.used += gpu_time;
+        let over = now - began >= span.saturating_mul(member.ride);
+        let hungry = over && member.used as f64 >= (now - began) as f64 * HUNGRY;
+        if hungry || member.served > self.clock + span as f64 / member.weight {
+            (member.riding, member.used) = (None, 0);
+            self.running.remove(&id);
+            if member.busy {
+                self.enter(id, now, modes);
+            }
+            self.apply(id, modes);
+        } else if over {
+            (member.riding, member.used) = (Some(now), 0);
+        }
+    }
+
+    pub fn end_turn(&mut self, now: Nanos, modes: &mut Modes) {
+        self.account(now);
+        self.pass(now, modes);
+    }
+
+    /// The shortest span over which use of the GPU can be judged.
+    fn span(&self) -> Nanos {
+        self.turn.max(self.grain.saturating_mul(4))
+    }
+
+    fn account(&mut self, now: Nanos) {
+        let elapsed = now - std::mem::replace(&mut self.since, now);
+        let holder = self.holder.and_then(|holder| self.members.get_mut(&holder));
+        if let Some(holder) = holder.filter(|holder| holder.busy && self.pace == Pace::Running) {
+            holder.held += elapsed;
+            self.spent += elapsed;
+        }
+    }
+
+    /// Finds a place for a member with work.
+    fn enter(&mut self, id: Id, now: Nanos, modes: &mut Modes) {
+        self.account(now);
+        let holder = self.holder.map(|holder| &self.members[&holder]).filter(|holder| holder.busy);
+        let rival = holder.map_or(f64::INFINITY, |holder| holder.served);
+        let Some(member) = self.members.get_mut(&id) else { return };
+        member.served = member.served.max(self.clock - CREDIT / member.weight);
+        if member.riding.is_some() {
+            self.running.insert(id);
+        } else if self.holder != Some(id) {
+            self.waiting.insert((member.served.to_bits(), id));
+            // One that is well behind does not wait out the turn, or each pause between its steps would cost it one.
+            if member.served + self.turn as f64 / 2.0 / member.weight < rival {
+                self.pass(now, modes);
+            }
+        }
+        self.apply(id, modes);
+    }
+
+    /// Takes the turn from the holder, and gives it to whoever is furthest behind.
+    fn pass(&mut self, now: Nanos, modes: &mut Modes) {
+        let span = self.span();
+        if let Some((id, member)) = self.holder.take().and_then(|id| Some((id, self.members.get_mut(&id)?))) {
+            if member.held >= span {
+                let wasted = (member.used as f64) < member.held as f64 * WELL_USED;
+                member.ride = if wasted { (member.ride * 2).clamp(1, LONGEST_RIDE) } else { 0 };
+                (member.riding, member.held, member.used) = (wasted.then_some(now), 0, 0);
+                self.grain /= 2;
+            }
+            if member.riding.is_none() {
+                self.waiting.extend(member.busy.then_some((member.served.to_bits(), id)));
+                self.running.remove(&id);
+                self.apply(id, modes);
+            }
+        }
+        self.spent = 0;
+        if let Some((_, id)) = self.waiting.pop_first() {
+            self.holder = Some(id);
+            self.running.insert(id);
+            self.apply(id, modes);
+        }
+    }
+
+    fn apply(&self, id: Id, modes: &mut Modes) {
+        let mode = match self.pace {
+            Pace::Free => Mode::Open,
+            Pace::Running if self.running.contains(&id) => Mode::Gated,
+            _ => Mode::Closed,
+        };
+        modes.want(id, mode);
+    }
+}

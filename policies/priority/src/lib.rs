@@ -1,0 +1,116 @@
+//! Strict priority, between jobs or between the streams of a process.
+
+mod streams;
+
+use cugate_sdk::*;
+use policy_common::{LINGER, MIN_SHARE, Members, PERIOD, Ranks, TURN, Tuning};
+use streams::Streams;
+
+struct Priority {
+    ranks: Ranks,
+    /// Present when queues are ranked, and not jobs.
+    streams: Option<Streams>,
+}
+
+impl Priority {
+    fn set_job_busy(&mut self, job: JobId, busy: bool) {
+        if self.streams.is_none() {
+            self.ranks.set_busy(job, busy);
+        }
+    }
+
+    fn with_streams(&mut self, change: impl FnOnce(&mut Streams, &mut Ranks)) {
+        if let Some(streams) = &mut self.streams {
+            change(streams, &mut self.ranks);
+        }
+    }
+}
+
+impl Policy for Priority {
+    const NAME: &str = "priority";
+    const ABOUT: &str = "Stops lower priorities while a higher one has work";
+    const SETTINGS: &[Setting] = &[
+        TURN,
+        LINGER,
+        MIN_SHARE,
+        PERIOD,
+        Setting::new("streams", "auto", "Rank streams by CUDA priority: on, off, or auto for on inside one process"),
+    ];
+
+    fn new(setup: &Setup) -> Result<Self, String> {
+        let tuning = Tuning::read(setup)?;
+        let by_stream = setup.get("streams", |text| match text.trim().eq_ignore_ascii_case("auto") {
+            true => Ok(setup.placement == Placement::Embedded),
+            false => parse::switch(text).map_err(|error| error + ", or auto"),
+        })?;
+        // The streams of a process run side by side, and turns would undo that.
+        let (kind, turn) = if by_stream { (Members::Queues, 0) } else { (Members::Jobs, tuning.turn) };
+        Ok(Self {
+            ranks: Ranks::new(setup, kind, Tuning { turn, ..tuning }),
+            streams: by_stream.then(Streams::default),
+        })
+    }
+
+    fn job_joined(&mut self, job: &Job) {
+        self.job_changed(job);
+    }
+
+    fn job_changed(&mut self, job: &Job) {
+        match &mut self.streams {
+            Some(streams) => streams.put_job(job, &mut self.ranks),
+            None => self.ranks.put(job.id, job.priority.into(), job.weight),
+        }
+    }
+
+    fn job_left(&mut self, job: JobId) {
+        match &mut self.streams {
+            Some(streams) => streams.remove_job(job),
+            None => self.ranks.remove(job),
+        }
+    }
+
+    fn queue_opened(&mut self, queue: &Queue) {
+        self.with_streams(|streams, ranks| streams.open(queue, ranks));
+    }
+
+    fn queue_closed(&mut self, job: JobId, queue: QueueId) {
+        self.with_streams(|streams, ranks| streams.close(job, queue, ranks));
+    }
+
+    fn job_busy(&mut self, job: JobId) {
+        self.set_job_busy(job, true);
+    }
+
+    fn job_idle(&mut self, job: JobId) {
+        self.set_job_busy(job, false);
+    }
+
+    fn queue_busy(&mut self, _: JobId, queue: QueueId) {
+        self.with_streams(|streams, ranks| streams.set_busy(queue, true, ranks));
+    }
+
+    fn queue_idle(&mut self, _: JobId, queue: QueueId) {
+        self.with_streams(|streams, ranks| streams.set_busy(queue, false, ranks));
+    }
+
+    fn queue_waits(&mut self, _: JobId, queue: QueueId, other: QueueId) {
+        self.with_streams(|streams, ranks| streams.waits(queue, other, ranks));
+    }
+
+    fn completed(&mut self, work: &Work) {
+        self.ranks.charge(if self.streams.is_some() { work.queue } else { work.job }, work.gpu_time);
+    }
+
+    fn timer(&mut self, token: u32) {
+        self.ranks.timer(token);
+    }
+
+    fn hint(&mut self, job: JobId, key: &str, value: &str) {
+        match &mut self.streams {
+            Some(streams) => streams.hint(job, key, value, &mut self.ranks),
+            None => self.ranks.hint(job, key, value),
+        }
+    }
+}
+
+export!(Priority);
