@@ -1,0 +1,1 @@
+"""Checks of cugate on a real GPU; check.py runs them."""

@@ -1,0 +1,152 @@
+"""What policies and operators are told, memory caps, and the installed wheel."""
+
+import os
+import re
+import sys
+import time
+
+from rig import ROOT, workload
+from rig.process import require
+
+from gpu import building
+from gpu.context import Stage, check
+
+MIB = 1 << 20
+CAP = 2048 * MIB
+HINTS = {"hint request=begin": 5, "hint request=end": 5, "hint deadline=": 5, "hint model=": 1}
+
+
+def policy_log(process):
+    return "\n".join(re.findall(r"^cugate: policy: (.*)$", process.text("err"), re.MULTILINE)) + "\n"
+
+
+@check("events")
+def events(context):
+    inspect = context.given("inspect-policy")
+    program = context.embedded(inspect, [context.built("thread-per-stream")])
+    program.finish()
+    log = policy_log(program)
+    for index in range(4):
+        shape = f"grid {index + 1}x2x3 block 32x{index + 1}x2 shared {1024 * index}"
+        launches = re.findall(rf"launch queue (\d+) thread (\d+) kernel count_threads {shape} ", log)
+        require(len(launches) == 3 and len(set(launches)) == 1, f"expected 3 launches with {shape}\n{log}")
+        queue, thread = launches[0]
+        require(f"queue {queue} opened thread {thread} priority {-index}\n" in log, f"no priority {-index}\n{log}")
+        require(f"synchronized thread {thread}\n" in log, f"no synchronize from thread {thread}\n{log}")
+    context.note(streams=4, launches=12, lines=log.count("\n"))
+
+
+def require_hints(context, program):
+    program.finish()
+    counts = {hint: policy_log(program).count(hint) for hint in HINTS}
+    context.note(hints=sum(counts.values()))
+    require(counts == HINTS, f"the policy was told {counts}")
+
+
+@check("hints")
+def hints(context):
+    inspect = context.given("inspect-policy")
+    native = context.start("native", [context.built("hints")])
+    require_hints(context, context.embedded(inspect, [context.built("hints")]))
+    native.finish()
+
+
+@check("wheel")
+def wheel(context):
+    file, inspect = context.given("wheel"), context.given("inspect-policy")
+    home = context.folder / "installed"
+    context.start("pip", [sys.executable, "-m", "pip", "install", "--no-index", "--target", home, file]).finish()
+    env = {"PYTHONPATH": home, "CUGATE_CACHE": context.folder / "cache"}
+    cugate = home / "bin/cugate"
+    server = ["--", sys.executable, ROOT / "examples/hints/serve.py"]
+    embedded = context.start("embedded", [cugate, "run", "--policy", inspect, *server], env)
+    # With no arbiter running, this also starts one.
+    joining = [cugate, "run", "--priority=10", *context.summarizing("shared"), "--", context.built("nvcc-static")]
+    context.start("shared", joining, env).finish()
+    context.note(shared_launches=context.summary("shared")["launches"])
+    require(context.figures["shared_launches"], "the shared run saw no launch")
+    require_hints(context, embedded)
+
+
+@check("cupti")
+def cupti(context):
+    trace = context.folder / "trace.json"
+    libraries = os.pathsep.join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), str(building.cupti()[1])]))
+    for found, env in ("unaided", {}), ("with-LD_LIBRARY_PATH", {"LD_LIBRARY_PATH": libraries}):
+        program = context.embedded("passthrough", [context.built("nvcc-static")], "--cupti", "--trace", trace, env=env)
+        program.finish()
+        text = trace.read_text()
+        context.note(cupti_found=found, exact=text.count('"exact"'), estimated=text.count('"estimated"'))
+        if context.figures["exact"]:
+            break
+    report = context.start("report", [context.args.cugate, "report", trace]).finish()
+    require(context.figures["exact"], f"the trace has no exact times\n{program.text('err')}")
+    require("cudaLaunchKernel" in report and "fold" in report, f"the report lacks the calls or the kernels\n{report}")
+
+
+@check("memory-torch", "torch", {})
+@check("memory-segments", "torch", {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"})
+@check("memory-async", "torch", {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"})
+@check("memory-jax", "jax", {})
+@check("memory-cupy", "cupy", {})
+def memory_cap(context, framework, env):
+    arbiter = context.arbiter()
+    command = [sys.executable, building.PROGRAMS / "fill_memory.py", framework]
+    capped = arbiter.join("capped", command, "--memory", f"{CAP // MIB}MiB", env=env)
+    neighbour = context.rival(arbiter, priority=0)
+    filled = capped.reply()
+    reported = arbiter.job("capped")["usage"]["memory_bytes"]
+    context.note(sees_mib=filled["total"] // MIB, got_mib=filled["allocated"] // MIB, status_mib=reported // MIB)
+    context.note(error=filled["refusal"].partition(":")[0])
+    neighbour.send("allocate")
+    require(neighbour.reply()["total"] > 2 * CAP, "the neighbour sees the cap too")
+    require(re.search("OutOfMemory|RESOURCE_EXHAUSTED", filled["refusal"]), f"not the usual error\n{filled}")
+    require(CAP // 2 <= filled["allocated"] <= filled["total"] <= CAP, "the cap did not hold, or was not reported")
+    require(filled["allocated"] <= reported <= CAP, "status reports the wrong amount")
+    capped.send("free")
+    require(capped.reply()["recovered"], "it could not allocate after freeing")
+    capped.finish()
+
+
+@check("gpu-time", stage=Stage.QUIET)
+def gpu_time(context):
+    arbiter = context.arbiter()
+    counter = {"CUDA_INJECTION64_PATH": context.built("counter")}
+    commands = {
+        "resnet50": (workload("train"), {}),
+        "matmul": (workload("train", "--model=matmul"), {}),
+        "graph": (workload("serve"), {"graph": True, "rate": 120}),
+    }
+    jobs = {name: arbiter.join(name, command, env=counter) for name, (command, _) in commands.items()}
+    for job in jobs.values():
+        job.reply()
+    jobs["resnet50"].ask("prepare")
+    context.wait_for_turn()
+
+    def totals(name):
+        theirs = jobs[name].ask("cupti_time")["gpu_time_ns"]
+        time.sleep(0.05)
+        return arbiter.job(name)["usage"]["gpu_time_ns"], theirs
+
+    for name, (_, window) in commands.items():
+        jobs[name].ask("prepare")
+        before = totals(name)
+        jobs[name].ask("window", start=time.monotonic(), seconds=1.5, **window)
+        ours, theirs = (end - begin for begin, end in zip(before, totals(name), strict=True))
+        context.note(**{name: round(ours / theirs, 3)})
+    require(all(abs(ratio - 1) <= 0.05 for ratio in context.figures.values()), "not within 5% of CUPTI's")
+
+
+@check("doctor")
+def doctor(context):
+    context.start("doctor", [context.args.cugate, "doctor"]).finish()
+
+
+@check("demo", stage=Stage.ALONE)
+def demo(context):
+    context.wait_for_turn()
+    program = context.start("demo", [context.args.cugate, "demo"])
+    output = program.finish() + program.text("err")
+    name = context.start("nvidia-smi", ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]).finish()
+    require(name.splitlines()[0] in output, f"the demo did not name the real GPU\n{output}")
+    context.note(lines=output.count("\n"))

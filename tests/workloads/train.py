@@ -1,0 +1,51 @@
+"""A throughput job that keeps the GPU full."""
+
+import time
+
+import numpy as np
+import torch
+import worker
+from models import build_training, captured
+
+
+class Trainer(worker.Worker):
+    def __init__(self, model, graph):
+        self.step = build_training(model)
+        self.wants_graph = graph
+        self.rest()
+
+    def prepare(self):
+        """Steps take gigabytes, so none runs until the driving script has room for them."""
+        if self.wants_graph:
+            self.step, self.wants_graph = captured(self.step), False
+        for _ in range(2):
+            self.step()
+            worker.synchronize()
+        return {}
+
+    def rest(self):
+        torch.cuda.empty_cache()
+        return {}
+
+    def window(self, start, seconds):
+        """Steps that straddle an edge of the window count in proportion."""
+        moments = [time.monotonic()]
+        while moments[-1] < start + seconds + worker.TAIL:
+            self.step()
+            worker.synchronize()
+            moments.append(time.monotonic())
+        first, last = np.interp([start, start + seconds], moments, range(len(moments)))
+        return {"steps_per_s": float(last - first) / seconds}
+
+
+def main():
+    parser = worker.options(__doc__)
+    parser.add_argument("--model", choices=["resnet50", "gpt2", "matmul"], default="resnet50")
+    parser.add_argument("--graph", action="store_true", help="replay each step from one CUDA graph")
+    args = parser.parse_args()
+    worker.choose_stream(args.stream)
+    Trainer(args.model, args.graph).main(args)
+
+
+if __name__ == "__main__":
+    main()
