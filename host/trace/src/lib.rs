@@ -1,6 +1,19 @@
 //! Traces: Chrome trace JSON, which Perfetto opens.
+//!
+//! A trace is an array with one event on each line. Every line after the first event *starts* with its
+//! comma, so several processes can append to one file, and it can be cut after any line.
 #![forbid(unsafe_code)]
 
+mod encode;
+mod name;
+mod read;
 mod record;
+mod writer;
 
+pub use name::display_name;
+pub use read::{ReadError, read};
 pub use record::{Record, Timing};
+pub use writer::{Writer, finish};
+
+/// The version of the format. Fields and kinds of event may be added without raising it.
+pub const VERSION: u64 = 1;

@@ -19,22 +19,66 @@ pub enum Timing {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Record {
     /// Comes before the client's other records. Clients of one job have the same `job`.
-    Client { client: u32, name: String, job: String, attributes: Attributes, gpu: String },
-    Queue { client: u32, queue: u32, cuda_priority: i32 },
+    Client {
+        client: u32,
+        name: String,
+        job: String,
+        attributes: Attributes,
+        gpu: String,
+    },
+    Queue {
+        client: u32,
+        queue: u32,
+        cuda_priority: i32,
+    },
     /// `issued` is when the application made the call.
-    Work { client: u32, queue: u32, shape: Arc<Shape>, issued: Nanos, start: Nanos, duration: Nanos, timing: Timing },
+    Work {
+        client: u32,
+        queue: u32,
+        shape: Arc<Shape>,
+        issued: Nanos,
+        start: Nanos,
+        duration: Nanos,
+        timing: Timing,
+    },
     /// The policy held a launch, and released it after `duration`.
-    Held { client: u32, queue: u32, start: Nanos, duration: Nanos },
+    Held {
+        client: u32,
+        queue: u32,
+        start: Nanos,
+        duration: Nanos,
+    },
     /// The policy set the mode of a client or of one queue. `stopped` closes the client's gate.
-    Mode { client: u32, queue: Option<u32>, at: Nanos, mode: Mode, stopped: bool },
+    Mode {
+        client: u32,
+        queue: Option<u32>,
+        at: Nanos,
+        mode: Mode,
+        stopped: bool,
+    },
     /// A thread returned from waiting for the GPU.
-    Synchronized { client: u32, at: Nanos },
+    Synchronized {
+        client: u32,
+        at: Nanos,
+    },
     /// A swap, fault, watchdog hit or log line. `kind` is one word.
-    Policy { at: Nanos, kind: String, text: String },
+    Policy {
+        at: Nanos,
+        kind: String,
+        text: String,
+    },
     /// The total of one runtime API function, from CUPTI.
-    Api { client: u32, name: String, calls: u64, time: Nanos },
+    Api {
+        client: u32,
+        name: String,
+        calls: u64,
+        time: Nanos,
+    },
     /// This many records were lost to the bound on memory.
-    Dropped { at: Nanos, count: u64 },
+    Dropped {
+        at: Nanos,
+        count: u64,
+    },
 }
 
 impl Record {
