@@ -1,0 +1,24 @@
+//! A simulated `libcuda.so.1` over the virtual-time GPU model. See docs/simulated-gpu.md.
+//!
+//! `api` holds the exported functions. They check their arguments as the real driver does and turn
+//! them into `work`, which the `engine` runs against the wall clock whenever the process has the
+//! GPU's `lease`.
+
+#[macro_use]
+mod entry;
+
+mod allocations;
+mod api;
+mod arguments;
+mod capture;
+mod driver;
+mod engine;
+mod error;
+mod graph;
+mod lease;
+mod log;
+mod streams;
+mod table;
+mod threads;
+mod transfer;
+mod work;

@@ -116,11 +116,16 @@ impl Gpu {
         StreamId(self.streams.len() - 1)
     }
 
-    /// Its operations are dropped unreported, and count as reached.
-    pub fn remove_stream(&mut self, stream: StreamId) {
+    /// Drops the stream's operations unreported. They count as reached.
+    pub fn clear(&mut self, stream: StreamId) {
         while self.pending(stream) > 0 {
             self.retire(stream);
         }
+    }
+
+    /// Clears it first.
+    pub fn remove_stream(&mut self, stream: StreamId) {
+        self.clear(stream);
         self.free_streams.push(stream);
     }
 

@@ -1,0 +1,39 @@
+//! The exported functions. A number after `@` is the CUDA version from which the resolver gives that
+//! variant. Device pointers and handles are all `usize`.
+
+mod capture;
+mod context;
+mod copy;
+mod device;
+mod event;
+mod graph;
+mod init;
+mod launch;
+mod memory;
+mod memset;
+mod module;
+mod pool;
+mod stream;
+mod virtual_memory;
+
+use crate::arguments::{In, Out};
+use crate::entry::{Call, Export};
+use crate::error::*;
+use crate::table::Handle;
+
+const EXPORTS: &[&[Export]] = &[
+    capture::EXPORTS,
+    context::EXPORTS,
+    copy::EXPORTS,
+    device::EXPORTS,
+    event::EXPORTS,
+    graph::EXPORTS,
+    init::EXPORTS,
+    launch::EXPORTS,
+    memory::EXPORTS,
+    memset::EXPORTS,
+    module::EXPORTS,
+    pool::EXPORTS,
+    stream::EXPORTS,
+    virtual_memory::EXPORTS,
+];

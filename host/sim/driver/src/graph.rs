@@ -1,0 +1,73 @@
+//! Graphs. One that is launched runs its nodes one after another, in an order that its edges allow.
+
+use rustc_hash::FxHashMap;
+
+use crate::driver::Driver;
+use crate::error::*;
+use crate::table::Handle;
+use crate::work::Work;
+
+#[derive(Default)]
+pub struct Graph {
+    pub nodes: Vec<Handle>,
+}
+
+pub struct Node {
+    pub graph: Handle,
+    pub dependencies: Vec<Handle>,
+    /// None in an empty node, and many in a child graph.
+    pub works: Vec<Work>,
+}
+
+pub struct Executable {
+    /// Each node's work as it was at instantiation, in the order of running.
+    pub steps: Vec<(Handle, Vec<Work>)>,
+}
+
+impl Executable {
+    pub fn works(&self) -> impl Iterator<Item = Work> {
+        self.steps.iter().flat_map(|(_, works)| works).cloned()
+    }
+}
+
+impl Driver {
+    pub fn add_node(&mut self, graph: Handle, dependencies: Vec<Handle>, works: Vec<Work>) -> Result<Handle> {
+        self.graphs.get(graph)?;
+        for &dependency in &dependencies {
+            ensure(self.nodes.get(dependency)?.graph == graph, INVALID_VALUE)?;
+        }
+        let node = self.nodes.insert(Node { graph, dependencies, works });
+        self.graphs.get_mut(graph)?.nodes.push(node);
+        Ok(node)
+    }
+
+    pub fn destroy_graph(&mut self, graph: Handle) -> Result {
+        self.graphs.remove(graph)?.nodes.into_iter().try_for_each(|node| self.nodes.remove(node).map(drop))
+    }
+
+    /// These nodes and all that they depend on, each after its dependencies. A cycle is an error.
+    pub fn ancestry(&self, nodes: &[Handle]) -> Result<Vec<Handle>> {
+        let mut order = Vec::new();
+        let mut placed = FxHashMap::default();
+        let mut stack: Vec<_> = nodes.iter().rev().map(|&node| (node, false)).collect();
+        while let Some((node, expanded)) = stack.pop() {
+            match placed.get(&node) {
+                _ if expanded => order.push(node),
+                Some(true) => continue,
+                Some(false) => return Err(INVALID_VALUE),
+                None => {
+                    stack.push((node, true));
+                    stack.extend(self.nodes.get(node)?.dependencies.iter().rev().map(|&node| (node, false)));
+                }
+            }
+            placed.insert(node, expanded);
+        }
+        Ok(order)
+    }
+
+    pub fn instantiate(&self, graph: Handle) -> Result<Executable> {
+        let order = self.ancestry(&self.graphs.get(graph)?.nodes)?;
+        let steps = order.into_iter().map(|node| Ok((node, self.nodes.get(node)?.works.clone())));
+        Ok(Executable { steps: steps.collect::<Result<_>>()? })
+    }
+}

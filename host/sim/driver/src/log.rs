@@ -1,0 +1,47 @@
+//! `CUGATE_SIM_LOG`: a line for each operation that ran, as ground truth for tests.
+
+use std::fmt::Write as _;
+use std::fs::File;
+use std::io::Write as _;
+use std::path::PathBuf;
+
+use cugate_sim_gpu::{Finished, Nanos, Op};
+
+use crate::work::Work;
+
+const VERSION: u32 = 1;
+
+pub struct Log {
+    path: PathBuf,
+    pid: u32,
+    lines: String,
+}
+
+impl Log {
+    pub fn from_environment() -> Option<Self> {
+        let path = std::path::absolute(std::env::var_os("CUGATE_SIM_LOG")?).ok()?;
+        Some(Self { path, pid: std::process::id(), lines: String::new() })
+    }
+
+    pub fn add(&mut self, gpu: usize, stream: u64, work: &Work, submitted: Nanos, finished: &Finished) {
+        let (pid, Work { kind, argument, .. }, Finished { start, end, .. }) = (self.pid, work, finished);
+        let busy = if let Op::Run { duration, .. } = work.op { duration } else { 0 };
+        let name = work.name.as_deref().unwrap_or("").escape_debug();
+        _ = writeln!(
+            self.lines,
+            "{VERSION}\t{pid}\t{gpu}\t{stream}\t{kind}\t{submitted}\t{start}\t{end}\t{busy}\t{argument}\t{name}"
+        );
+    }
+
+    /// The file is opened each time, because the application may close any descriptor.
+    pub fn flush(&mut self) {
+        if self.lines.is_empty() {
+            return;
+        }
+        let file = File::options().append(true).create(true).open(&self.path);
+        if let Err(error) = file.and_then(|mut file| file.write_all(self.lines.as_bytes())) {
+            eprintln!("cugate: cannot write CUGATE_SIM_LOG {:?}: {error}; name a writable file", self.path);
+        }
+        self.lines.clear();
+    }
+}

@@ -1,0 +1,168 @@
+//! Streams, the default ones and their implicit synchronization, and the way work gets into them.
+
+use cugate_sim_gpu::{Op, StreamId};
+
+use crate::driver::{Driver, Recording};
+use crate::engine::{Lane, Point};
+use crate::entry::Call;
+use crate::error::*;
+use crate::table::Handle;
+use crate::threads;
+use crate::work::{Effect, Work};
+
+const LEGACY: Handle = 1;
+const PER_THREAD: Handle = 2;
+pub const NON_BLOCKING: u32 = 1;
+/// A call that would put more than this in a stream blocks.
+const QUEUE_DEPTH: usize = 1024;
+
+pub struct Stream {
+    pub context: Handle,
+    pub gpu: usize,
+    pub lane: StreamId,
+    pub id: u64,
+    pub flags: u32,
+    pub priority: i32,
+    pub legacy: bool,
+    /// The capture that it is part of, and the nodes that its next one will depend on.
+    pub capture: Option<(u64, Vec<Handle>)>,
+}
+
+impl Driver {
+    pub fn create_stream(&mut self, handle: Handle, flags: u32, priority: i32, legacy: bool) -> Result<Handle> {
+        let id = self.serial();
+        let context = self.contexts.get_mut(handle)?;
+        let gpu = &mut self.gpus[context.gpu];
+        context.lanes.retain(|&lane| {
+            let spent = gpu.lanes[lane.index()].orphan && gpu.model.pending(lane) == 0;
+            if spent {
+                gpu.remove_lane(lane);
+            }
+            !spent
+        });
+        let blocking = !legacy && flags & NON_BLOCKING == 0;
+        let lane = gpu.add_lane(context.model, priority, Lane { context: handle, id, blocking, ..Lane::default() });
+        context.lanes.push(lane);
+        Ok(self.streams.insert(Stream {
+            context: handle,
+            gpu: context.gpu,
+            lane,
+            id,
+            flags,
+            priority,
+            legacy,
+            capture: None,
+        }))
+    }
+
+    /// The unfinished work that anything new in the stream implicitly waits for.
+    fn implicit_waits(&self, stream: &Stream) -> Result<Vec<Point>> {
+        let (context, gpu) = (self.contexts.get(stream.context)?, &self.gpus[stream.gpu]);
+        let busy = |lane: StreamId| (gpu.model.pending(lane) > 0).then(|| self.tail(stream.gpu, lane));
+        if stream.legacy {
+            return Ok(context
+                .lanes
+                .iter()
+                .copied()
+                .filter(|lane| gpu.lanes[lane.index()].blocking)
+                .filter_map(busy)
+                .collect());
+        }
+        let legacy = context.default_streams.get(&0).filter(|_| stream.flags & NON_BLOCKING == 0);
+        Ok(legacy.and_then(|&legacy| busy(self.streams.get(legacy).ok()?.lane)).into_iter().collect())
+    }
+
+    /// The work that makes a stream of `gpu` wait for `point`.
+    pub fn wait_work(gpu: usize, point: Point) -> Work {
+        match point.gpu == gpu {
+            true => Work::new("", Op::After(point.position), Effect::None),
+            false => Work::new("", Op::Pause, Effect::Foreign(point)),
+        }
+    }
+
+    fn enqueue(&mut self, gpu: usize, lane: StreamId, work: Work) {
+        match work.effect {
+            Effect::RecordNode(event) => {
+                let serial = self.serial();
+                self.push(gpu, lane, Work::new("event", Op::Mark, Effect::Record { event, serial }));
+                let point = self.tail(gpu, lane);
+                if let Ok(event) = self.events.get_mut(event) {
+                    event.recording = Recording::Queued { point, serial, time: 0 };
+                }
+            }
+            Effect::WaitNode(event) => {
+                if let Ok(&Recording::Queued { point, .. }) = self.events.get(event).map(|event| &event.recording) {
+                    self.push(gpu, lane, Self::wait_work(gpu, point));
+                }
+            }
+            _ => self.push(gpu, lane, work),
+        }
+    }
+}
+
+impl Call {
+    /// The stream that a handle from the application means, if its context can take calls.
+    pub fn stream(&mut self, handle: Handle) -> Result<Handle> {
+        let thread = match handle {
+            0 if !self.per_thread => 0,
+            LEGACY => 0,
+            0 | PER_THREAD => threads::id(),
+            _ => return self.usable(self.streams.get(handle)?.context).map(|_| handle),
+        };
+        let context = self.current()?;
+        if let Some(&stream) = self.contexts.get(context)?.default_streams.get(&thread) {
+            return Ok(stream);
+        }
+        let stream = self.create_stream(context, 0, 0, thread == 0)?;
+        self.contexts.get_mut(context)?.default_streams.insert(thread, stream);
+        Ok(stream)
+    }
+
+    /// Puts work in a stream, or in its capture.
+    pub fn submit(&mut self, handle: Handle, works: impl IntoIterator<Item = Work>) -> Result {
+        let handle = self.stream(handle)?;
+        self.forbid_implicit(handle)?;
+        let &Stream { gpu, lane, context, ref capture, .. } = self.streams.get(handle)?;
+        if capture.is_some() {
+            return self.capture_work(handle, works.into_iter().collect());
+        }
+        self.catch_up(gpu);
+        let pending = &self.gpus[gpu].lanes[lane.index()].pending;
+        if let Some(excess) = pending.len().checked_sub(QUEUE_DEPTH) {
+            let position = pending[excess].position;
+            self.wait(Point { gpu, position });
+            self.catch_up(gpu);
+        }
+        self.usable(context)?;
+        let stream = self.streams.get(handle)?;
+        ensure(stream.lane == lane, INVALID_HANDLE)?;
+        for point in self.implicit_waits(stream)? {
+            self.push(gpu, lane, Driver::wait_work(gpu, point));
+        }
+        works.into_iter().for_each(|work| self.enqueue(gpu, lane, work));
+        self.settle(gpu);
+        Ok(())
+    }
+
+    /// Waits for the stream, or with `block` false only asks whether it is done.
+    pub fn synchronize(&mut self, handle: Handle, block: bool) -> Result {
+        let handle = self.stream(handle)?;
+        self.forbid_implicit(handle)?;
+        self.forbid_capture(handle)?;
+        self.forbid_unsafe_call()?;
+        let stream = self.streams.get(handle)?;
+        let context = stream.context;
+        let mut points = if stream.legacy { self.implicit_waits(stream)? } else { Vec::new() };
+        points.push(self.tail(stream.gpu, stream.lane));
+        self.finish_points(context, &points, block)
+    }
+
+    pub fn finish_points(&mut self, context: Handle, points: &[Point], block: bool) -> Result {
+        if block {
+            points.iter().for_each(|&point| self.wait(point));
+        }
+        let done = points.iter().all(|&point| self.reached(point));
+        self.usable(context)?;
+        ensure(done, NOT_READY)
+    }
+}
