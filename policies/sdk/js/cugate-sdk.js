@@ -1,0 +1,9 @@
+// Write a cugate scheduling policy in JavaScript: extend `Policy`, act through `host`, and make the class the
+// default export of policy.js. wit/scheduler.wit has the units of every field and the order of the hooks.
+// Every integer is a plain number, and `console.log` writes to the policy log.
+
+export * as host from "./host.js";
+export * as parse from "./parse.js";
+export { MICROSECOND, MILLISECOND, SECOND } from "./parse.js";
+export { Policy } from "./policy.js";
+export * from "./records.js";

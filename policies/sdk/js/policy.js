@@ -1,0 +1,78 @@
+/** @import { Client, Job, Launch, Queue, Setting, Setup, Verdict, Work } from "./records.js" */
+
+/** A scheduling policy for one GPU. Only `NAME` is required; a hook left out does nothing. */
+export class Policy {
+  /** Saved state passes only between policies of the same name. */
+  static NAME = "";
+  static ABOUT = "";
+  /** What `--set` may name. @type {Setting[]} */
+  static SETTINGS = [];
+  /** Handed to a successor's `restore` with the bytes from `save`. */
+  static STATE_VERSION = 0;
+
+  /** A `RangeError` rejects the settings: the user sees it, and the previous policy stays. @param {Setup} _setup */
+  constructor(_setup) {}
+
+  /** @param {Job} _job */
+  jobJoined(_job) {}
+  /** Its name, priority, weight or labels changed. @param {Job} _job */
+  jobChanged(_job) {}
+  /** @param {number} _job */
+  jobLeft(_job) {}
+  /** @param {Client} _client */
+  clientJoined(_client) {}
+  /** @param {number} _job @param {number} _client */
+  clientLeft(_job, _client) {}
+  /** @param {Queue} _queue */
+  queueOpened(_queue) {}
+  /** Its held and running launches are gone with it. @param {number} _job @param {number} _queue */
+  queueClosed(_job, _queue) {}
+
+  /** The job has work, running or waiting, and had none. @param {number} _job */
+  jobBusy(_job) {}
+  /** @param {number} _job */
+  jobIdle(_job) {}
+  /** @param {number} _job @param {number} _queue */
+  queueBusy(_job, _queue) {}
+  /** @param {number} _job @param {number} _queue */
+  queueIdle(_job, _queue) {}
+  /**
+   * Later work of the queue waits, through an event, for unfinished work of the other.
+   * @param {number} _job @param {number} _queue @param {number} _other
+   */
+  queueWaits(_job, _queue, _other) {}
+  /** A thread returned from waiting for the GPU. @param {number} _job @param {number} _client @param {number} _thread */
+  synchronized(_job, _client, _thread) {}
+
+  /**
+   * A launch on a queue in `ask` mode. One that is held waits for `host.release`.
+   * @param {Launch} _launch
+   * @returns {Verdict}
+   */
+  launch(_launch) {
+    return "run";
+  }
+  /** A launch is running that this instance did not release by its id. @param {Launch} _launch */
+  launchStarted(_launch) {}
+  /** Comes in every mode, about once a millisecond for a busy queue. @param {Work} _work */
+  completed(_work) {}
+
+  /** A timer from `host.setTimer` is due. @param {number} _token */
+  timer(_token) {}
+  /** From the application or the operator. @param {number} _job @param {string} _key @param {string} _value */
+  hint(_job, _key, _value) {}
+
+  /** The state for a successor of the same name. @returns {Uint8Array} */
+  save() {
+    return new Uint8Array();
+  }
+  /** Comes before the live state. @param {number} _version @param {Uint8Array} _saved */
+  restore(_version, _saved) {}
+
+  /** The job now holds this much memory on this GPU. @param {number} _job @param {number} _bytes */
+  memoryChanged(_job, _bytes) {}
+  /** False fails it. Asked only under `--refuse-allocations`. @param {number} _job @param {number} _bytes */
+  allowAllocation(_job, _bytes) {
+    return true;
+  }
+}
