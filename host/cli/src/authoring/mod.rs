@@ -1,0 +1,169 @@
+//! Policy projects: what they hold, and how each language's toolchain turns one into a component.
+
+mod c;
+mod js;
+mod python;
+mod rust;
+mod tool;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use clap::ValueEnum;
+use include_dir::{Dir, DirEntry};
+
+/// The folder of a project that holds the SDK, the interface and the bindings.
+const SDK: &str = "sdk";
+const WIT: &str = include_str!("../../../../wit/scheduler.wit");
+const WIT_FILE: &str = "sdk/wit/scheduler.wit";
+const BINDINGS: &str = "sdk/bindings";
+const WORLD: &str = "policy";
+
+pub const OUTPUT: &str = "policy.wasm";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Language {
+    #[value(alias = "rs")]
+    Rust,
+    C,
+    #[value(alias = "py")]
+    Python,
+    #[value(alias = "javascript")]
+    Js,
+}
+
+/// All that differs between languages.
+struct Toolchain {
+    name: &'static str,
+    /// A folder with this file is a project in this language.
+    marker: &'static str,
+    /// The file that holds the policy.
+    source: &'static str,
+    template: Dir<'static>,
+    /// Paths under `sdk/`, and their contents.
+    sdk: fn() -> Files,
+    /// The program that builds, or an error that says how to install it.
+    find: fn() -> Result<PathBuf>,
+    /// Writes the bindings for a project into an empty folder.
+    bind: Option<fn(project: &Path, bindings: &Path) -> Result<()>>,
+    compile: fn(program: &Path, project: &Path, output: &Path) -> Result<()>,
+}
+
+type Files = Vec<(PathBuf, &'static [u8])>;
+
+impl Language {
+    fn toolchain(self) -> &'static Toolchain {
+        match self {
+            Self::Rust => &rust::TOOLCHAIN,
+            Self::C => &c::TOOLCHAIN,
+            Self::Python => &python::TOOLCHAIN,
+            Self::Js => &js::TOOLCHAIN,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.toolchain().name
+    }
+
+    /// The program that builds this language. The error has the command that installs what is missing.
+    pub fn find_toolchain(self) -> Result<PathBuf> {
+        (self.toolchain().find)()
+    }
+}
+
+pub struct Project {
+    /// Absolute.
+    pub folder: PathBuf,
+    pub language: Language,
+}
+
+impl Project {
+    /// Writes the template into a folder that is new or empty.
+    pub fn create(folder: &Path, name: &str, language: Language) -> Result<Self> {
+        fs::create_dir_all(folder)
+            .with_context(|| format!("cannot make the folder {folder:?}; choose another name"))?;
+        if fs::read_dir(folder)?.any(|entry| entry.is_ok_and(|entry| entry.file_name() != ".git")) {
+            bail!("{folder:?} exists and is not empty; choose another name");
+        }
+        let toolchain = language.toolchain();
+        let mut template = files(&toolchain.template);
+        template.push(("README.md".into(), include_bytes!("../../../../policies/templates/README.md")));
+        template.push((".gitignore".into(), b"/policy.wasm\n/target/\n__pycache__/\n"));
+        for (path, contents) in template {
+            let text = str::from_utf8(contents)?.replace("SOURCE", toolchain.source).replace("my-policy", name);
+            write_if_absent(&folder.join(path), text.as_bytes())?;
+        }
+        Ok(Self { folder: folder.canonicalize()?, language })
+    }
+
+    pub fn open(folder: &Path) -> Result<Self> {
+        const REMEDY: &str = "give the folder of a policy, or start one with `cugate policy new NAME --lang rust`";
+        if !folder.is_dir() {
+            bail!("{folder:?} is not a folder; {REMEDY}");
+        }
+        let all = Language::value_variants();
+        let found: Vec<_> = all.iter().copied().filter(|l| folder.join(l.toolchain().marker).is_file()).collect();
+        let markers = |of: &[Language]| of.iter().map(|l| l.toolchain().marker).collect::<Vec<_>>().join(", ");
+        match found[..] {
+            [language] => Ok(Self { folder: folder.canonicalize()?, language }),
+            [] => bail!("{folder:?} has none of {}; {REMEDY}", markers(all)),
+            _ => bail!("{folder:?} is in more than one language ({}); give each its own folder", markers(&found)),
+        }
+    }
+
+    pub fn source(&self) -> &'static str {
+        self.language.toolchain().source
+    }
+
+    /// Writes whatever is missing of the SDK, the interface and the bindings.
+    pub fn complete(&self) -> Result<()> {
+        let toolchain = self.language.toolchain();
+        write_if_absent(&self.folder.join(WIT_FILE), WIT.as_bytes())?;
+        for (path, contents) in (toolchain.sdk)() {
+            write_if_absent(&self.folder.join(SDK).join(path), contents)?;
+        }
+        let bindings = self.folder.join(BINDINGS);
+        if let Some(bind) = toolchain.bind.filter(|_| !bindings.exists()) {
+            let scratch = tempfile::tempdir_in(self.folder.join(SDK))?;
+            let fresh = scratch.path().join("bindings");
+            fs::create_dir(&fresh)?;
+            bind(&self.folder, &fresh)?;
+            fs::rename(fresh, bindings)?;
+        }
+        Ok(())
+    }
+
+    /// Writes the component to `output`, which is absolute. The toolchain's messages go to standard error.
+    pub fn compile(&self, output: &Path) -> Result<()> {
+        let program = self.language.find_toolchain()?;
+        self.complete()?;
+        (self.language.toolchain().compile)(&program, &self.folder, output)
+    }
+
+    /// Whether a change to this file calls for a build. What a build itself writes never does.
+    pub fn is_source(&self, path: &Path) -> bool {
+        let Ok(within) = path.strip_prefix(&self.folder) else { return false };
+        let skipped = |part: &std::ffi::OsStr| part == SDK || part == "target" || part.as_encoded_bytes()[0] == b'.';
+        let kinds = ["rs", "toml", "c", "h", "py", "js", "mjs"];
+        !within.iter().any(skipped) && within.extension().is_some_and(|kind| kinds.iter().any(|known| kind == *known))
+    }
+}
+
+/// Every file of an embedded folder, less the caches that Python leaves.
+fn files(folder: &'static Dir<'static>) -> Files {
+    let kept = |entry: &&DirEntry| !entry.path().ends_with("__pycache__");
+    let below = |entry: &'static DirEntry<'static>| match entry {
+        DirEntry::Dir(folder) => files(folder),
+        DirEntry::File(file) => vec![(file.path().to_owned(), file.contents())],
+    };
+    folder.entries().iter().filter(kept).flat_map(below).collect()
+}
+
+fn write_if_absent(path: &Path, contents: &[u8]) -> Result<()> {
+    if path.exists() {
+        return Ok(());
+    }
+    let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, contents));
+    written.with_context(|| format!("cannot write {path:?}; the project needs a folder that you may write to"))
+}

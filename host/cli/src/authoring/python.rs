@@ -1,0 +1,43 @@
+//! Python: componentize-py, which puts the interpreter and the loaded modules into the component.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+use include_dir::{Dir, include_dir};
+
+use super::{SDK, Toolchain, WIT_FILE, WORLD, files, tool};
+
+static SOURCES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../policies/sdk/python");
+
+pub static TOOLCHAIN: Toolchain = Toolchain {
+    name: "Python",
+    marker: "policy.py",
+    source: "policy.py",
+    template: include_dir!("$CARGO_MANIFEST_DIR/../../policies/templates/python"),
+    sdk: || files(&SOURCES),
+    find,
+    bind: Some(bind),
+    compile,
+};
+
+fn find() -> Result<PathBuf> {
+    tool::find("componentize-py", "pip install 'componentize-py==0.25.*'")
+}
+
+fn for_world(program: &Path, project: &Path) -> Command {
+    let mut command = tool::command(program, project);
+    // Its own backtrace would bury the policy's error.
+    command.env("RUST_LIB_BACKTRACE", "0").args(["--quiet", "--wit-path", WIT_FILE, "--world", WORLD]);
+    command
+}
+
+/// These are for editors and type checkers: a build makes its own.
+fn bind(project: &Path, bindings: &Path) -> Result<()> {
+    tool::run(for_world(&find()?, project).arg("bindings").arg(bindings)).map(drop)
+}
+
+fn compile(program: &Path, project: &Path, output: &Path) -> Result<()> {
+    let arguments = ["componentize", "cugate_exports", "--python-path", ".", "--python-path", SDK, "--output"];
+    tool::run(for_world(program, project).args(arguments).arg(output)).map(drop)
+}

@@ -1,0 +1,57 @@
+//! Rust: cargo, for `wasm32-unknown-unknown`.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result};
+use include_dir::{Dir, include_dir};
+
+use super::{Files, Toolchain, files, tool};
+
+const TARGET: &str = "wasm32-unknown-unknown";
+
+pub static TOOLCHAIN: Toolchain = Toolchain {
+    name: "Rust",
+    marker: "Cargo.toml",
+    source: "src/lib.rs",
+    template: include_dir!("$CARGO_MANIFEST_DIR/../../policies/templates/rust"),
+    sdk,
+    find,
+    bind: None,
+    compile,
+};
+
+fn sdk() -> Files {
+    static SOURCES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../policies/sdk/rust/src");
+    let mut sdk: Files = files(&SOURCES).into_iter().map(|(path, text)| (Path::new("src").join(path), text)).collect();
+    sdk.push(("Cargo.toml".into(), include_bytes!("../../../../policies/sdk/rust/Cargo.toml")));
+    sdk
+}
+
+fn find() -> Result<PathBuf> {
+    let install = format!("curl --proto '=https' -sSf https://sh.rustup.rs | sh -s -- --target {TARGET}");
+    let (cargo, rustc) = (tool::find("cargo", &install)?, tool::find("rustc", &install)?);
+    let libraries = Command::new(rustc).args(["--print", "target-libdir", "--target", TARGET]).output()?.stdout;
+    if !Path::new(String::from_utf8_lossy(&libraries).trim()).is_dir() {
+        return Err(tool::missing(&format!("Rust's {TARGET} target"), &format!("rustup target add {TARGET}")));
+    }
+    Ok(cargo)
+}
+
+fn compile(cargo: &Path, project: &Path, output: &Path) -> Result<()> {
+    let messages = tool::run(
+        tool::command(cargo, project)
+            .args(["build", "--release", "--target", TARGET, "--message-format=json-render-diagnostics"])
+            .stdout(Stdio::piped()),
+    )?;
+    // Only cargo knows where its output went, and the project's own comes last.
+    let module = serde_json::Deserializer::from_slice(&messages)
+        .into_iter::<serde_json::Value>()
+        .map_while(Result::ok)
+        .filter_map(|message| Some(message["filenames"].as_array()?.clone()))
+        .flatten()
+        .filter_map(|file| file.as_str().filter(|file| file.ends_with(".wasm")).map(PathBuf::from))
+        .last()
+        .context("cargo built no .wasm file; put `crate-type = [\"cdylib\"]` under [lib] in Cargo.toml")?;
+    tool::componentize(&module, output)
+}

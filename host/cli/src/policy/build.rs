@@ -1,0 +1,104 @@
+//! `cugate policy build`: from a project's sources to a `policy.wasm` that loads at once.
+
+use std::fs::{File, Permissions};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use bytesize::ByteSize;
+use cugate_core::{Policy, text, units};
+use cugate_wasm::Loader;
+use indicatif::{ProgressBar, ProgressStyle};
+use notify::{RecursiveMode, Watcher};
+
+use crate::authoring::{OUTPUT, Project};
+use crate::options::LoaderArgs;
+
+/// An editor's save is several events, all within this.
+const SETTLE: Duration = Duration::from_millis(100);
+/// A component past this size has an interpreter inside, and is slow to compile.
+const LARGE: ByteSize = ByteSize::mib(1);
+
+/// Build a policy project into its policy.wasm
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  cugate policy build mine --watch &\n  cugate serve --policy mine/policy.wasm")]
+pub struct Args {
+    /// The project, in Rust, C, Python or JavaScript
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+    /// Keep running, and build again whenever a source file is saved
+    #[arg(long)]
+    watch: bool,
+    #[command(flatten)]
+    loader: LoaderArgs,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let project = Project::open(&args.dir)?;
+    let loader = args.loader.loader()?;
+    let build = || build(&project, &loader, &args.dir.join(OUTPUT));
+    if args.watch {
+        // No later save can mend a missing tool.
+        project.language.find_toolchain()?;
+        watch(&project, build)
+    } else {
+        build().map(|()| ExitCode::SUCCESS)
+    }
+}
+
+/// Replaces the output in one step, and only with a policy that loads and is already in the cache.
+fn build(project: &Project, loader: &Loader, output: &Path) -> Result<()> {
+    let start = Instant::now();
+    let scratch = tempfile::tempdir()?;
+    let built = scratch.path().join(OUTPUT);
+    eprintln!("cugate: building a {} policy", project.language.name());
+    project.compile(&built)?;
+
+    let bytes = loader.read(&built)?;
+    let size = ByteSize(bytes.len() as u64);
+    if size > LARGE {
+        eprintln!("cugate: compiling {size} to native code, which can take a minute; loading it will then be quick");
+    }
+    let spinner = ProgressBar::new_spinner().with_style(ProgressStyle::with_template("{spinner} {elapsed}")?);
+    spinner.enable_steady_tick(Duration::from_millis(200));
+    let policy = loader.load_bytes(&bytes);
+    spinner.finish_and_clear();
+    let policy = policy?;
+
+    replace(&project.folder, &bytes).with_context(|| format!("cannot write {output:?}"))?;
+    let (name, took) = (text::line(&policy.description().name), start.elapsed().as_nanos() as u64);
+    eprintln!("cugate: built {name} in {} ({size}, sha256 {:.12})", units::show_duration(took), policy.sha256());
+    println!("{}", text::line(&output.to_string_lossy()));
+    Ok(())
+}
+
+fn replace(folder: &Path, bytes: &[u8]) -> std::io::Result<File> {
+    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    file.write_all(bytes)?;
+    Ok(file.persist(folder.join(OUTPUT))?)
+}
+
+fn watch(project: &Project, build: impl Fn() -> Result<()>) -> Result<ExitCode> {
+    const REMEDY: &str = "cannot watch the project; raise the fs.inotify limits with sysctl, or leave out --watch";
+    let (sender, events) = mpsc::channel();
+    let mut watcher = notify::recommended_watcher(sender).context(REMEDY)?;
+    watcher.watch(&project.folder, RecursiveMode::Recursive).context(REMEDY)?;
+    // A compiler's reading of the sources makes events too.
+    let is_save = |event: &notify::Event| {
+        event.need_rescan() || !event.kind.is_access() && event.paths.iter().any(|path| project.is_source(path))
+    };
+    loop {
+        ensure!(project.folder.is_dir(), "{:?} is gone", project.folder);
+        if let Err(error) = build() {
+            eprintln!("cugate: {}; {OUTPUT} stays as it was", text::block(&format!("{error:#}")));
+        }
+        eprintln!("cugate: watching for changes");
+        events.iter().flatten().find(is_save);
+        std::thread::sleep(SETTLE);
+        events.try_iter().for_each(drop);
+    }
+}
