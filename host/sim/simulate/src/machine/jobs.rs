@@ -1,0 +1,155 @@
+//! Jobs and their processes: joining, changing and leaving.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
+
+use cugate_core::*;
+use cugate_sim_gpu::ContextId;
+use cugate_trace::Record;
+
+use super::queues::QueueState;
+use super::threads::Thread;
+use super::{Due, Machine, id};
+use crate::outcome::Tally;
+use crate::scenario::{JobPlan, ProcessPlan};
+
+pub struct JobState<'a> {
+    plan: &'a JobPlan,
+    attributes: Attributes,
+    processes: Range<usize>,
+    pub gpu_time: Nanos,
+}
+
+pub struct Process<'a> {
+    pub plan: &'a ProcessPlan,
+    pub job: usize,
+    pub context: ContextId,
+    pub queues: Range<usize>,
+    pub threads: Range<usize>,
+    pub mode: Mode,
+    pub stopped: bool,
+    pub gone: bool,
+    /// The duration that each shape last had; zero before its first run.
+    pub estimates: Vec<Nanos>,
+}
+
+impl JobState<'_> {
+    /// Its share of the GPU while it was there, over its weight.
+    pub fn service(&self, end: Nanos) -> Option<f64> {
+        let stay = self.plan.stop.unwrap_or(end).min(end).checked_sub(self.plan.start).filter(|stay| *stay > 0)?;
+        Some(self.gpu_time as f64 / stay as f64 / f64::from(self.attributes.weight))
+    }
+}
+
+/// The rows that a job has in the outcome.
+pub fn stream_names(job: &JobPlan) -> Vec<&str> {
+    let mut names = Vec::new();
+    for program in job.processes.iter().flat_map(|process| &process.threads) {
+        if !names.contains(&program.name.as_str()) {
+            names.push(program.name.as_str());
+        }
+    }
+    names
+}
+
+impl<'a> Machine<'a, '_> {
+    /// Lays out a job's copies, and puts what happens to them on the agenda.
+    pub(super) fn plan(&mut self, plan: &'a JobPlan) {
+        let (names, first_tally) = (stream_names(plan), self.tallies.len());
+        self.tallies.extend(names.iter().map(|name| Tally::new(&plan.attributes.name, name)));
+        for copy in 0..plan.copies {
+            let (job, first_process) = (self.jobs.len(), self.processes.len());
+            for (number, process) in plan.processes.iter().enumerate() {
+                let (index, context) = (self.processes.len(), self.gpu.add_context());
+                let (first_queue, first_thread) = (self.queues.len(), self.threads.len());
+                for &priority in &process.queues {
+                    self.queues.push(QueueState::new(index, self.gpu.add_stream(context, priority)));
+                }
+                for (position, program) in process.threads.iter().enumerate() {
+                    let row = names.iter().position(|name| *name == program.name).unwrap_or_default();
+                    let tally = &mut self.tallies[first_tally + row].outcome;
+                    tally.deadline_misses = tally.deadline_misses.or(program.deadline.map(|_| 0));
+                    // A stream's arrivals are the same whatever runs beside it.
+                    let twins = process.threads[..position].iter().filter(|other| other.name == program.name).count();
+                    let mut seed = DefaultHasher::new();
+                    (self.scenario.seed, &plan.attributes.name, &program.name, copy, number, twins).hash(&mut seed);
+                    let thread = Thread::new(program, index, first_tally + row, plan.start, seed.finish());
+                    program.rounds.iter().flat_map(|round| &round.steps).for_each(|step| {
+                        self.queues[first_queue + step.queue].thread = Some(self.threads.len());
+                    });
+                    self.threads.push(thread);
+                }
+                self.processes.push(Process {
+                    plan: process,
+                    job,
+                    context,
+                    queues: first_queue..self.queues.len(),
+                    threads: first_thread..self.threads.len(),
+                    mode: Mode::Open,
+                    stopped: false,
+                    gone: false,
+                    estimates: vec![0; process.shapes.len()],
+                });
+            }
+            let mut attributes = plan.attributes.clone();
+            if plan.copies > 1 {
+                attributes.name = format!("{}-{}", attributes.name, copy + 1);
+            }
+            self.jobs.push(JobState { plan, attributes, processes: first_process..self.processes.len(), gpu_time: 0 });
+            self.schedule(plan.start, Due::Join(job));
+            for (index, (at, ..)) in plan.changes.iter().enumerate() {
+                self.schedule(*at, Due::Change(job, index));
+            }
+            if let Some(stop) = plan.stop {
+                self.schedule(stop, Due::Leave(job));
+            }
+        }
+    }
+
+    pub(super) fn join(&mut self, index: usize) {
+        let job = Job { id: id(index), user: 1000, attributes: self.jobs[index].attributes.clone() };
+        for process in self.jobs[index].processes.clone() {
+            let (client, name, attributes) = (id(process), &job.attributes.name, job.attributes.clone());
+            let (key, gpu) = (job.id.to_string(), "simulated".into());
+            self.record(|_| Record::Client { client, name: name.clone(), job: key, attributes, gpu });
+            let joining = Client { id: client, job: job.id, name: name.clone(), pid: client };
+            self.tell(Event::ClientJoined { job: job.clone(), client: joining });
+            let plan = self.processes[process].plan;
+            for (queue, &cuda_priority) in self.processes[process].queues.clone().zip(&plan.queues) {
+                let (thread, queue) = (self.queues[queue].thread.map_or(0, id), id(queue));
+                self.record(|_| Record::Queue { client, queue, cuda_priority });
+                self.tell(Event::QueueOpened { queue, client, thread, cuda_priority });
+            }
+            // A process launches only once it knows its mode.
+            self.processes[process].threads.clone().for_each(|thread| self.next_request(thread, super::REACTION));
+        }
+    }
+
+    pub(super) fn change(&mut self, index: usize, change: usize) {
+        let job = &mut self.jobs[index];
+        let (_, key, value) = &job.plan.changes[change];
+        if job.attributes.set(key, value).is_ok() {
+            let attributes = job.attributes.clone();
+            self.tell(Event::JobChanged(id(index), attributes));
+        }
+    }
+
+    /// The job is killed, with whatever it has in flight.
+    pub(super) fn leave(&mut self, index: usize) {
+        for process in self.jobs[index].processes.clone() {
+            self.processes[process].threads.clone().for_each(|thread| self.abandon(thread));
+            self.processes[process].gone = true;
+            self.processes[process].queues.clone().for_each(|queue| self.drop_queue(queue));
+            self.tell(Event::ClientLeft(id(process)));
+        }
+    }
+
+    pub(super) fn set_mode(&mut self, index: usize, mode: Mode, stopped: bool) {
+        let (has_gates, at) = (self.has_gates(), self.now());
+        let process = &mut self.processes[index];
+        (process.mode, process.stopped) = (mode, stopped && has_gates);
+        self.gpu.set_gate(process.context, !process.stopped);
+        process.threads.clone().for_each(|thread| self.retry(thread));
+        self.record(|_| Record::Mode { client: id(index), queue: None, at, mode, stopped });
+    }
+}

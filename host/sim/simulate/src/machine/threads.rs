@@ -1,0 +1,189 @@
+//! The application's side: threads that take requests, launch their work and wait for it.
+
+use cugate_core::*;
+
+use super::queues::Admission;
+use super::{Due, Machine, id};
+use crate::scenario::{Arrivals, Program, Round};
+
+/// From the end of the work to the return of the wait for it.
+const WAKE: Nanos = 5 * MICROSECOND;
+
+/// What a thread does when it next runs, or waits for.
+#[derive(Clone, Copy, PartialEq)]
+enum Next {
+    BeginRound,
+    Admit,
+    /// Blocked until its queue has room.
+    Room,
+    Submit,
+    /// Blocked until its work has finished.
+    Drain,
+    EndRound,
+}
+
+pub struct Thread<'a> {
+    program: &'a Program,
+    process: usize,
+    tally: usize,
+    random: fastrand::Rng,
+    origin: Nanos,
+    next: Next,
+    /// How many rounds it has finished, and how many steps of this one it has launched.
+    rounds: u64,
+    steps: usize,
+    unfinished: usize,
+    arrived: Nanos,
+    began: Nanos,
+    issued: Nanos,
+    /// When it last got work or finished some.
+    moved: Nanos,
+}
+
+impl<'a> Thread<'a> {
+    pub fn new(program: &'a Program, process: usize, tally: usize, origin: Nanos, seed: u64) -> Self {
+        let (random, next, arrived) = (fastrand::Rng::with_seed(seed), Next::BeginRound, origin);
+        let (rounds, steps, unfinished, began, issued, moved) = Default::default();
+        Self { program, process, tally, random, origin, next, rounds, steps, unfinished, arrived, began, issued, moved }
+    }
+
+    fn round(&self) -> &'a Round {
+        &self.program.rounds[(self.rounds % self.program.rounds.len() as u64) as usize]
+    }
+
+    fn between_requests(&self) -> bool {
+        self.rounds.is_multiple_of(self.program.rounds_per_request.into())
+    }
+
+    /// Moves on to the next request, which arrives whether or not the last is done.
+    fn arrive(&mut self, free: Nanos) {
+        self.arrived = match self.program.arrivals {
+            Arrivals::BackToBack => free,
+            Arrivals::Poisson { mean } => self.arrived + (-mean * (1.0 - self.random.f64()).ln()) as Nanos,
+            Arrivals::Periodic(period) => self.arrived + if self.rounds == 0 { 0 } else { period },
+            Arrivals::Recorded { span } => {
+                self.origin + self.rounds / self.program.rounds.len() as u64 * span + self.round().at
+            }
+        };
+    }
+}
+
+impl Machine<'_, '_> {
+    /// The thread is free for another request after `delay`.
+    pub(super) fn next_request(&mut self, index: usize, delay: Nanos) {
+        let free = self.now() + delay;
+        self.threads[index].arrive(free);
+        self.schedule(self.threads[index].arrived.max(free), Due::Thread(index));
+    }
+
+    pub(super) fn resume(&mut self, index: usize) {
+        let now = self.now();
+        let thread = &mut self.threads[index];
+        let process = &self.processes[thread.process];
+        let (round, first_queue) = (thread.round(), process.queues.start);
+        match thread.next {
+            _ if process.gone => {}
+            Next::BeginRound => {
+                (thread.next, thread.steps, thread.began, thread.moved) = (Next::Admit, 0, now, now);
+                let (program, left) = (thread.program, now - thread.arrived);
+                if program.hints && thread.between_requests() {
+                    if let Some(deadline) = program.deadline {
+                        self.hint(index, "deadline", format!("{}ns", deadline.saturating_sub(left)));
+                    }
+                    self.hint(index, "request", "begin".into());
+                }
+                if let Some(other) = program.waits_for {
+                    self.wait_for(first_queue + round.steps[0].queue, first_queue + other);
+                }
+                self.schedule(now + round.steps[0].cpu, Due::Thread(index));
+            }
+            Next::Admit => {
+                let step = &round.steps[thread.steps];
+                (thread.next, thread.issued) = (Next::Submit, now);
+                match self.admit(first_queue + step.queue, index, step) {
+                    Admission::Go => self.resume(index),
+                    Admission::Full => self.threads[index].next = Next::Room,
+                    Admission::Asked => {}
+                }
+            }
+            Next::Submit => {
+                let (step, issued, next) = (round.steps[thread.steps], thread.issued, round.steps.get(thread.steps + 1));
+                thread.steps += 1;
+                thread.unfinished += 1;
+                thread.next = if next.is_some() { Next::Admit } else { Next::Drain };
+                let gate_cpu = self.submit(first_queue + step.queue, step, issued);
+                if let Some(next) = next {
+                    self.schedule(now + gate_cpu + next.cpu, Due::Thread(index));
+                }
+            }
+            Next::EndRound => self.end_round(index),
+            Next::Room | Next::Drain => {}
+        }
+    }
+
+    fn end_round(&mut self, index: usize) {
+        let now = self.now();
+        self.synchronized(self.threads[index].process, index);
+        let thread = &mut self.threads[index];
+        let tally = &mut self.tallies[thread.tally];
+        tally.rounds += now - thread.began;
+        (thread.next, thread.rounds) = (Next::BeginRound, thread.rounds + 1);
+        let pause = thread.round().pause;
+        if !thread.between_requests() {
+            return self.schedule(now + pause, Due::Thread(index));
+        }
+        tally.responses += now - thread.arrived;
+        if thread.program.deadline.is_some_and(|deadline| now - thread.arrived > deadline) {
+            tally.missed();
+        }
+        if thread.program.hints {
+            self.hint(index, "request", "end".into());
+        }
+        self.next_request(index, pause);
+    }
+
+    fn hint(&mut self, index: usize, key: &str, value: String) {
+        let job = id(self.processes[self.threads[index].process].job);
+        self.tell(Event::Hint { job, key: key.into(), value });
+    }
+
+    /// One of the thread's launches has finished.
+    pub(super) fn progressed(&mut self, index: usize, gpu_time: Nanos) {
+        let now = self.now();
+        let thread = &mut self.threads[index];
+        let tally = &mut self.tallies[thread.tally];
+        tally.gpu_time += gpu_time;
+        tally.stalled((now - std::mem::replace(&mut thread.moved, now)).saturating_sub(gpu_time));
+        thread.unfinished -= 1;
+        if thread.next == Next::Drain && thread.unfinished == 0 {
+            thread.next = Next::EndRound;
+            self.schedule(now + WAKE, Due::Thread(index));
+        }
+        self.retry(index);
+    }
+
+    /// Lets a thread that found no room look again.
+    pub(super) fn retry(&mut self, index: usize) {
+        if self.threads[index].next == Next::Room {
+            self.threads[index].next = Next::Admit;
+            self.schedule(self.now(), Due::Thread(index));
+        }
+    }
+
+    /// Counts what the thread leaves undone when its job or the run ends.
+    pub(super) fn abandon(&mut self, index: usize) {
+        let now = self.now();
+        let thread = &mut self.threads[index];
+        let tally = &mut self.tallies[thread.tally];
+        if self.processes[thread.process].gone || now <= thread.origin {
+            return;
+        } else if thread.next != Next::BeginRound {
+            tally.stalled(now - thread.moved);
+        }
+        while thread.program.deadline.is_some_and(|deadline| thread.arrived + deadline < now) {
+            tally.missed();
+            thread.rounds += 1;
+            thread.arrive(now);
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! The layout of a scenario file. docs/simulating.md describes every key.
+
+use std::collections::BTreeMap;
+
+use cugate_core::{LaunchKind, Placement};
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::value::{Rate, Span, Text, Time, Whole};
+
+pub const VERSION: i64 = 1;
+pub const MOST_LAUNCHES: i64 = 1_000_000;
+
+type Int = Whole<{ i32::MIN as i64 }, { i32::MAX as i64 }>;
+pub type Table = BTreeMap<String, Spanned<Text>>;
+
+/// Read first, so that a file from a later release is named as such whatever else it holds.
+#[derive(Deserialize)]
+pub struct Header {
+    pub version: Option<Spanned<Text>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct File {
+    #[serde(rename = "version")]
+    _version: Text,
+    #[serde(default)]
+    pub about: Text,
+    pub duration: Option<Spanned<Time>>,
+    pub placement: Option<Spanned<Placement>>,
+    #[serde(default)]
+    pub seed: Whole<0, { i64::MAX }>,
+    #[serde(default, alias = "reload_at")]
+    pub reload_at: Vec<Time>,
+    #[serde(default)]
+    pub gpu: Gpu,
+    #[serde(default)]
+    pub job: Vec<Spanned<Job>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Gpu {
+    pub slice: Option<Span>,
+    pub switch: Option<Time>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Job {
+    pub name: Spanned<Text>,
+    pub priority: Option<Spanned<Text>>,
+    pub weight: Option<Spanned<Text>>,
+    #[serde(default)]
+    pub labels: Table,
+    #[serde(default)]
+    pub count: Whole<1, 4096>,
+    #[serde(default)]
+    pub processes: Whole<1, 64>,
+    #[serde(default)]
+    pub start: Time,
+    pub stop: Option<Spanned<Time>>,
+    #[serde(default)]
+    pub change: Vec<Change>,
+    #[serde(default)]
+    pub stream: Vec<Spanned<Stream>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Change {
+    pub at: Time,
+    pub priority: Option<Spanned<Text>>,
+    pub weight: Option<Spanned<Text>>,
+    #[serde(default)]
+    pub labels: Table,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Stream {
+    #[serde(default)]
+    pub name: Text,
+    #[serde(alias = "cuda_priority")]
+    pub cuda_priority: Option<Int>,
+    pub rate: Option<Rate>,
+    pub period: Option<Spanned<Span>>,
+    pub pause: Option<Time>,
+    #[serde(default)]
+    pub rounds: Whole<1, MOST_LAUNCHES>,
+    pub deadline: Option<Span>,
+    #[serde(default)]
+    pub hints: bool,
+    #[serde(alias = "waits_for")]
+    pub waits_for: Option<Spanned<Text>>,
+    #[serde(default)]
+    pub shuffle: bool,
+    pub work: Spanned<Vec<Work>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Work {
+    pub time: Span,
+    #[serde(default)]
+    pub count: Whole<1, MOST_LAUNCHES>,
+    #[serde(default)]
+    pub kind: LaunchKind,
+    pub name: Option<Text>,
+    pub cpu: Option<Span>,
+    pub blocks: Option<Whole<1, { i32::MAX as i64 }>>,
+    pub threads: Option<Whole<1, 1024>>,
+    #[serde(default, alias = "shared_memory")]
+    pub shared_memory: Whole<0, { 1 << 20 }>,
+    pub registers: Option<Whole<1, 255>>,
+}

@@ -1,0 +1,112 @@
+//! From a recorded trace to a [`Scenario`]: each client is one thread, and each wait for the GPU ends a round.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use cugate_core::{Attributes, MICROSECOND, MILLISECOND, Nanos, Placement, Shape};
+use cugate_sim_gpu::Spec;
+use cugate_trace::Record;
+
+use super::{Arrivals, JobPlan, LONGEST, ProcessPlan, Program, Round, Scenario, ScenarioError, Step};
+
+/// A launch this long after the last one ended begins a round, whether or not a wait was recorded.
+const REST: Nanos = 5 * MILLISECOND;
+
+struct Launch {
+    queue: u32,
+    shape: Arc<Shape>,
+    issued: Nanos,
+    end: Nanos,
+    duration: Nanos,
+}
+
+#[derive(Default)]
+struct Recording {
+    priorities: BTreeMap<u32, i32>,
+    launches: Vec<Launch>,
+    waits: Vec<Nanos>,
+}
+
+impl Scenario {
+    /// Replays a trace, or only its `last` part. Each job should have had the GPU to itself when it was recorded.
+    pub fn replay(records: impl IntoIterator<Item = Record>, last: Option<Nanos>) -> Result<Self, ScenarioError> {
+        let mut jobs = Vec::<(String, Attributes, Vec<u32>)>::new();
+        let mut clients = BTreeMap::<u32, Recording>::new();
+        for record in records {
+            match record {
+                Record::Client { client, name, job, mut attributes, .. } => {
+                    if attributes.name.is_empty() {
+                        attributes.name = name;
+                    }
+                    match jobs.iter_mut().find(|(key, ..)| *key == job) {
+                        Some((.., members)) => members.push(client),
+                        None => jobs.push((job, attributes, vec![client])),
+                    }
+                }
+                Record::Queue { client, queue, cuda_priority } => {
+                    clients.entry(client).or_default().priorities.insert(queue, cuda_priority);
+                }
+                Record::Work { client, queue, shape, issued, start, duration, .. } => {
+                    let (end, duration) = (start.saturating_add(duration).max(issued), duration.clamp(1, LONGEST));
+                    clients.entry(client).or_default().launches.push(Launch { queue, shape, issued, end, duration });
+                }
+                Record::Synchronized { client, at } => clients.entry(client).or_default().waits.push(at),
+                _ => {}
+            }
+        }
+        let launches = || clients.values().flat_map(|client| &client.launches);
+        let end = launches().map(|launch| launch.end).max().ok_or(ScenarioError::NoWork)?;
+        let cut = end.saturating_sub(last.unwrap_or(LONGEST).min(LONGEST));
+        let begin = launches().map(|launch| launch.issued).filter(|at| *at >= cut).min().ok_or(ScenarioError::NoWork)?;
+        let (about, duration, gpu) = (String::new(), (end - begin).max(MILLISECOND), Spec::H100);
+        let placement = Placement::Shared;
+        let mut scenario = Self { about, duration, placement, seed: 0, gpu, reloads: Vec::new(), jobs: Vec::new() };
+        for (_, attributes, members) in jobs {
+            let recordings = members.iter().filter_map(|client| clients.remove(client));
+            let processes: Vec<_> = recordings.filter_map(|client| client.process(begin, duration, &gpu)).collect();
+            if !processes.is_empty() {
+                scenario.add_job(JobPlan { attributes, copies: 1, start: 0, stop: None, changes: Vec::new(), processes });
+            }
+        }
+        Some(scenario).filter(|scenario| !scenario.jobs.is_empty()).ok_or(ScenarioError::NoWork)
+    }
+}
+
+impl Recording {
+    fn process(mut self, begin: Nanos, span: Nanos, gpu: &Spec) -> Option<Arc<ProcessPlan>> {
+        self.launches.retain(|launch| launch.issued >= begin);
+        self.launches.sort_by_key(|launch| launch.issued);
+        self.waits.sort_unstable();
+        let (mut process, mut rounds) = (ProcessPlan::default(), Vec::<Round>::new());
+        let (mut queues, mut shapes) = (HashMap::new(), HashMap::new());
+        let mut waits = self.waits.into_iter().peekable();
+        let (mut issued, mut ended) = (begin, begin);
+        for launch in self.launches {
+            let waited = std::iter::from_fn(|| waits.next_if(|at| *at <= launch.issued)).last();
+            if waited.is_some() || rounds.is_empty() || launch.issued > ended.saturating_add(REST) {
+                let pause = launch.issued.saturating_sub(waited.unwrap_or(ended));
+                rounds.push(Round { at: launch.issued - begin, pause, steps: Vec::new() });
+                issued = launch.issued;
+            }
+            let queue = *queues.entry(launch.queue).or_insert_with(|| {
+                process.queues.push(self.priorities.get(&launch.queue).copied().unwrap_or(0));
+                process.queues.len() - 1
+            });
+            let key = (launch.shape.kind, launch.shape.name.clone(), launch.shape.grid, launch.shape.block);
+            let shape = *shapes.entry(key).or_insert_with(|| process.add_shape(launch.shape, gpu));
+            let cpu = (launch.issued - issued).max(MICROSECOND);
+            rounds.last_mut()?.steps.push(Step { cpu, duration: launch.duration, queue, shape });
+            (issued, ended) = (launch.issued, ended.max(launch.end));
+        }
+        // The shortest pauses are the program's own work between rounds. The rest is waiting for a request, which a
+        // program that has fallen behind would not do.
+        let mut pauses: Vec<_> = rounds.iter().skip(1).map(|round| round.pause).collect();
+        pauses.sort_unstable();
+        let own = pauses.get(pauses.len() / 20).copied().unwrap_or(0);
+        rounds.iter_mut().for_each(|round| round.pause = round.pause.min(own));
+        rounds.first()?;
+        let arrivals = Arrivals::Recorded { span };
+        process.threads.push(Program { arrivals, rounds, rounds_per_request: 1, ..Program::default() });
+        Some(Arc::new(process))
+    }
+}
