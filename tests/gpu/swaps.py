@@ -37,7 +37,7 @@ class PolicyFile:
     def swap(self, process, source, unique=True):
         """The milliseconds from saving until `process` says that it is active."""
         began = time.monotonic()
-        return (process.expect("err", f"is active (sha256 {self.save(source, unique)}")[0] - began) * 1e3
+        return (process.expect("err", rf"is active \(sha256 {self.save(source, unique)}")[0] - began) * 1e3
 
 
 def native_trainer(context):

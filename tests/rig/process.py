@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -53,22 +54,22 @@ class Process:
         last = [line[:240] for line in self.text("err").splitlines()[-6:]]
         return Failure("\n".join([f"{self.name} {what}", *last]))
 
-    def expect(self, stream, text):
-        """The arrival time and content of the next unread line that contains `text`."""
+    def expect(self, stream, pattern):
+        """The arrival time and content of the next unread line that matches `pattern`."""
         with self._changed:
             while True:
                 for moment, line in self.lines[stream][self._read[stream] :]:
                     self._read[stream] += 1
-                    if text in line:
+                    if re.search(pattern, line):
                         return moment, line
                 if stream not in self._open:
                     break
                 if time.monotonic() > self.deadline():
-                    raise self.failure(f"timed out before printing {text}")
+                    raise self.failure(f"timed out before printing /{pattern}/")
                 self._changed.wait(0.2)
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.child.wait(1)
-        raise self.failure(f"ended with status {self.child.returncode} before printing {text}")
+        raise self.failure(f"ended with status {self.child.returncode} before printing /{pattern}/")
 
     def send(self, line):
         try:
@@ -80,7 +81,7 @@ class Process:
         self.send(json.dumps({"do": method, **arguments}))
 
     def reply(self):
-        return json.loads(self.expect("out", '{"')[1])
+        return json.loads(self.expect("out", "^{.*}$")[1])
 
     def ask(self, method, **arguments):
         self.tell(method, **arguments)

@@ -1,0 +1,1 @@
+"""Benchmarks for a real GPU: sharing.py and overhead.py."""
