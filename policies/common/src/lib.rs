@@ -15,7 +15,7 @@ mod turns;
 pub use admission::{Admission, Sizing, WHOLE_GPU};
 pub use alarms::{Alarms, Token};
 pub use modes::{Members, Modes};
-pub use ranks::{LINGER, MIN_SHARE, PERIOD, Rank, Ranks, TURN, Tuning};
+pub use ranks::{LINGER, MIN_SHARE, PERIOD, Rank, Ranks, TURN, Tuning, WELL_USED};
 pub use rustc_hash::FxHashMap as Map;
 
 /// A job or queue id.

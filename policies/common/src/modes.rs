@@ -87,8 +87,8 @@ impl Modes {
     }
 
     pub fn timer(&mut self, token: u32) {
+        let (now, opening) = (host::now(), self.opening());
         for id in self.alarms.take(token) {
-            let (now, opening) = (host::now(), self.opening());
             let Some(member) = self.members.get_mut(&id) else { continue };
             if member.flow == Flow::Blocked {
                 self.blocked -= 1;
@@ -102,11 +102,14 @@ impl Modes {
     }
 
     fn opening(&self) -> Nanos {
-        // Queues of one job are not each owed the job's whole floor, and those that wait together share it.
+        // The watchdog's equal share is among all jobs, which are at least as many.
         SHORTEST_OPENING.max((self.patience as f64 * FLOOR) as Nanos / self.blocked.max(1) as Nanos)
     }
 
     pub fn flush(&mut self) {
+        if self.changed.is_empty() {
+            return;
+        }
         let (now, opening) = (host::now(), self.opening());
         for id in self.changed.drain(..) {
             let Some(member) = self.members.get_mut(&id) else { continue };

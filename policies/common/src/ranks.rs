@@ -18,6 +18,8 @@ pub type Rank = i64;
 
 pub const TURN: Setting =
     Setting::new("turn", "10ms", "How long each job of a lower class runs alone; 0 runs them together");
+pub const WELL_USED: Setting =
+    Setting::new("well-used", "75%", "A job that keeps the GPU less busy than this in its turns runs beside the next");
 pub const LINGER: Setting =
     Setting::new("linger", "300us", "How long to wait for a job whose work usually resumes that soon; 0 never waits");
 pub const MIN_SHARE: Setting = Setting::new("min-share", "5%", "The GPU time left to starved lower classes");
@@ -26,20 +28,23 @@ pub const PERIOD: Setting = Setting::new("period", "1s", "The minimum share come
 #[derive(Clone, Copy, Default)]
 pub struct Tuning {
     pub turn: Nanos,
+    pub well_used: f64,
     pub linger: Nanos,
     pub min_share: f64,
     pub period: Nanos,
 }
 
 impl Tuning {
-    /// Reads [`TURN`], [`LINGER`], [`MIN_SHARE`] and [`PERIOD`].
+    pub const SETTINGS: [Setting; 5] = [TURN, WELL_USED, LINGER, MIN_SHARE, PERIOD];
+
+    /// Reads [`Self::SETTINGS`].
     pub fn read(setup: &Setup) -> Result<Self, String> {
         let (turn, linger) = (setup.duration("turn")?, setup.duration("linger")?);
         match (setup.fraction("min-share")?, setup.duration("period")?) {
             _ if (1..MILLISECOND).contains(&turn) => Err("turn: give 1ms or more, or 0 for no turns".into()),
             (0.51.., _) => Err("min-share: a lower class cannot come first; give at most 50%".into()),
             (_, period) if period < 10 * MILLISECOND => Err("period: give 10ms or more".into()),
-            (min_share, period) => Ok(Self { turn, linger, min_share, period }),
+            (min_share, period) => Ok(Self { turn, well_used: setup.fraction("well-used")?, linger, min_share, period }),
         }
     }
 }
@@ -118,7 +123,7 @@ impl Ranks {
         if old != rank {
             self.in_class(old, |turns, now, modes| turns.remove(id, now, modes));
         }
-        let new = || Class { turns: Turns::new(self.tuning.turn), account: Account::default() };
+        let new = || Class { turns: Turns::new(self.tuning), account: Account::default() };
         self.classes.entry(rank).or_insert_with(new);
         self.in_class(rank, |turns, now, modes| {
             turns.put(id, weight, modes);
@@ -144,6 +149,9 @@ impl Ranks {
     pub fn set_busy(&mut self, id: Id, busy: bool) {
         let linger = self.tuning.linger;
         self.modes.set_waiting(id, busy);
+        if let Some(rank) = self.rank(id).filter(|_| !busy) {
+            self.relief.boundary(rank, host::now());
+        }
         self.update(id, |presence, now| presence.set_busy(busy, now, linger));
     }
 

@@ -1,5 +1,7 @@
 //! The minimum share of starved classes. It comes in one piece a period, so that few of a server's replies feel it.
 
+use std::collections::BTreeSet;
+
 use cugate_sdk::{MILLISECOND, Nanos};
 
 use crate::Rank;
@@ -32,6 +34,8 @@ impl Account {
 enum Phase {
     Idle,
     Watching { until: Nanos },
+    /// The piece begins when higher work next ends, so that it delays one reply and not two.
+    Pending { rank: Rank, owed: Nanos, until: Nanos },
     Relieving { rank: Rank, until: Nanos, idle_since: Option<Nanos> },
 }
 
@@ -53,7 +57,7 @@ impl Relief {
     }
 
     /// Returns when to call [`timer`](Self::timer). `busy` are the ranks of the classes with work.
-    pub fn due(&mut self, now: Nanos, busy: &std::collections::BTreeSet<Rank>) -> Option<Nanos> {
+    pub fn due(&mut self, now: Nanos, busy: &BTreeSet<Rank>) -> Option<Nanos> {
         match &mut self.phase {
             Phase::Idle if self.piece > 0 && busy.len() > 1 => {
                 self.phase = Phase::Watching { until: now.saturating_add(self.watch) };
@@ -62,6 +66,7 @@ impl Relief {
             Phase::Idle => None,
             // With nobody kept back the period runs on without a timer.
             Phase::Watching { until } => (busy.len() > 1).then_some(*until),
+            Phase::Pending { until, .. } => Some(*until),
             Phase::Relieving { rank, until, idle_since } => {
                 *idle_since = (!busy.contains(rank)).then(|| idle_since.unwrap_or(now));
                 Some(idle_since.map_or(*until, |since| (since + IDLE_GRACE).min(*until)))
@@ -69,8 +74,20 @@ impl Relief {
         }
     }
 
+    /// A member of this rank has gone idle.
+    pub fn boundary(&mut self, idle: Rank, now: Nanos) {
+        if let Phase::Pending { rank, owed, .. } = self.phase
+            && rank <= idle
+        {
+            self.phase = Phase::Relieving { rank, until: now.saturating_add(owed), idle_since: None };
+        }
+    }
+
     /// Ends a piece, or ends a period and gives a piece to the starved class that has gone longest without one.
     pub fn timer<'a>(&mut self, now: Nanos, accounts: impl Iterator<Item = (Rank, &'a mut Account)>) {
+        if let Phase::Pending { .. } = self.phase {
+            return self.boundary(Rank::MAX, now);
+        }
         let watched = matches!(std::mem::replace(&mut self.phase, Phase::Idle), Phase::Watching { .. });
         let mut starved: Option<(Rank, Nanos, &mut Account)> = None;
         for (rank, account) in accounts {
@@ -85,7 +102,7 @@ impl Relief {
         }
         if let Some((rank, owed, account)) = starved {
             account.relieved_at = now;
-            self.phase = Phase::Relieving { rank, until: now.saturating_add(owed), idle_since: None };
+            self.phase = Phase::Pending { rank, owed, until: now.saturating_add(owed) };
         }
     }
 }

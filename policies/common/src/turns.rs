@@ -7,12 +7,12 @@ use std::collections::BTreeSet;
 
 use cugate_sdk::{MILLISECOND, Mode, Nanos};
 
-use crate::{Id, Map, Modes};
+use crate::{Id, Map, Modes, Tuning};
 
 /// How far behind a member that was idle may be, in its own GPU time.
 const CREDIT: f64 = (50 * MILLISECOND) as f64;
-/// A holder rides once the GPU is busy for less than this much of its turns.
-const WELL_USED: f64 = 0.75;
+/// How long an idle holder is waited for, where the next in line would keep the GPU for more than a turn.
+const ANTICIPATION: Nanos = MILLISECOND;
 /// A rider that uses this much may be short of time, and takes turns again.
 const HUNGRY: f64 = 0.25;
 /// A ride doubles, up to this many turns, each time that the turns between rides are wasted.
@@ -42,17 +42,22 @@ struct Member {
     held: Nanos,
     /// Since it was last judged: its own GPU time if it rides, or the class's while it held the turn.
     used: Nanos,
+    /// About its longest recent report.
+    grain: Nanos,
 }
 
 pub struct Turns {
     /// Zero makes everyone ride.
     turn: Nanos,
+    well_used: f64,
     pace: Pace,
     members: Map<Id, Member>,
     waiting: BTreeSet<(u64, Id)>,
     /// The holder and the riders. An idle one stays until it is in the way, so that it can start without asking.
     running: BTreeSet<Id>,
     holder: Option<Id>,
+    /// When the holder went idle.
+    vacated: Option<Nanos>,
     busy: usize,
     /// The least `served` among those that take turns. It never falls.
     clock: f64,
@@ -64,10 +69,11 @@ pub struct Turns {
 }
 
 impl Turns {
-    pub fn new(turn: Nanos) -> Self {
+    pub fn new(Tuning { turn, well_used, .. }: Tuning) -> Self {
         let (members, waiting, running) = Default::default();
-        let (holder, busy, spent, since, grain) = Default::default();
-        Self { turn, pace: Pace::Paused, members, waiting, running, holder, busy, clock: CREDIT, spent, since, grain }
+        let (holder, vacated, busy, spent, since, grain) = Default::default();
+ let (pace, clock) = (Pace::Paused, CREDIT);
+        Self { turn, well_used, pace, members, waiting, running, holder, vacated, busy, clock, spent, since, grain }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -85,7 +91,8 @@ impl Turns {
     /// When to call [`end_turn`](Self::end_turn).
     pub fn due(&self) -> Option<Nanos> {
         let contested = self.pace == Pace::Running && !self.waiting.is_empty();
-        contested.then(|| self.since.saturating_add(self.turn.saturating_sub(self.spent)))
+        let end = self.since.saturating_add(self.turn.saturating_sub(self.spent));
+        contested.then(|| self.vacated.map_or(end, |at| at + ANTICIPATION))
     }
 
     /// Adds an idle member, or changes a member's weight.
@@ -97,7 +104,9 @@ impl Turns {
 
     pub fn remove(&mut self, id: Id, now: Nanos, modes: &mut Modes) {
         self.set_busy(id, false, now, modes);
-        self.holder.take_if(|holder| *holder == id);
+        if self.holder == Some(id) {
+            self.pass(now, modes);
+        }
         self.running.remove(&id);
         self.members.remove(&id);
     }
@@ -121,15 +130,16 @@ impl Turns {
         self.account(now);
         let Some(member) = self.members.get_mut(&id).filter(|member| member.busy != busy) else { return };
         member.busy = busy;
+        if self.holder == Some(id) {
+            self.vacated = (!busy).then_some(now);
+        }
         if busy {
             self.busy += 1;
             self.enter(id, now, modes);
         } else {
             self.busy -= 1;
             self.waiting.remove(&(member.served.to_bits(), id));
-            if self.holder == Some(id) && !self.waiting.is_empty() {
-                self.pass(now, modes);
-            }
+            self.fill_vacancy(now, modes);
         }
     }
 
@@ -144,6 +154,7 @@ impl Turns {
         let span = self.span();
         let Some(member) = self.members.get_mut(&id) else { return };
         let waits = self.waiting.remove(&(member.served.to_bits(), id));
+        member.grain = gpu_time.max(member.grain - member.grain / 8);
         member.served += gpu_time as f64 / member.weight;
         if waits {
             self.waiting.insert((member.served.to_bits(), id));
@@ -192,8 +203,7 @@ impl Turns {
     /// Finds a place for a member with work.
     fn enter(&mut self, id: Id, now: Nanos, modes: &mut Modes) {
         self.account(now);
-        let holder = self.holder.map(|holder| &self.members[&holder]).filter(|holder| holder.busy);
-        let rival = holder.map_or(f64::INFINITY, |holder| holder.served);
+        let rival = self.holder.map_or(f64::INFINITY, |holder| self.members[&holder].served);
         let Some(member) = self.members.get_mut(&id) else { return };
         member.served = member.served.max(self.clock - CREDIT / member.weight);
         if member.riding.is_some() {
@@ -204,8 +214,20 @@ impl Turns {
             if member.served + self.turn as f64 / 2.0 / member.weight < rival {
                 self.pass(now, modes);
             }
+            self.fill_vacancy(now, modes);
         }
         self.apply(id, modes);
+    }
+
+    /// Passes on the turn of an idle holder, unless a long graph would slip into each pause between its steps.
+    fn fill_vacancy(&mut self, now: Nanos, modes: &mut Modes) {
+        let (Some(holder), Some(at), Some((_, next))) = (self.holder, self.vacated, self.waiting.first()) else {
+            return;
+        };
+        let (holder, next) = (&self.members[&holder], &self.members[next]);
+        if next.grain <= self.turn || next.served <= holder.served || now - at >= ANTICIPATION {
+            self.pass(now, modes);
+        }
     }
 
     /// Takes the turn from the holder, and gives it to whoever is furthest behind.
@@ -213,7 +235,7 @@ impl Turns {
         let span = self.span();
         if let Some((id, member)) = self.holder.take().and_then(|id| Some((id, self.members.get_mut(&id)?))) {
             if member.held >= span {
-                let wasted = (member.used as f64) < member.held as f64 * WELL_USED;
+                let wasted = (member.used as f64) < member.held as f64 * self.well_used;
                 member.ride = if wasted { (member.ride * 2).clamp(1, LONGEST_RIDE) } else { 0 };
                 (member.riding, member.held, member.used) = (wasted.then_some(now), 0, 0);
                 self.grain /= 2;
@@ -224,7 +246,7 @@ impl Turns {
                 self.apply(id, modes);
             }
         }
-        self.spent = 0;
+        (self.spent, self.vacated) = (0, None);
         if let Some((_, id)) = self.waiting.pop_first() {
             self.holder = Some(id);
             self.running.insert(id);

@@ -1,7 +1,7 @@
 //! Earliest deadline first. Jobs without one run when no deadline is pending.
 
 use cugate_sdk::*;
-use policy_common::{LINGER, MIN_SHARE, Map, Members, PERIOD, Rank, Ranks, TURN, Tuning};
+use policy_common::{Map, Members, Rank, Ranks, Tuning};
 
 const NO_DEADLINE: Rank = 0;
 
@@ -44,7 +44,7 @@ fn read(job: JobId, text: &str) -> Option<Nanos> {
 impl Policy for Deadline {
     const NAME: &str = "deadline";
     const ABOUT: &str = "Runs the job whose deadline is earliest, from --label deadline=20ms or from hints";
-    const SETTINGS: &[Setting] = &[TURN, LINGER, MIN_SHARE, PERIOD];
+    const SETTINGS: &[Setting] = &Tuning::SETTINGS;
 
     fn new(setup: &Setup) -> Result<Self, String> {
         Ok(Self { ranks: Ranks::new(setup, Members::Jobs, Tuning::read(setup)?), jobs: Map::default(), timed: 0 })

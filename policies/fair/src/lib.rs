@@ -1,19 +1,20 @@
 //! GPU time by weight: all jobs are one class, which takes turns.
 
 use cugate_sdk::*;
-use policy_common::{Members, Ranks, Tuning};
+use policy_common::{Members, Ranks, Tuning, WELL_USED};
 
 struct Fair(Ranks);
 
 impl Policy for Fair {
     const NAME: &str = "fair";
     const ABOUT: &str = "Divides GPU time by weight, and gives what one job leaves to the others";
-    const SETTINGS: &[Setting] = &[Setting::new("turn", "8ms", "How long a job runs before the next is chosen")];
+    const SETTINGS: &[Setting] = &[Setting::new("turn", "8ms", "How long a job runs before the next is chosen"), WELL_USED];
 
     fn new(setup: &Setup) -> Result<Self, String> {
+        let well_used = setup.fraction("well-used")?;
         match setup.duration("turn")? {
             ..MILLISECOND => Err("turn: GPU time is reported about once a millisecond; give 1ms or more".into()),
-            turn => Ok(Self(Ranks::new(setup, Members::Jobs, Tuning { turn, ..Tuning::default() }))),
+            turn => Ok(Self(Ranks::new(setup, Members::Jobs, Tuning { turn, well_used, ..Tuning::default() }))),
         }
     }
 

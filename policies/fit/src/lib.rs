@@ -31,7 +31,7 @@ impl Sizing for Fit {
     const NAME: &str = "fit";
     const ABOUT: &str = "Runs kernels together while their blocks fit on the GPU, smallest first";
     const SETTINGS: &[Setting] = &[
-        Setting::new("ageing", "2ms", "After this long, the largest kernel goes before any that comes later"),
+        Setting::new("ageing", "1ms", "After this long, the largest kernel goes before any that comes later"),
         Setting::new("depth", "400us", "The GPU time that a queue may have in flight, beyond two launches"),
     ];
 

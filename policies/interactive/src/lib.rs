@@ -1,7 +1,7 @@
 //! Finds the jobs that use the GPU in short bursts, and puts them first.
 
 use cugate_sdk::*;
-use policy_common::{LINGER, MIN_SHARE, Map, Members, PERIOD, Ranks, TURN, Tuning};
+use policy_common::{Map, Members, Ranks, Tuning};
 
 /// A gap this long ends a burst.
 const REST: Nanos = MILLISECOND;
@@ -60,7 +60,7 @@ impl Interactive {
 impl Policy for Interactive {
     const NAME: &str = "interactive";
     const ABOUT: &str = "Finds the jobs that use the GPU in short bursts, and puts them first";
-    const SETTINGS: &[Setting] = &[TURN, LINGER, MIN_SHARE, PERIOD];
+    const SETTINGS: &[Setting] = &Tuning::SETTINGS;
 
     fn new(setup: &Setup) -> Result<Self, String> {
         Ok(Self { ranks: Ranks::new(setup, Members::Jobs, Tuning::read(setup)?), jobs: Map::default() })

@@ -3,7 +3,7 @@
 mod streams;
 
 use cugate_sdk::*;
-use policy_common::{LINGER, MIN_SHARE, Members, PERIOD, Ranks, TURN, Tuning};
+use policy_common::{LINGER, MIN_SHARE, Members, PERIOD, Ranks, TURN, Tuning, WELL_USED};
 use streams::Streams;
 
 struct Priority {
@@ -31,6 +31,7 @@ impl Policy for Priority {
     const ABOUT: &str = "Stops lower priorities while a higher one has work";
     const SETTINGS: &[Setting] = &[
         TURN,
+        WELL_USED,
         LINGER,
         MIN_SHARE,
         PERIOD,
