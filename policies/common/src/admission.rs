@@ -51,6 +51,15 @@ impl Lane {
         self.largest.front().map_or(0, |entry| entry.size)
     }
 
+    fn has_room(&self, depth: Nanos) -> bool {
+        self.running.len() < 2 || self.running_time < depth
+    }
+
+    /// An overdue launch can overfill the GPU; the queues on it then drain before any kernel starts.
+    fn fits(&self, size: u64, taken: u64) -> bool {
+        size == 0 || taken + size.saturating_sub(self.size()) <= WHOLE_GPU
+    }
+
     fn start(&mut self, entry: Entry) {
         self.held.retain(|held| held.id != entry.id);
         while self.largest.pop_back_if(|last| last.size <= entry.size).is_some() {}
@@ -103,14 +112,16 @@ impl<S: Sizing> Admission<S> {
             job.running = job.running - running + lane.running.len();
             self.modes.set_waiting(lane.job, job.held > 0 && job.running == 0);
         }
-        if let Some(place) = lane.place.take() {
-            self.line.remove(&place);
-        }
         let first = lane.held.front();
-        let has_room = lane.running.len() < 2 || lane.running_time < self.sizing.depth();
+        let has_room = lane.has_room(self.sizing.depth());
         let place = |entry: &Entry| (entry.arrived.saturating_add(self.sizing.handicap(entry.size)), entry.id, queue);
-        lane.place = first.filter(|_| has_room).map(place);
-        self.line.extend(lane.place);
+        let old = std::mem::replace(&mut lane.place, first.filter(|_| has_room).map(place));
+        if old != lane.place {
+            if let Some(old) = old {
+                self.line.remove(&old);
+            }
+            self.line.extend(lane.place);
+        }
     }
 
     /// Runs a queue's first held launch. `asking` is the launch whose hook this is, which its verdict releases.
@@ -131,9 +142,7 @@ impl<S: Sizing> Admission<S> {
     fn admit(&mut self, asking: Option<LaunchId>) {
         while let Some(&(.., queue)) = self.line.first() {
             let lane = &self.lanes[&queue];
-            let needed = lane.held[0].size.saturating_sub(lane.size());
-            // An overdue launch can overfill the GPU; queues already on it then drain before anyone goes on.
-            if self.taken + needed > WHOLE_GPU && lane.held[0].size > 0 {
+            if !lane.fits(lane.held[0].size, self.taken) {
                 break;
             }
             self.run_first(queue, asking);
@@ -183,6 +192,13 @@ impl<S: Sizing> Policy for Admission<S> {
 
     fn launch(&mut self, launch: &Launch) -> Verdict {
         let entry = self.entry(launch);
+        let (depth, taken) = (self.sizing.depth(), self.taken);
+        let clear = |lane: &Lane| lane.held.is_empty() && lane.has_room(depth) && lane.fits(entry.size, taken);
+        if self.line.is_empty() && self.lanes.get(&launch.queue).is_none_or(clear) {
+            self.change(launch.queue, |lane| lane.start(entry));
+            self.modes.flush();
+            return Verdict::Run;
+        }
         self.change(launch.queue, |lane| lane.held.push_back(entry));
         self.admit(Some(launch.id));
         self.watch(launch.queue);

@@ -44,7 +44,9 @@ impl Tuning {
             _ if (1..MILLISECOND).contains(&turn) => Err("turn: give 1ms or more, or 0 for no turns".into()),
             (0.51.., _) => Err("min-share: a lower class cannot come first; give at most 50%".into()),
             (_, period) if period < 10 * MILLISECOND => Err("period: give 10ms or more".into()),
-            (min_share, period) => Ok(Self { turn, well_used: setup.fraction("well-used")?, linger, min_share, period }),
+            (min_share, period) => {
+                Ok(Self { turn, well_used: setup.fraction("well-used")?, linger, min_share, period })
+            }
         }
     }
 }

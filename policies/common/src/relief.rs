@@ -33,10 +33,20 @@ impl Account {
 #[derive(Clone, Copy)]
 enum Phase {
     Idle,
-    Watching { until: Nanos },
+    Watching {
+        until: Nanos,
+    },
     /// The piece begins when higher work next ends, so that it delays one reply and not two.
-    Pending { rank: Rank, owed: Nanos, until: Nanos },
-    Relieving { rank: Rank, until: Nanos, idle_since: Option<Nanos> },
+    Pending {
+        rank: Rank,
+        owed: Nanos,
+        until: Nanos,
+    },
+    Relieving {
+        rank: Rank,
+        until: Nanos,
+        idle_since: Option<Nanos>,
+    },
 }
 
 pub struct Relief {

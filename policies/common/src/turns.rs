@@ -72,7 +72,7 @@ impl Turns {
     pub fn new(Tuning { turn, well_used, .. }: Tuning) -> Self {
         let (members, waiting, running) = Default::default();
         let (holder, vacated, busy, spent, since, grain) = Default::default();
- let (pace, clock) = (Pace::Paused, CREDIT);
+        let (pace, clock) = (Pace::Paused, CREDIT);
         Self { turn, well_used, pace, members, waiting, running, holder, vacated, busy, clock, spent, since, grain }
     }
 

@@ -8,7 +8,8 @@ struct Fair(Ranks);
 impl Policy for Fair {
     const NAME: &str = "fair";
     const ABOUT: &str = "Divides GPU time by weight, and gives what one job leaves to the others";
-    const SETTINGS: &[Setting] = &[Setting::new("turn", "8ms", "How long a job runs before the next is chosen"), WELL_USED];
+    const SETTINGS: &[Setting] =
+        &[Setting::new("turn", "8ms", "How long a job runs before the next is chosen"), WELL_USED];
 
     fn new(setup: &Setup) -> Result<Self, String> {
         let well_used = setup.fraction("well-used")?;

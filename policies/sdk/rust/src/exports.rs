@@ -16,6 +16,7 @@ pub struct Exports<P>(PhantomData<P>);
 
 impl<P: Policy> Exports<P> {
     fn with<R>(hook: impl FnOnce(&mut P) -> R) -> R {
+        host::NOW.set(None);
         INSTANCE.with_borrow_mut(|instance| {
             hook(instance.as_mut().and_then(|policy| policy.downcast_mut()).expect("the host configures first"))
         })

@@ -33,6 +33,7 @@
 //! `wit/scheduler.wit` has the units of every field and the order of the hooks.
 
 mod exports;
+pub mod host;
 pub mod parse;
 mod policy;
 mod settings;
@@ -48,7 +49,6 @@ pub mod bindings {
     });
 }
 
-pub use bindings::cugate::scheduler::host;
 pub use bindings::cugate::scheduler::types::{
     Client, ClientId, Device, Dim3, Job, JobId, Launch, LaunchId, LaunchKind, Mode, Nanos, Pair, Placement, Queue,
     QueueId, Setup, Verdict, Work,
