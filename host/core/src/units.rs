@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::types::{Nanos, Pairs};
+use crate::types::{MILLISECOND, Nanos, Pairs, SECOND};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("`{}` is not {expected}", crate::text::line(crate::text::clip(.found, 80)))]
@@ -23,6 +23,21 @@ pub fn duration(text: &str) -> Result<Nanos, ValueError> {
     let typed = text.trim().to_lowercase().replace(['µ', 'μ'], "u");
     let nanos = humantime::parse_duration(&typed).ok().and_then(|d| d.as_nanos().try_into().ok());
     nanos.ok_or_else(|| ValueError::new(text, "a duration; give a number and a unit, such as 20ms or 1.5s"))
+}
+
+/// A duration that the watchdog can keep.
+pub fn max_hold(text: &str) -> Result<Nanos, ValueError> {
+    let usable = |nanos: &Nanos| (10 * MILLISECOND..=3600 * SECOND).contains(nanos);
+    Some(duration(text)?).filter(usable).ok_or_else(|| ValueError::new(text, "between 10ms and 1h"))
+}
+
+/// `true`, `yes`, `on` or `1`, and their opposites.
+pub fn switch(text: &str) -> Result<bool, ValueError> {
+    match text.trim().to_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" => Ok(false),
+        _ => Err(ValueError::new(text, "a switch; give true or false")),
+    }
 }
 
 /// `8GiB`, `8Gi`, `1.5 GB`, `4096`. `G` and `GB` are powers of ten.

@@ -1,12 +1,13 @@
 //! Translates between a client's view and the scheduler's.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use cugate_core::status::GpuStatus;
 use cugate_core::text::clip;
 use cugate_core::*;
 use cugate_ipc::message::Report;
-use cugate_ipc::page::{Flag, SLOTS, SharedPage};
+use cugate_ipc::page::{Flag, MAX_PEERS, SLOTS, SharedPage};
 use cugate_trace::Record;
 use rustc_hash::FxHashMap;
 
@@ -71,13 +72,11 @@ impl Engine {
         page.set_mode(Mode::Open, false);
         page.set_flag(Flag::Traced, self.traced);
         page.set_flag(Flag::AskAllocations, self.refuse_allocations);
-        page.set_flag(Flag::Crowded, !self.members.is_empty());
-        if self.members.len() == 1 {
-            self.set_crowded(true);
-        }
+        page.peers.store(MAX_PEERS as u32, Relaxed);
         let traced = traced || self.traced;
         self.members
             .insert(client.id, Member { page, job: job.id, queues: FxHashMap::default(), mode: Mode::Open, traced });
+        self.count_peers();
         self.handle(now, Event::ClientJoined { job, client });
     }
 
@@ -89,13 +88,18 @@ impl Engine {
         for queue in member.queues.values() {
             self.queues.remove(queue);
         }
-        if self.members.len() == 1 {
-            self.set_crowded(false);
+        self.count_peers();
+    }
+
+    fn count_peers(&self) {
+        let peers = self.members.len().saturating_sub(1);
+        if peers <= MAX_PEERS {
+            self.members.values().for_each(|member| member.page.peers.store(peers as u32, Relaxed));
         }
     }
 
-    fn set_crowded(&self, crowded: bool) {
-        self.members.values().for_each(|member| member.page.set_flag(Flag::Crowded, crowded));
+    pub fn is_busy(&self, client: ClientId) -> bool {
+        self.scheduler.is_busy(client)
     }
 
     pub fn is_empty(&self) -> bool {

@@ -21,6 +21,11 @@ pub fn now() -> Nanos {
     time.tv_sec as u64 * SECOND + time.tv_nsec as u64
 }
 
+/// A key that no other job has.
+pub fn new_job_key() -> String {
+    format!("{:016x}", std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), now()))
+}
+
 pub fn timespec(nanos: Nanos) -> rustix::time::Timespec {
     rustix::time::Timespec { tv_sec: (nanos / SECOND) as i64, tv_nsec: (nanos % SECOND) as i64 }
 }

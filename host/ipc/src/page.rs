@@ -13,6 +13,7 @@ use crate::mapping::{Atomics, Mapping};
 
 /// The most queues of a client. A queue's slot is its number modulo this.
 pub const SLOTS: usize = 4096;
+pub const MAX_PEERS: usize = 16;
 /// While a client has work, it and the arbiter each show this often that they are alive.
 pub const PULSE_PERIOD: Nanos = 200 * MILLISECOND;
 /// Either gives up on the other after this long without a pulse.
@@ -29,12 +30,10 @@ pub type SharedPage = Mapping<Page>;
 #[derive(Clone, Copy)]
 #[repr(u32)]
 pub enum Flag {
-    /// Other clients use this GPU, so a measured time may include their time slices.
-    Crowded = 1,
     /// The scheduler wants trace records.
-    Traced = 2,
+    Traced = 1,
     /// The policy may refuse allocations.
-    AskAllocations = 4,
+    AskAllocations = 2,
 }
 
 /// Alone in its cache line, which the GPU polls.
@@ -56,6 +55,8 @@ pub struct Page {
     gate: GateWord,
     mode: AtomicU32,
     flags: AtomicU32,
+    /// How many other clients use this GPU, up to [`MAX_PEERS`]. A measured time may include their time slices.
+    pub peers: AtomicU32,
     /// Counts the times that the scheduler opened the gate.
     pub openings: AtomicU32,
     pub client_pulse: AtomicU32,
@@ -127,9 +128,13 @@ impl Page {
     pub fn force_gate(&self, forced: bool) {
         if forced {
             self.gate.0.fetch_or(GATE_FORCED, SeqCst);
-        } else if self.gate.0.load(Relaxed) & GATE_FORCED != 0 {
+        } else if self.gate_is_forced() {
             self.gate.0.fetch_and(!GATE_FORCED, SeqCst);
         }
+    }
+
+    pub fn gate_is_forced(&self) -> bool {
+        self.gate.0.load(SeqCst) & GATE_FORCED != 0
     }
 
     pub fn gate_is_closed(&self) -> bool {

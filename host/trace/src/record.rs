@@ -82,6 +82,10 @@ pub enum Record {
 }
 
 impl Record {
+    pub fn of_notice(at: Nanos, notice: &cugate_core::Notice) -> Self {
+        Self::Policy { at, kind: notice.kind().into(), text: notice.to_string() }
+    }
+
     pub fn client_mut(&mut self) -> Option<&mut u32> {
         match self {
             Self::Client { client, .. }

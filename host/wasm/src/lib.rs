@@ -33,4 +33,5 @@ pub use link::{INTERFACE_VERSION, Inspection};
 pub use loader::Loader;
 pub use policy::WasmPolicy;
 pub use source::{BUNDLED, Source, UnknownPolicy};
+pub use thread::spawn;
 pub use watch::Watcher;

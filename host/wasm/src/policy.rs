@@ -41,6 +41,12 @@ impl WasmPolicy {
         Self { program: self.program.clone(), spare: None, running: None }
     }
 
+    /// This policy, with the instance that loading made, for a scheduler. A duplicate stays here.
+    pub fn take(&mut self) -> Box<Self> {
+        let duplicate = self.duplicate();
+        Box::new(std::mem::replace(self, duplicate))
+    }
+
     pub fn inspect(&self) -> &Inspection {
         &self.program.inspection
     }

@@ -2,7 +2,7 @@
 
 use super::Scheduler;
 use crate::status::{ClientStatus, GpuStatus, JobStatus, State};
-use crate::types::Nanos;
+use crate::types::{ClientId, Nanos};
 use crate::world::{ClientState, JobState, sorted};
 
 impl Scheduler {
@@ -10,6 +10,10 @@ impl Scheduler {
         let now = now.max(self.world.now);
         let jobs = sorted(&self.world.jobs).iter().map(|id| self.job_status(now, &self.world.jobs[id])).collect();
         GpuStatus { device: self.device.clone(), policy: self.record.clone(), jobs }
+    }
+
+    pub fn is_busy(&self, client: ClientId) -> bool {
+        self.world.clients.get(&client).is_some_and(|state| state.busy_queues > 0)
     }
 
     fn job_status(&self, now: Nanos, job: &JobState) -> JobStatus {

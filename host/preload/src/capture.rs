@@ -1,0 +1,104 @@
+//! Stream capture. While any is under way we record and query nothing, since either could break it.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use cugate_cuda::{CAPTURE_MODE_RELAXED, Driver, Handle, STREAM_PER_THREAD, SUCCESS, Status};
+
+use crate::guard::lock;
+use crate::session::{Session, current_context};
+use crate::{intercept, local};
+
+#[derive(Clone, Copy, PartialEq)]
+struct Origin {
+    stream: Handle,
+    /// Zero unless it is the per-thread stream.
+    thread: u32,
+}
+
+static COUNT: AtomicUsize = AtomicUsize::new(0);
+/// The streams on which captures began, with their contexts.
+static ORIGINS: Mutex<Vec<(Origin, Handle)>> = Mutex::new(Vec::new());
+/// Held for reading by whoever queries the application's streams, or our events.
+static OBSERVERS: RwLock<()> = RwLock::new(());
+
+pub fn any() -> bool {
+    COUNT.load(SeqCst) != 0
+}
+
+/// Whether work on this stream would be captured, or the driver will not say.
+pub fn affects(driver: &Driver, stream: Handle) -> bool {
+    let mut status = 0;
+    // SAFETY: the application is using this stream, or we know it to be live.
+    unsafe { driver.stream_capture_status(stream, &mut status) != SUCCESS || status != 0 }
+}
+
+/// Permission to query. While it is held no capture begins and no context is destroyed.
+pub fn observe() -> Option<RwLockReadGuard<'static, ()>> {
+    OBSERVERS.try_read().ok()
+}
+
+pub fn exclude_observers() -> RwLockWriteGuard<'static, ()> {
+    OBSERVERS.write().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn try_exclude_observers() -> Option<RwLockWriteGuard<'static, ()>> {
+    OBSERVERS.try_write().ok()
+}
+
+/// Runs calls that would otherwise break a capture that another thread began in global mode.
+pub fn relaxed<T>(driver: &Driver, calls: impl FnOnce() -> T) -> T {
+    let mut mode = CAPTURE_MODE_RELAXED;
+    // SAFETY: it swaps this thread's mode with the integer.
+    let swapped = unsafe { driver.exchange_capture_mode(&mut mode) } == SUCCESS;
+    let result = calls();
+    if swapped {
+        // SAFETY: as above.
+        unsafe { driver.exchange_capture_mode(&mut mode) };
+    }
+    result
+}
+
+fn origin(stream: Handle) -> Origin {
+    Origin { stream, thread: if stream == STREAM_PER_THREAD { local::thread() } else { 0 } }
+}
+
+pub fn begin(stream: Handle, call: &dyn Fn() -> Status) -> Status {
+    COUNT.fetch_add(1, SeqCst);
+    // At exit the observers are shut out for good.
+    if Session::running().is_some() {
+        drop(exclude_observers());
+    }
+    let status = call();
+    if status == SUCCESS {
+        lock(&ORIGINS).push((origin(stream), intercept::driver().map_or(0, current_context)));
+    } else {
+        COUNT.fetch_sub(1, SeqCst);
+    }
+    status
+}
+
+pub fn end(stream: Handle, call: &dyn Fn() -> Status) -> Status {
+    let status = call();
+    // Some errors end the capture, and some leave it going.
+    if status == SUCCESS || (any() && intercept::driver().is_some_and(|driver| !affects(driver, stream))) {
+        forget_stream(stream);
+    }
+    status
+}
+
+pub fn forget_stream(stream: Handle) {
+    let ended = origin(stream);
+    forget(|(origin, _)| *origin == ended);
+}
+
+pub fn forget_context(ended: Handle) {
+    forget(|(_, context)| *context == ended);
+}
+
+fn forget(ended: impl Fn(&(Origin, Handle)) -> bool) {
+    if any() {
+        COUNT.fetch_sub(lock(&ORIGINS).extract_if(.., |entry| ended(entry)).count(), SeqCst);
+    }
+}
