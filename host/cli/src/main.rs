@@ -1,1 +1,55 @@
-fn main() {}
+//! The `cugate` command: a module per subcommand.
+
+mod compile;
+mod library;
+mod options;
+mod policy;
+mod run;
+mod serve;
+mod set;
+mod signals;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+const EXAMPLES: &str = "Examples:
+  cugate run --priority 10 -- python serve.py
+  cugate run -- python train.py
+  cugate run --policy my.wasm -- python train.py";
+
+/// Schedule unmodified CUDA programs with WebAssembly policies
+#[derive(Parser)]
+#[command(name = "cugate", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Args),
+    Serve(serve::Args),
+    Set(set::Args),
+    /// Write, check, list and swap policies
+    #[command(subcommand, after_help = "Example:\n  cugate policy new mine --lang rust")]
+    Policy(policy::Command),
+    Library(library::Args),
+    #[command(hide = true)]
+    Compile(compile::Args),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Run(args) => run::run(args),
+        Command::Serve(args) => serve::run(args),
+        Command::Set(args) => set::run(args),
+        Command::Policy(command) => policy::run(command),
+        Command::Library(args) => library::run(args),
+        Command::Compile(args) => compile::run(args),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("cugate: {}", cugate_core::text::block(&format!("{error:#}")));
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,43 @@
+//! Builds the two shared libraries that the binary carries inside it.
+//!
+//! Cargo installs no shared library, and would give `libcugate.so` the compiler that only the binary
+//! needs, because it unifies features. A cargo of their own solves both.
+
+use std::env;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use sha2::{Digest, Sha256};
+
+const LIBRARIES: [&str; 2] = ["libcugate.so", "libsimulated_cuda.so"];
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"))
+}
+
+fn main() {
+    let out = PathBuf::from(variable("OUT_DIR"));
+    let root = Path::new(&variable("CARGO_MANIFEST_DIR")).join("../..");
+    // OUT_DIR is TARGET/PROFILE/build/PACKAGE/out, and every profile shares one build of the libraries.
+    let target = out.ancestors().nth(4).expect("OUT_DIR is inside a target folder").join("libraries");
+
+    let mut cargo = Command::new(variable("CARGO"));
+    cargo.args(["build", "--release", "--locked", "-p", "cugate-preload", "-p", "cugate-sim-driver"]);
+    cargo.arg("--target-dir").arg(&target).current_dir(&root);
+    cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env_remove("CARGO_BUILD_TARGET");
+    let status = cargo.status().expect("cargo can be run");
+    assert!(status.success(), "building the shared libraries failed");
+
+    let (built, mut digest) = (target.join("release"), Sha256::new());
+    for library in LIBRARIES {
+        let bytes = fs::read(built.join(library)).expect("the library was built");
+        digest.update(&bytes);
+        fs::write(out.join(library), bytes).expect("OUT_DIR is writable");
+        let sources = fs::read_to_string(built.join(library).with_extension("d")).expect("cargo lists the sources");
+        let sources = sources.split_once(": ").map_or("", |(_, sources)| sources.trim()).replace("\\ ", "\0");
+        sources.split(' ').for_each(|source| println!("cargo::rerun-if-changed={}", source.replace('\0', " ")));
+    }
+    println!("cargo::rerun-if-changed={}", root.join("Cargo.lock").display());
+    println!("cargo::rustc-env=LIBRARIES_DIGEST={:.16x}", digest.finalize());
+}

@@ -1,0 +1,81 @@
+//! Flags that several subcommands share.
+
+use std::env;
+
+use anyhow::Context;
+use cugate_core::{Nanos, Pairs, Rules, units};
+use cugate_ipc::variables;
+use cugate_wasm::{Limits, Loader};
+
+/// The pairs in a variable, then those of a flag, which therefore win.
+pub fn pairs(variable: &str, flags: &[(String, String)]) -> anyhow::Result<Pairs> {
+    let listed = env::var_os(variable).unwrap_or_default();
+    let mut pairs = units::pairs(&listed.to_string_lossy()).context(variable.to_owned())?;
+    pairs.extend_from_slice(flags);
+    Ok(pairs)
+}
+
+#[derive(clap::Args, Clone, Default)]
+pub struct LoaderArgs {
+    /// A limit on the policy: fuel, memory, tables, stack, file-size, compile-time, compile-memory,
+    /// log, state, cpu, actions, timers or metrics [env: CUGATE_LIMITS]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = units::pair)]
+    pub limit: Vec<(String, String)>,
+    /// Refuse a policy with any other SHA-256
+    #[arg(long, value_name = "HEX", env = variables::POLICY_SHA256)]
+    pub policy_sha256: Option<String>,
+}
+
+impl LoaderArgs {
+    pub fn loader(&self) -> anyhow::Result<Loader> {
+        self.loader_over(Limits::default())
+    }
+
+    /// What these flags leave unsaid comes from `limits`.
+    pub fn loader_over(&self, mut limits: Limits) -> anyhow::Result<Loader> {
+        for (key, value) in pairs(variables::LIMITS, &self.limit)? {
+            limits.set(key, value)?;
+        }
+        let compiler = env::current_exe().context("cannot find the cugate program itself")?;
+        Ok(Loader { compiler, limits, sha256: self.policy_sha256.clone() })
+    }
+}
+
+#[derive(clap::Args, Clone, Default)]
+pub struct RulesArgs {
+    /// The longest that the policy may keep work waiting [default: 5s]
+    #[arg(long, value_name = "DURATION", env = variables::MAX_HOLD, value_parser = units::max_hold)]
+    pub max_hold: Option<Nanos>,
+    /// The least progress that the policy must allow a waiting job, as part of an equal share [default: 1%]
+    #[arg(long, value_name = "PERCENT", env = variables::MIN_PROGRESS, value_parser = units::fraction)]
+    pub min_progress: Option<f64>,
+    /// Let the policy refuse device allocations, which can fail a job
+    #[arg(long, env = variables::REFUSE_ALLOCATIONS, value_parser = units::switch)]
+    pub refuse_allocations: bool,
+}
+
+impl RulesArgs {
+    pub fn rules(&self, limits: &Limits) -> Rules {
+        let usual = Rules::default();
+        Rules {
+            max_hold: self.max_hold.unwrap_or(usual.max_hold),
+            min_progress: self.min_progress.unwrap_or(usual.min_progress),
+            refuse_allocations: self.refuse_allocations,
+            timers: limits.timers,
+            metrics: limits.metrics,
+        }
+    }
+}
+
+/// The variables that give another process these rules and limits.
+pub fn as_variables(rules: &RulesArgs, loader: &LoaderArgs) -> anyhow::Result<Vec<(&'static str, String)>> {
+    let limits = pairs(variables::LIMITS, &loader.limit)?;
+    let all = [
+        (variables::MAX_HOLD, rules.max_hold.map(|nanos| format!("{nanos}ns"))),
+        (variables::MIN_PROGRESS, rules.min_progress.map(|fraction| format!("{}%", fraction * 100.0))),
+        (variables::REFUSE_ALLOCATIONS, rules.refuse_allocations.then(|| "true".into())),
+        (variables::LIMITS, (!limits.is_empty()).then(|| units::join_pairs(limits.iter().map(|(k, v)| (k, v))))),
+        (variables::POLICY_SHA256, loader.policy_sha256.clone()),
+    ];
+    Ok(all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
+}

@@ -1,0 +1,213 @@
+//! `cugate run`.
+
+mod arbiter;
+mod child;
+mod summary;
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{self, Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, bail, ensure};
+use cugate_core::{Attributes, Placement, text, units};
+use cugate_ipc::ledger::{Counter, Ledger};
+use cugate_ipc::message::JobClaim;
+use cugate_ipc::runtime::Runtime;
+use cugate_ipc::variables;
+use cugate_wasm::Source;
+
+use self::summary::SummaryFile;
+use crate::library;
+use crate::options::{self, LoaderArgs, RulesArgs};
+
+const EXAMPLES: &str = "Examples:
+  cugate run --priority 10 -- python serve.py
+  cugate run --memory 8GiB -- python train.py
+  cugate run --policy my.wasm --set quantum=5ms -- python train.py";
+
+/// Run a CUDA program under a policy
+///
+/// The program and its children are one job. It joins the arbiter, which is started if none is
+/// running. With --policy, each process schedules its own streams instead.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A bundled policy or a .wasm file to run inside the program; saving the file swaps it
+    #[arg(long, value_name = "NAME|FILE", env = variables::POLICY, value_parser = Source::parse)]
+    policy: Option<Source>,
+    /// A setting of that policy [env: CUGATE_SET]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = units::pair)]
+    set: Vec<(String, String)>,
+    /// Higher goes first [default: 0]
+    #[arg(long, value_name = "N", env = variables::PRIORITY, allow_negative_numbers = true)]
+    priority: Option<String>,
+    /// The job's share beside others, under the fair policy [default: 100]
+    #[arg(long, value_name = "N", env = variables::WEIGHT)]
+    weight: Option<String>,
+    /// The job's name [default: the program's, or its script's]
+    #[arg(long, env = variables::NAME)]
+    name: Option<String>,
+    /// A label for the policy to read, such as limit=25% [env: CUGATE_LABELS]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = units::pair)]
+    label: Vec<(String, String)>,
+    /// Cap the job's device memory on each GPU
+    #[arg(long, value_name = "SIZE", env = variables::MEMORY, value_parser = units::size)]
+    memory: Option<u64>,
+    /// Write the counts of the whole run as JSON
+    #[arg(long, value_name = "FILE")]
+    summary: Option<PathBuf>,
+    /// Write a timeline that opens in Perfetto
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    /// Use CUPTI for exact device times in the trace, and a table of runtime API calls
+    #[arg(long)]
+    cupti: bool,
+    /// Use a simulated GPU, which runs no device code, in place of the real one
+    #[arg(long)]
+    simulated_gpu: bool,
+    #[command(flatten)]
+    rules: RulesArgs,
+    #[command(flatten)]
+    loader: LoaderArgs,
+    /// The program and its arguments
+    #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let job = JobClaim { key: cugate_ipc::new_job_key(), attributes: args.attributes()? };
+    let runtime = Runtime::from_environment();
+    let mut command = Command::new(&args.command[0]);
+    command.args(&args.command[1..]).env(variables::DIR, path::absolute(&runtime.path)?);
+    let rules = options::as_variables(&args.rules, &args.loader)?;
+    match &args.policy {
+        Some(source) => args.embed(source, command.envs(rules))?,
+        None => {
+            let unused = !args.set.is_empty() || args.loader.policy_sha256.is_some();
+            ensure!(
+                !unused,
+                "--set and --policy-sha256 need --policy; for the arbiter's policy, use `cugate policy use`"
+            );
+            args.loader.loader()?;
+            arbiter::join(runtime, job.clone(), rules, args.rules.max_hold)?;
+        }
+    }
+    let (ledger, ledger_file) = Ledger::create(&job.key).context("cannot make the job's shared memory")?;
+    command.env(variables::LEDGER, Ledger::path(&ledger_file).context("cugate needs /proc to be mounted")?);
+    args.describe_job(&job, &mut command);
+    args.preload(&mut command)?;
+    let summary = args.summary.as_deref().map(SummaryFile::open).transpose()?;
+    let trace = args.trace.as_deref().map(path::absolute).transpose()?;
+    command
+        .env_remove(variables::TRACE)
+        .env_remove(variables::CUPTI)
+        .envs(args.cupti.then_some((variables::CUPTI, "1")));
+    if let Some(trace) = &trace {
+        let unwritable =
+            || format!("cannot write the trace {} (give a path in a folder that you can write)", trace.display());
+        cugate_trace::Writer::create(trace).with_context(unwritable)?;
+        command.env(variables::TRACE, trace);
+    }
+
+    let ended = child::run(command);
+    // Whatever goes wrong from here on, the exit status is the program's.
+    let finished = trace.map(|trace| cugate_trace::finish(trace).context("cannot finish the trace"));
+    for error in finished.into_iter().chain(summary.map(|file| file.write(&ledger))).filter_map(Result::err) {
+        eprintln!("cugate: {error:#}");
+    }
+    let program = text::line(&args.command[0].to_string_lossy());
+    match ended {
+        Ok(status) => {
+            if ledger.total(Counter::Processes) == 0 && status.signal().is_none() {
+                eprintln!(
+                    "cugate: {program} made no use of CUDA that cugate saw, so nothing was scheduled; if it did use the GPU, run `cugate doctor`"
+                );
+            }
+            Ok(child::end_like(status))
+        }
+        Err(error) => {
+            eprintln!("cugate: cannot run {program}: {error}; check its name and that it is executable");
+            Ok(ExitCode::from(if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 }))
+        }
+    }
+}
+
+/// `serve.py` for `python -u serve.py`, since a list of jobs all called `python` helps nobody.
+fn default_name(command: &[OsString]) -> String {
+    let is_script = |word: &&OsString| Path::new(word).extension().is_some_and(|end| end == "py" || end == "sh");
+    let name = Path::new(command.iter().take(4).find(is_script).unwrap_or(&command[0])).file_name().unwrap_or_default();
+    text::clip(&name.to_string_lossy(), Attributes::MAX_TEXT).into()
+}
+
+/// Puts a path ahead of what a list in the environment has already.
+fn prepend(command: &mut Command, variable: &str, path: &OsStr) {
+    let ours = command.get_envs().find(|(name, _)| *name == variable).and_then(|(_, value)| value.map(OsString::from));
+    let rest = ours.or_else(|| env::var_os(variable)).filter(|rest| !rest.is_empty());
+    let list: Vec<_> = [path].into_iter().chain(rest.as_deref()).collect();
+    command.env(variable, list.join(OsStr::new(":")));
+}
+
+impl Args {
+    fn attributes(&self) -> anyhow::Result<Attributes> {
+        let mut attributes = Attributes { name: default_name(&self.command), ..Attributes::default() };
+        for (key, value) in [("name", &self.name), ("priority", &self.priority), ("weight", &self.weight)] {
+            value.as_ref().filter(|value| !value.is_empty()).map(|value| attributes.set(key, value)).transpose()?;
+        }
+        for (key, value) in options::pairs(variables::LABELS, &self.label)? {
+            attributes.set(&format!("label.{key}"), &value)?;
+        }
+        Ok(attributes)
+    }
+
+    fn describe_job(&self, job: &JobClaim, command: &mut Command) {
+        let Attributes { name, priority, weight, labels } = &job.attributes;
+        command
+            .env(variables::JOB, &job.key)
+            .env(variables::NAME, name)
+            .env(variables::LABELS, units::join_pairs(labels));
+        command.envs(self.priority.is_some().then(|| (variables::PRIORITY, priority.to_string())));
+        command.envs(self.weight.is_some().then(|| (variables::WEIGHT, weight.to_string())));
+        command.envs(self.memory.map(|bytes| (variables::MEMORY, bytes.to_string())));
+    }
+
+    /// Compiles and tries the policy now, so that a bad one stops the run before it begins.
+    fn embed(&self, source: &Source, command: &mut Command) -> anyhow::Result<()> {
+        if self.priority.is_some() || self.weight.is_some() {
+            bail!(
+                "--policy schedules the streams within one program, so --priority and --weight would do nothing; \
+                 leave it out, and choose the arbiter's policy with `cugate policy use`"
+            );
+        }
+        let (loader, settings) = (self.loader.loader()?, options::pairs(variables::SET, &self.set)?);
+        let rules = self.rules.rules(&loader.limits);
+        let tried =
+            || anyhow::Ok(cugate_engine::trial(Box::new(loader.load(source)?), &settings, Placement::Embedded, rules)?);
+        tried().with_context(|| format!("cannot load {source}"))?;
+        command.env(variables::POLICY, source.to_string()).env(variables::BINARY, &loader.compiler);
+        command.env(variables::SET, units::join_pairs(settings.iter().map(|(key, value)| (key, value))));
+        Ok(())
+    }
+
+    fn preload(&self, command: &mut Command) -> anyhow::Result<()> {
+        let library = library::preload()?;
+        let (folder, bytes) = (library.parent().unwrap_or(&library), library.as_os_str().as_encoded_bytes());
+        ensure!(
+            !bytes.iter().any(|byte| b":;$".contains(byte)),
+            "the dynamic loader cannot use {}; set CUGATE_CACHE to a path without `:`, `;` or `$`",
+            library.display()
+        );
+        // LD_PRELOAD cannot hold a space, but the search path can.
+        if bytes.contains(&b' ') {
+            prepend(command, "LD_LIBRARY_PATH", folder.as_os_str());
+            prepend(command, "LD_PRELOAD", library.file_name().unwrap_or_default());
+        } else {
+            prepend(command, "LD_PRELOAD", library.as_os_str());
+        }
+        if self.simulated_gpu {
+            prepend(command, "LD_LIBRARY_PATH", library::simulated_driver_folder()?.as_os_str());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,138 @@
+//! The arbiter's config file.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, anyhow, ensure};
+use cugate_arbiter::Access;
+use cugate_core::{Pairs, units};
+use cugate_wasm::{Limits, Source};
+use serde::Deserialize;
+use toml::{Spanned, Value};
+
+use super::names;
+use crate::options::RulesArgs;
+
+const VERSION: &str = "1";
+const MAX_BYTES: u64 = 1 << 20;
+
+#[derive(Default)]
+pub struct Config {
+    pub policy: Option<Source>,
+    pub policy_sha256: Option<String>,
+    pub settings: Pairs,
+    pub limits: Limits,
+    pub rules: RulesArgs,
+    pub access: Access,
+}
+
+type Field = Option<Spanned<Value>>;
+type Table = BTreeMap<String, Spanned<Value>>;
+
+/// Values are read as their text, with or without quotes, exactly as flags are.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+struct Written {
+    version: Field,
+    policy: Field,
+    #[serde(alias = "policy_sha256")]
+    policy_sha256: Field,
+    #[serde(alias = "max_hold")]
+    max_hold: Field,
+    #[serde(alias = "min_progress")]
+    min_progress: Field,
+    #[serde(alias = "refuse_allocations")]
+    refuse_allocations: Field,
+    group: Field,
+    #[serde(alias = "max_priority")]
+    max_priority: Field,
+    settings: Table,
+    limits: Table,
+    #[serde(alias = "user_max_priority")]
+    user_max_priority: Table,
+}
+
+struct Reader<'a>(&'a str);
+
+impl Reader<'_> {
+    fn value<T, E: Display>(
+        &self,
+        key: &str,
+        value: &Spanned<Value>,
+        parse: impl FnOnce(&str) -> Result<T, E>,
+    ) -> anyhow::Result<T> {
+        let text = value.get_ref().as_str().unwrap_or(&self.0[value.span()]);
+        parse(text)
+            .map_err(|error| anyhow!("line {}, key `{key}`: {error}", self.0[..value.span().start].split('\n').count()))
+    }
+
+    fn field<T, E: Display>(
+        &self,
+        key: &str,
+        field: &Field,
+        parse: impl FnOnce(&str) -> Result<T, E>,
+    ) -> anyhow::Result<Option<T>> {
+        field.as_ref().map(|value| self.value(key, value, parse)).transpose()
+    }
+}
+
+fn text(value: &str) -> Result<String, String> {
+    Ok(value.into())
+}
+
+fn priority(value: &str) -> Result<i32, units::ValueError> {
+    value.trim().parse().map_err(|_| units::ValueError::new(value, "a priority; give a whole number"))
+}
+
+impl Config {
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
+        let read = || {
+            let mut source = String::new();
+            std::fs::File::open(path)?
+                .take(MAX_BYTES + 1)
+                .read_to_string(&mut source)
+                .context("give a TOML file saved as UTF-8")?;
+            ensure!(source.len() as u64 <= MAX_BYTES, "it is over 1 MiB; give the arbiter's TOML file");
+            Self::parse(&source, path.parent().unwrap_or(path))
+        };
+        read().with_context(|| format!("cannot use the config {}", path.display()))
+    }
+
+    /// A policy's path is relative to `folder`.
+    fn parse(source: &str, folder: &Path) -> anyhow::Result<Self> {
+        let (written, reader) = (toml::from_str::<Written>(source)?, Reader(source));
+        let newer = "this release reads version 1; upgrade cugate";
+        reader.field("version", &written.version, |version| (version == VERSION).then_some(()).ok_or(newer))?;
+        let policy = |typed: &str| match Source::parse(typed) {
+            Ok(bundled @ Source::Bundled(_)) => Ok(bundled),
+            Err(unknown) if !folder.join(typed).exists() => Err(unknown),
+            _ => Source::parse(&folder.join(typed).to_string_lossy()),
+        };
+        let mut config = Self {
+            policy: reader.field("policy", &written.policy, policy)?,
+            policy_sha256: reader.field("policy-sha256", &written.policy_sha256, text)?,
+            rules: RulesArgs {
+                max_hold: reader.field("max-hold", &written.max_hold, units::max_hold)?,
+                min_progress: reader.field("min-progress", &written.min_progress, units::fraction)?,
+                refuse_allocations: reader.field("refuse-allocations", &written.refuse_allocations, units::switch)?
+                    == Some(true),
+            },
+            ..Self::default()
+        };
+        config.access.group = reader.field("group", &written.group, names::group)?;
+        config.access.max_priority = reader.field("max-priority", &written.max_priority, priority)?;
+        for (key, value) in &written.settings {
+            config.settings.push((key.clone(), reader.value(key, value, text)?));
+        }
+        for (key, value) in &written.limits {
+            reader.value(key, value, |value| config.limits.set(key, value))?;
+        }
+        for (user, value) in &written.user_max_priority {
+            let id = reader.value(user, value, |_| names::user(user))?;
+            config.access.user_max_priority.insert(id, reader.value(user, value, priority)?);
+        }
+        Ok(config)
+    }
+}

@@ -1,0 +1,123 @@
+//! `cugate serve`.
+
+mod config;
+mod names;
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use cugate_arbiter::{Access, Arbiter, Error, Options};
+use cugate_core::{text, units};
+use cugate_ipc::control;
+use cugate_ipc::message::Command;
+use cugate_ipc::runtime::Runtime;
+use cugate_wasm::Source;
+
+use self::config::Config;
+use crate::options::{LoaderArgs, RulesArgs};
+use crate::signals::Blocked;
+
+const EXAMPLES: &str = "Examples:
+  cugate serve --policy fair
+  CUGATE_DIR=/run/cugate cugate serve --config /etc/cugate.toml --group gpu";
+
+/// Run the arbiter, which shares each GPU between programs, in the foreground
+///
+/// It listens in the folder that CUGATE_DIR names, or in one private to your user. Flags win over
+/// the config file.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A bundled policy or a .wasm file; saving the file swaps it [default: priority]
+    #[arg(long, value_name = "NAME|FILE", value_parser = Source::parse)]
+    policy: Option<Source>,
+    /// A setting of the policy
+    #[arg(long, value_name = "KEY=VALUE", value_parser = units::pair)]
+    set: Vec<(String, String)>,
+    /// Read options from a TOML file
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Let the members of this group join
+    #[arg(long, value_name = "NAME|ID", value_parser = names::group)]
+    group: Option<u32>,
+    /// The highest priority that other users may claim
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    max_priority: Option<i32>,
+    /// Write a timeline of all clients that opens in Perfetto
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    #[command(flatten)]
+    rules: RulesArgs,
+    #[command(flatten)]
+    loader: LoaderArgs,
+    /// Started by `cugate run`
+    #[arg(long, hide = true)]
+    automatic: bool,
+}
+
+impl Args {
+    fn options(&self, config: Config) -> anyhow::Result<Options> {
+        let mut loader = self.loader.loader_over(config.limits)?;
+        // The file's settings and pin belong to the file's policy.
+        let (policy, mut settings) = match &self.policy {
+            Some(policy) if config.policy.as_ref().is_some_and(|other| other != policy) => (policy.clone(), Vec::new()),
+            chosen => {
+                loader.sha256 = loader.sha256.or(config.policy_sha256);
+                (chosen.clone().or(config.policy).unwrap_or(Source::Bundled("priority".into())), config.settings)
+            }
+        };
+        settings.extend(self.set.iter().cloned());
+        let rules = RulesArgs {
+            max_hold: self.rules.max_hold.or(config.rules.max_hold),
+            min_progress: self.rules.min_progress.or(config.rules.min_progress),
+            refuse_allocations: self.rules.refuse_allocations || config.rules.refuse_allocations,
+        };
+        let access = Access {
+            group: self.group.or(config.access.group),
+            max_priority: self.max_priority.or(config.access.max_priority),
+            ..config.access
+        };
+        let (rules, trace) = (rules.rules(&loader.limits), self.trace.clone());
+        Ok(Options { policy, settings, loader, rules, access, trace, automatic: self.automatic })
+    }
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let config = args.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+    let (options, runtime) = (args.options(config)?, Runtime::from_environment());
+    let Some(arbiter) = start(&runtime, &options)? else { return Ok(ExitCode::SUCCESS) };
+    let (stop, mailbox) = (Blocked::new([libc::SIGINT, libc::SIGTERM]), arbiter.mailbox());
+    cugate_wasm::spawn("cugate-signals", move || {
+        stop.wait();
+        mailbox.stop();
+    })?;
+    if args.automatic {
+        // The end of our standard error tells `cugate run` that we are listening.
+        // SAFETY: it replaces standard error with an open file.
+        unsafe { libc::dup2(File::create("/dev/null")?.as_raw_fd(), libc::STDERR_FILENO) };
+    } else {
+        let (policy, folder) = (options.policy.to_string(), runtime.path.to_string_lossy());
+        eprintln!("cugate: serving in {} with policy {}", text::line(&folder), text::line(&policy));
+    }
+    arbiter.run()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// An automatic arbiter yields to one that is there, and the operator's replaces an automatic one.
+fn start(runtime: &Runtime, options: &Options) -> Result<Option<Arbiter>, Error> {
+    let mut leaving = 0;
+    loop {
+        match Arbiter::new(&runtime.path, options.clone()) {
+            Err(Error::AlreadyRunning(_)) if options.automatic => return Ok(None),
+            Err(running @ Error::AlreadyRunning(_)) => match control::send(runtime, Command::MakeWay) {
+                Ok(_) | Err(control::Error::NotRunning(_)) if leaving < 100 => leaving += 1,
+                _ => return Err(running),
+            },
+            started => return started.map(Some),
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
