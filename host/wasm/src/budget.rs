@@ -7,7 +7,7 @@ use crate::Limits;
 /// What a core is taken to burn in a second.
 const FUEL_PER_SECOND: f64 = 2e9;
 /// Free with each hook that a job caused, so that no launch rate exhausts a reasonable policy, even an
-/// interpreted one. What is left over is not saved up.
+/// interpreted one. What is left over is saved for such hooks alone, and pays for a garbage collection.
 const CREDIT: u64 = 1_000_000;
 /// The least that a timer costs: waking the scheduler is dearer than most hooks.
 const TIMER: u64 = 100_000;
@@ -39,6 +39,8 @@ impl Bucket {
 /// The `cpu` limit.
 pub struct Cpu {
     bucket: Bucket,
+    credit: u64,
+    most_credit: u64,
     /// Timers that hooks caused by jobs have set. As many firings count as caused by jobs too.
     prepaid_timers: usize,
     most_prepaid: usize,
@@ -47,14 +49,16 @@ pub struct Cpu {
 impl Cpu {
     pub fn new(limits: &Limits) -> Self {
         let bucket = Bucket::new(2 * limits.fuel.max(100 * TIMER), (limits.cpu * FUEL_PER_SECOND) as u64);
-        Self { bucket, prepaid_timers: 0, most_prepaid: limits.timers }
+        Self { bucket, credit: 0, most_credit: limits.fuel, prepaid_timers: 0, most_prepaid: limits.timers }
     }
 
     /// Charges a hook that a job caused. False means that the policy is over its share.
     #[inline]
     pub fn charge_event(&mut self, now: Nanos, fuel: u64, set_timer: bool) -> bool {
         self.prepaid_timers = self.most_prepaid.min(self.prepaid_timers + usize::from(set_timer));
-        fuel <= CREDIT || self.bucket.take(now, fuel - CREDIT)
+        let credit = self.most_credit.min(self.credit + CREDIT);
+        self.credit = credit.saturating_sub(fuel);
+        fuel <= credit || self.bucket.take(now, fuel - credit)
     }
 
     pub fn charge_timer(&mut self, now: Nanos, fuel: u64) -> bool {

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use wasmparser::{ElementItems, Parser, Payload};
 use wasmtime::Engine;
 
 use crate::error::explain;
@@ -12,7 +13,9 @@ use crate::{CacheError, Limits, LoadError, WasmPolicy, cache, engine, loader};
 
 /// A component past this size takes seconds and hundreds of megabytes to compile.
 const LARGE: usize = 1 << 20;
-const MAX_CODE: u64 = cache::CAPACITY / 2;
+const MAX_CODE: u64 = cache::CAPACITY / 4;
+/// In one core module. Each of its instances takes host memory for these, which no other limit counts.
+const MAX_ITEMS: u64 = 100_000;
 
 /// Compiles the component at `source` into the cache entry `entry`. If another process is compiling
 /// the same large component, it first waits up to `patience` for that one's result.
@@ -48,6 +51,12 @@ fn store(source: &Path, entry: &Path, code: &[u8]) -> io::Result<()> {
 }
 
 fn precompile(bytes: &[u8]) -> Result<Vec<u8>, LoadError> {
+    // The compiler explains a file that does not parse.
+    if most_items(bytes).is_ok_and(|items| items > MAX_ITEMS) {
+        return Err(LoadError::Compile(format!(
+            "a module has over {MAX_ITEMS} functions, globals, imports and segments; make the policy smaller"
+        )));
+    }
     let engine = engine::config().and_then(|config| Engine::new(&config)).map_err(LoadError::sandbox)?;
     let code = engine.precompile_component(bytes).map_err(|error| {
         LoadError::Compile(format!("the component does not compile: {}; rebuild it, or copy it again", explain(&error)))
@@ -59,6 +68,29 @@ fn precompile(bytes: &[u8]) -> Result<Vec<u8>, LoadError> {
         )));
     }
     Ok(code)
+}
+
+fn most_items(bytes: &[u8]) -> wasmparser::Result<u64> {
+    let (mut most, mut items) = (0, 0);
+    for payload in Parser::new(0).parse_all(bytes) {
+        match payload? {
+            Payload::ImportSection(section) => items += u64::from(section.count()),
+            Payload::FunctionSection(section) => items += u64::from(section.count()),
+            Payload::GlobalSection(section) => items += u64::from(section.count()),
+            Payload::DataSection(section) => items += u64::from(section.count()),
+            Payload::ElementSection(section) => {
+                for segment in section {
+                    items += 1 + u64::from(match segment?.items {
+                        ElementItems::Functions(functions) => functions.count(),
+                        ElementItems::Expressions(_, expressions) => expressions.count(),
+                    });
+                }
+            }
+            Payload::End(_) => most = most.max(std::mem::take(&mut items)),
+            _ => {}
+        }
+    }
+    Ok(most)
 }
 
 impl WasmPolicy {

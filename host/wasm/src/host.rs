@@ -13,7 +13,8 @@ use crate::log::Log;
 
 /// The fuel of a call to the host, on top of one for each byte that it moves.
 const CALL_FUEL: u64 = 100;
-const MAX_METRIC_NAME: usize = 256;
+/// Longer than any that the scheduler accepts.
+const MAX_METRIC_NAME: usize = 136;
 /// Python's runtime is some tens of core modules that share one memory.
 const MAX_INSTANCES: usize = 128;
 const MAX_MEMORIES: usize = 8;
@@ -65,6 +66,8 @@ pub fn charge<'a>(context: &'a mut Context, bytes: usize) -> Result<&'a mut Host
     host.calls += 1;
     let most = host.limits.actions;
     ensure!(host.calls <= most, "it called the host more than {most} times in one hook (`--limit actions=N`)");
+    // The requests of a takeover pile up over all its hooks.
+    ensure!(host.requests.len() as u64 <= 4 * most, "it piled up more than {} actions (`--limit actions=N`)", 4 * most);
     Ok(host)
 }
 

@@ -15,7 +15,7 @@ use crate::error::show;
 use crate::stack::Stack;
 use crate::{CacheError, Limits, LoadError, Source, WasmPolicy, cache, child, engine, source};
 
-const COMPILER_THREADS: usize = 8;
+const COMPILER_THREADS: usize = 16;
 
 #[derive(Clone, Debug)]
 pub struct Loader {

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 
-use corosensei::stack::DefaultStack;
+use corosensei::stack::{DefaultStack, Stack as _};
 use wasmtime::{Engine, Result, format_err};
 
 /// Room below the guest's deepest frame, for wasmtime, our host functions and signal handlers.
@@ -23,29 +23,29 @@ impl Stack {
     #[inline]
     pub fn run<T>(&mut self, body: impl FnOnce() -> Result<T>) -> Result<T> {
         let _float = float::Defaults::enter();
-        let prepared = || {
-            prepare_thread();
-            body()
-        };
-        corosensei::on_stack(&mut self.0, || catch_unwind(AssertUnwindSafe(prepared))).unwrap_or_else(|panic| {
+        self.prepare_thread();
+        corosensei::on_stack(&mut self.0, || catch_unwind(AssertUnwindSafe(body))).unwrap_or_else(|panic| {
             let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
             Err(format_err!("internal error: {}", message.unwrap_or("a panic")))
         })
     }
-}
 
-/// On a thread's first call wasmtime replaces its alternate signal stack, even with signal-based
-/// traps off. This gets that over with, and puts the application's back.
-#[inline]
-fn prepare_thread() {
-    thread_local!(static PREPARED: Cell<bool> = const { Cell::new(false) });
-    if !PREPARED.replace(true) {
-        let mut own = MaybeUninit::uninit();
-        // SAFETY: the first call cannot fail and fills `own`; the second restores what it found.
-        unsafe {
-            libc::sigaltstack(ptr::null(), own.as_mut_ptr());
-            Engine::tls_eager_initialize();
-            libc::sigaltstack(own.as_ptr(), ptr::null_mut());
+    /// On a thread's first call wasmtime replaces its alternate signal stack, even with signal-based
+    /// traps off, unless it finds a large one. So for that moment this stack stands in as one.
+    #[inline]
+    fn prepare_thread(&mut self) {
+        thread_local!(static PREPARED: Cell<bool> = const { Cell::new(false) });
+        if !PREPARED.replace(true) {
+            let lent =
+                libc::stack_t { ss_sp: (self.0.base().get() - HOST_FRAMES) as _, ss_flags: 0, ss_size: HOST_FRAMES };
+            let mut own = MaybeUninit::uninit();
+            // SAFETY: nothing is running on the stack, and `own` is used only once it has been filled.
+            unsafe {
+                if libc::sigaltstack(&lent, own.as_mut_ptr()) == 0 {
+                    Engine::tls_eager_initialize();
+                    libc::sigaltstack(own.as_ptr(), ptr::null_mut());
+                }
+            }
         }
     }
 }
