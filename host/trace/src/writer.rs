@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::mem;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::de::IgnoredAny;
 
@@ -14,11 +14,14 @@ use crate::encode::{self, Encoder};
 
 /// Bytes that are formatted before they are written.
 const CHUNK: usize = 256 << 10;
+/// The most text that waiting records hold between them.
+const MAX_TEXT: usize = 32 << 20;
 const END: &[u8] = b"\n]\n";
 
 #[derive(Default)]
 struct Pending {
     records: Vec<Record>,
+    text: usize,
     dropped: u64,
 }
 
@@ -64,8 +67,10 @@ impl Writer {
     pub fn write(&self, record: Record) {
         // The rare records that explain the others have room of their own.
         let rare = matches!(record, Record::Client { .. } | Record::Queue { .. } | Record::Api { .. });
-        let mut pending = lock(&self.pending);
-        if pending.records.len() < Self::CAPACITY + if rare { Self::CAPACITY / 4 } else { 0 } {
+        let (text, mut pending) = (own_text(&record), lock(&self.pending));
+        let room = |most| if rare { most + most / 4 } else { most };
+        if pending.records.len() < room(Self::CAPACITY) && pending.text + text <= room(MAX_TEXT) {
+            pending.text += text;
             pending.records.push(record);
         } else {
             pending.dropped += 1;
@@ -107,6 +112,17 @@ impl Writer {
             encoder.encode(&mut text, &dropped).map_err(io::Error::other)?;
         }
         file.write_all(text.as_bytes())
+    }
+}
+
+/// The bytes of text that only this record keeps alive.
+fn own_text(record: &Record) -> usize {
+    match record {
+        Record::Work { shape, .. } if Arc::strong_count(shape) == 1 && Arc::strong_count(&shape.name) == 1 => {
+            shape.name.len()
+        }
+        Record::Policy { text, .. } | Record::Api { name: text, .. } => text.len(),
+        _ => 0,
     }
 }
 

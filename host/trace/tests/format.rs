@@ -148,6 +148,14 @@ fn the_excess_and_failed_writes_are_counted() {
 }
 
 #[test]
+fn long_text_is_bounded_too() {
+    let (_folder, path, writer) = new_trace();
+    (0..66).for_each(|at| writer.write(Record::Policy { at, kind: "log".into(), text: "x".repeat(512 << 10) }));
+    writer.flush().unwrap();
+    assert!(matches!(read(&path).unwrap()[64..], [Record::Dropped { count: 2, .. }]));
+}
+
+#[test]
 fn overlapping_work_goes_on_another_track() {
     let (_folder, path, writer) = new_trace();
     [0, 5, 10].into_iter().for_each(|start| writer.write(work(1, start, 10)));
