@@ -1,0 +1,127 @@
+//! `cugate report`.
+
+use std::fs;
+use std::sync::Arc;
+
+use cugate_core::{Attributes, MILLISECOND, Mode, Shape};
+use cugate_trace::{Record, Timing, Writer};
+use serde_json::{Value, json};
+
+use crate::harness::{Machine, Start};
+use crate::wat_policy::assert_says;
+
+const HOSTILE: &str = "</text><script>&\x1b[2J\u{ffff}";
+
+/// Ten milliseconds, left unfinished: client 1 runs from 0 to 2 and from 8 to 10, and client 2 between.
+fn write_trace(machine: &Machine) {
+    let writer = Writer::create(machine.path("trace.json")).unwrap();
+    let at = |ms: u64| (5000 + ms) * MILLISECOND;
+    let work = |client, name: &str, issued, start, ms: u64| {
+        let shape = Arc::new(Shape { name: name.into(), ..Shape::default() });
+        Record::Work {
+            client,
+            queue: 1,
+            shape,
+            issued: at(issued),
+            start: at(start),
+            duration: ms * MILLISECOND,
+            timing: Timing::Estimated,
+        }
+    };
+    let client = |client, name: &str| Record::Client {
+        client,
+        name: name.into(),
+        job: String::new(),
+        attributes: Attributes::default(),
+        gpu: String::new(),
+    };
+    let mode = |ms, mode| Record::Mode { client: 2, queue: None, at: at(ms), mode, stopped: mode == Mode::Closed };
+    let records = [
+        client(1, "serve"),
+        client(2, HOSTILE),
+        mode(0, Mode::Closed),
+        work(1, "_Z3addPf", 0, 0, 2),
+        mode(2, Mode::Gated),
+        Record::Held { client: 2, queue: 1, start: at(1), duration: MILLISECOND },
+        work(2, HOSTILE, 1, 2, 6),
+        Record::Policy { at: at(5), kind: "swap".into(), text: HOSTILE.into() },
+        work(1, "_Z3addPf", 7, 8, 2),
+        Record::Api { client: 1, name: "cudaLaunchKernel".into(), calls: 2, time: 9000 },
+        Record::Dropped { at: at(9), count: 4 },
+    ];
+    records.into_iter().for_each(|record| writer.write(record));
+    writer.flush().unwrap();
+}
+
+fn report(machine: &Machine, flags: &str) -> Value {
+    serde_json::from_str(&machine.cugate(&format!("report trace.json --json {flags}")).succeeds().stdout).unwrap()
+}
+
+fn fields<const N: usize>(row: &Value, keys: [&str; N]) -> Value {
+    keys.iter().map(|key| row[key].clone()).collect()
+}
+
+#[test]
+fn it_sums_by_client_and_kernel_within_a_window() {
+    let machine = Machine::new();
+    write_trace(&machine);
+    let keys = ["launches", "gpu_share", "held_ns", "closed_ns", "delay_p99_ns"];
+    let whole = report(&machine, "");
+    assert_eq!(fields(&whole, ["version", "span_ns", "estimated", "dropped"]), json!([1, 10_000_000, 3, 4]));
+    assert_eq!(fields(&whole["clients"][0], keys), json!([2, 0.4, 0, 0, 1_000_000]));
+    assert_eq!(fields(&whole["clients"][1], keys), json!([1, 0.6, 1_000_000, 2_000_000, 1_000_000]));
+    assert_eq!(fields(&whole["kernels"][1], ["name", "launches", "gpu_time_ns"]), json!(["add", 2, 4_000_000]));
+
+    let part = report(&machine, "--from 1ms --span 4ms");
+    assert_eq!(fields(&part["clients"][0], keys), json!([1, 0.25, 0, 0, 0]));
+    assert_eq!(fields(&part["clients"][1], keys), json!([1, 0.75, 1_000_000, 1_000_000, 1_000_000]));
+}
+
+#[test]
+fn names_stay_text_in_the_tables_and_the_timeline() {
+    let machine = Machine::new();
+    write_trace(&machine);
+    let tables = machine.cugate("report trace.json --svg timeline.svg").succeeds().stdout;
+    assert_says(
+        &tables,
+        &["3 launches in 10ms", "estimated", "4 records were dropped", "40.0%", "cudaLaunchKernel", "4.5µs"],
+    );
+    let svg = fs::read_to_string(machine.path("timeline.svg")).unwrap();
+    assert_says(&svg, &["<title>add (2ms)</title>", "&lt;/text&gt;&lt;script&gt;&amp;", "times are estimated"]);
+    assert!(!tables.contains('\x1b') && !svg.contains(['\x1b', '\u{ffff}']) && !svg.contains("<script"));
+}
+
+#[test]
+fn mistakes_are_explained_and_lose_nothing() {
+    let machine = Machine::new();
+    write_trace(&machine);
+    fs::write(machine.path("other.json"), "{}").unwrap();
+    let cases = [
+        ("missing.json", "cannot read the trace missing.json"),
+        ("other.json", "cugate run --trace"),
+        ("trace.json --from 1s", "lasts 10ms"),
+        ("trace.json --svg ./trace.json", "the trace itself"),
+    ];
+    for (arguments, cause) in cases {
+        let outcome = machine.cugate(&format!("report {arguments}")).finish();
+        assert!(!outcome.status.success());
+        assert_says(&outcome.stderr, &[cause]);
+    }
+    assert_eq!(report(&machine, "")["launches"], 3);
+
+    Writer::create(machine.path("trace.json")).unwrap();
+    assert_eq!(report(&machine, "--svg empty.svg")["launches"], 0);
+}
+
+#[test]
+fn a_run_of_two_processes_is_traced_in_both_placements() {
+    for flags in ["--policy fifo", ""] {
+        let machine = Machine::new();
+        let work = "gpu 0 stream 1 repeat 20 [spin 500] sync";
+        machine.run(&format!("{flags} --trace trace.json"), &format!("fork [{work}] {work} reap")).succeeds();
+        assert!(machine.json("trace.json").is_array());
+        let kernels = report(&machine, "")["kernels"].as_array().unwrap().clone();
+        let rows: Vec<_> = kernels.iter().map(|row| fields(row, ["name", "launches"])).collect();
+        assert_eq!(rows, [json!(["spin", 20]), json!(["spin", 20])]);
+    }
+}

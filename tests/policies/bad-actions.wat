@@ -1,0 +1,10 @@
+;; Names ids that do not exist, releases each launch twice and sets absurd timers and metrics.
+(func $launch (type $launch)
+  (call $host.set-job-mode (i32.const -1) (global.get $closed))
+  (call $host.set-queue-mode (i32.const 0) (i32.const 1) (global.get $closed))
+  (call $host.release (i64.const -1))
+  (call $host.release (local.get 0))
+  (call $host.release (local.get 0))
+  (call $host.set-timer (i32.wrap_i64 (local.get 0)) (i64.const -1))
+  (call $host.set-metric (i32.const 0) (i32.const 0) (f64.const nan))
+  (global.get $hold))

@@ -1,0 +1,2 @@
+;; Holds every launch for good.
+(func $launch (type $launch) (global.get $hold))

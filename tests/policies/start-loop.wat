@@ -1,0 +1,3 @@
+;; Never finishes instantiating.
+(func $spin (loop (br 0)))
+(start $spin)
