@@ -104,11 +104,15 @@ class Bench:
         programs = self.each(self.starters("native", "open", "gated", "embedded", "ask"), lambda start: start())
         self.each(programs, Process.reply)
         self.each(programs, cost(1, 20))
+        # With several streams, the asked policy's own holds would be all that is measured.
+        threaded = {name: program for name, program in programs.items() if name != "ask"}
         for _ in range(3 * self.args.repeats):
-            alone, together = self.each(programs, cost(1, 50)), self.each(programs, cost(8, 8))
-            for name in programs:
-                ratios = {"cost": alone[name] / alone["native"], "rate_8_threads": together["native"] / together[name]}
-                self.record(f"launch {name}", us=alone[name], **({} if name == "native" else ratios))
+            alone, together = self.each(programs, cost(1, 50)), self.each(threaded, cost(8, 8))
+            for name, microseconds in alone.items():
+                figures = {"us": microseconds, "cost": microseconds / alone["native"]}
+                if name in together:
+                    figures["rate_8_threads"] = together["native"] / together[name]
+                self.record(f"launch {name}", **figures)
 
     def start_up(self):
         def once(start):

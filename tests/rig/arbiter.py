@@ -2,8 +2,6 @@
 
 import json
 import tempfile
-import time
-from pathlib import Path
 
 from rig.process import Failure
 
@@ -12,13 +10,9 @@ class Arbiter:
     def __init__(self, start, cugate, scratch, options=(), env=None):
         """`start(name, command, env)` makes a Process."""
         self.start, self.cugate = start, cugate
-        folder = Path(tempfile.mkdtemp(dir=scratch))
-        self.env = {**(env or {}), "CUGATE_DIR": folder}
+        self.env = {**(env or {}), "CUGATE_DIR": tempfile.mkdtemp(dir=scratch)}
         self.process = start("arbiter", [cugate, "serve", *options], self.env)
-        while not any(path.is_socket() for path in folder.rglob("*")):
-            if self.process.child.poll() is not None or time.monotonic() > self.process.deadline():
-                raise self.process.failure("did not start")
-            time.sleep(0.02)
+        self.process.expect("err", "^cugate: serving")
 
     def command(self, *words):
         return self.start(f"cugate {words[0]}", [self.cugate, *words], self.env).finish()
