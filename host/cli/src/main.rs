@@ -4,6 +4,7 @@ mod compile;
 mod library;
 mod options;
 mod policy;
+mod report;
 mod run;
 mod serve;
 mod set;
@@ -34,6 +35,7 @@ enum Command {
     /// Write, check, list and swap policies
     #[command(subcommand, after_help = "Example:\n  cugate policy new mine --lang rust")]
     Policy(policy::Command),
+    Report(report::Args),
     Library(library::Args),
     #[command(hide = true)]
     Compile(compile::Args),
@@ -45,6 +47,7 @@ fn main() -> ExitCode {
         Command::Serve(args) => serve::run(args),
         Command::Set(args) => set::run(args),
         Command::Policy(command) => policy::run(command),
+        Command::Report(args) => report::run(args),
         Command::Library(args) => library::run(args),
         Command::Compile(args) => compile::run(args),
     };
