@@ -8,35 +8,9 @@ use crate::types::*;
 
 pub const LIBRARY: &CStr = c"libcuda.so.1";
 
-macro_rules! table {
-    ($($method:ident = $symbol:literal ($($argument:ident: $type:ty),*);)*) => {
-        /// A function that this driver lacks gives `NOT_FOUND`.
-        pub struct Driver {
-            library: Library,
-            $($method: Option<unsafe extern "C" fn($($type),*) -> Status>,)*
-        }
-
-        impl Driver {
-            fn new(library: Library) -> Self {
-                Self {
-                    // SAFETY: each type is the symbol's signature in cuda.h, and we keep the library.
-                    $($method: unsafe { library.get($symbol) }.ok().map(|symbol| *symbol),)*
-                    library,
-                }
-            }
-
-            $(
-                #[doc = concat!("Calls `", $symbol, "`.\n\n# Safety\nHandles must be live, and pointers valid, as CUDA requires.")]
-                pub unsafe fn $method(&self, $($argument: $type),*) -> Status {
-                    // SAFETY: passed on to the caller.
-                    self.$method.map_or(NOT_FOUND, |function| unsafe { function($($argument),*) })
-                }
-            )*
-        }
-    };
-}
-
 table! {
+    /// The driver. A function that it lacks gives `NOT_FOUND`.
+    Driver;
     device_uuid = "cuDeviceGetUuid_v2"(uuid: &mut [u8; 16], device: Ordinal);
     device_name = "cuDeviceGetName"(name: *mut c_char, length: c_int, device: Ordinal);
     device_attribute = "cuDeviceGetAttribute"(value: &mut c_int, attribute: c_int, device: Ordinal);

@@ -1,5 +1,9 @@
-//! The part of the CUDA driver API that cugate calls, loaded at run time.
+//! The parts of the CUDA driver API and of CUPTI that cugate calls, loaded at run time.
 
+#[macro_use]
+mod table;
+
+pub mod cupti;
 mod driver;
 mod types;
 

@@ -30,6 +30,7 @@ pub enum Counter {
     WatchdogHits,
     /// Processes that used CUDA.
     Processes,
+    CuptiFailures,
 }
 
 /// Threads count in different shards, so that they do not contend.
@@ -102,6 +103,11 @@ impl Ledger {
 
     pub fn add(&self, thread: u32, counter: Counter, amount: u64) {
         self.layout.shards[thread as usize % SHARDS].0[counter as usize].fetch_add(amount, Relaxed);
+    }
+
+    /// Counts something, and says whether it is the first time in the job.
+    pub fn is_first(&self, counter: Counter) -> bool {
+        self.layout.shards[0].0[counter as usize].fetch_add(1, Relaxed) == 0
     }
 
     /// For something that every process sees, and that should count once.

@@ -22,6 +22,7 @@ mod local;
 mod memory;
 mod monitor;
 mod policy;
+mod profile;
 mod queue;
 mod registry;
 mod session;

@@ -14,6 +14,7 @@ use crate::link::Link;
 use crate::memory::Allocations;
 use crate::monitor::Monitor;
 use crate::policy::EmbeddedPolicy;
+use crate::profile::Profile;
 use crate::registry::Registry;
 use crate::settings::Settings;
 use crate::streams::RecordedEvents;
@@ -30,6 +31,7 @@ pub struct Session {
     pub attributes: Mutex<Attributes>,
     pub ledger: Ledger,
     pub trace: Option<Writer>,
+    pub profile: Option<Profile>,
     pub policy: Option<EmbeddedPolicy>,
     pub registry: Registry,
     pub events: RecordedEvents,
@@ -102,6 +104,7 @@ impl Session {
         Ok(Self {
             driver,
             attributes: Mutex::new(settings.attributes.clone()),
+            profile: settings.cupti.then(|| Profile::start(&ledger)).flatten(),
             ledger,
             trace,
             policy: settings.policy.as_ref().map(|source| EmbeddedPolicy::load(source, &settings)),
@@ -150,6 +153,7 @@ impl Session {
         // The driver is about to shut down, so no helper may be inside it from here on.
         std::mem::forget(guard::briefly(capture::try_exclude_observers));
         self.links().for_each(Link::close);
+        self.profile.iter().for_each(|profile| profile.finish(self));
         self.flush_trace();
     }
 }

@@ -31,6 +31,7 @@ impl GatesOpen {
         UNDER_WAY.fetch_add(1, SeqCst);
         session.links().for_each(|link| link.page.force_gate(true));
         session.monitor.look_once();
+        let _ = session.profile.as_ref().map(|profile| guard::roomy(|| profile.flush()));
         Self(session)
     }
 }

@@ -14,7 +14,16 @@ impl SummaryFile {
     pub fn open(path: &Path) -> anyhow::Result<Self> {
         let unwritable =
             || format!("cannot write the summary {} (give a path in a folder that you can write)", path.display());
-        File::create(path).map(Self).with_context(unwritable)
+        // `/dev/stdout` may stand for a file that already has output in it.
+        let is_stream = path.starts_with("/dev") && !path.starts_with("/dev/shm");
+        File::options()
+            .create(true)
+            .write(true)
+            .append(is_stream)
+            .truncate(!is_stream)
+            .open(path)
+            .map(Self)
+            .with_context(unwritable)
     }
 
     pub fn write(mut self, ledger: &Ledger) -> anyhow::Result<()> {

@@ -276,7 +276,10 @@ impl Link {
     pub fn trace(&self, record: impl FnOnce(u32) -> Record) -> Option<Report> {
         let record = self.is_traced().then(|| record(self.trace_id))?;
         let report = self.for_arbiter_trace(|| record.clone());
-        self.trace_locally(record);
+        // CUPTI gives the same work with exact times.
+        if !matches!(record, Record::Work { .. }) || self.session.profile.is_none() {
+            self.trace_locally(record);
+        }
         report
     }
 

@@ -101,6 +101,7 @@ impl Queue {
             state: Mutex::default(),
         })?;
         link.trace_locally(queue.introduction());
+        link.session.profile.iter().for_each(|profile| profile.follow(&queue));
         queue.announce();
         Some(queue)
     }

@@ -1,0 +1,167 @@
+//! `--cupti`: exact device times for the trace, and a table of runtime API calls. Scheduling never uses it.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::sync::{Arc, Mutex};
+
+use cugate_core::units::show_duration;
+use cugate_core::{LaunchKind, Nanos, Shape, name_hash, text};
+use cugate_cuda::cupti::{Activity, Cupti, Timed};
+use cugate_cuda::{STREAM_PER_THREAD, SUCCESS};
+use cugate_ipc::ledger::{Counter, Ledger};
+use cugate_trace::{Record, Timing};
+use rustc_hash::FxHashMap;
+
+use crate::guard::{lock, say, shield};
+use crate::queue::Queue;
+use crate::session::Session;
+
+/// In words, since CUPTI wants its buffers aligned.
+type Buffer = [u64; 1 << 17];
+/// How many calls are remembered, to tell when work was issued.
+const RECENT_CALLS: usize = 1 << 16;
+
+#[derive(Default)]
+struct Seen {
+    /// The client and queue of each of CUPTI's stream ids.
+    streams: FxHashMap<u32, (u32, u32)>,
+    /// The start of each recent call, by correlation.
+    issued: BTreeMap<u32, Nanos>,
+    /// Count and time by function.
+    calls: BTreeMap<String, (u64, Nanos)>,
+}
+
+pub struct Profile {
+    cupti: Cupti,
+    /// Added to CUPTI's clock, gives ours.
+    offset: u64,
+    seen: Mutex<Seen>,
+}
+
+impl Profile {
+    pub fn start(ledger: &Ledger) -> Option<Self> {
+        let started =
+            Cupti::load().ok_or("it is not installed; put the folder of libcupti.so in LD_LIBRARY_PATH".into());
+        let started = started.and_then(|cupti| {
+            // SAFETY: the one callback allocates what the other frees.
+            let recording = unsafe { cupti.record(give_buffer, take_buffer) };
+            recording
+                .map(|()| cupti)
+                .map_err(|code| format!("another profiler has it, or it does not match the driver (error {code})"))
+        });
+        let complain = |why: String| {
+            if ledger.is_first(Counter::CuptiFailures) {
+                say(format_args!("carrying on without CUPTI, so times are estimated: {why}"));
+            }
+        };
+        let (cupti, mut then) = (started.map_err(complain).ok()?, 0);
+        // SAFETY: it only fills the time.
+        unsafe { cupti.timestamp(&mut then) };
+        Some(Self { cupti, offset: cugate_ipc::now().wrapping_sub(then), seen: Mutex::default() })
+    }
+
+    /// Call on the thread that opens the queue.
+    pub fn follow(&self, queue: &Queue) {
+        let mut id = 0;
+        let (stream, per_thread) =
+            (if queue.stream > STREAM_PER_THREAD { queue.stream } else { 0 }, queue.stream == STREAM_PER_THREAD);
+        // SAFETY: the application is using the stream and its context.
+        if unsafe { self.cupti.stream_id(queue.context.handle, stream, per_thread.into(), &mut id) } == SUCCESS {
+            lock(&self.seen).streams.insert(id, (queue.context.link.trace_id, queue.number));
+        }
+    }
+
+    pub fn flush(&self) {
+        // SAFETY: it calls `take_buffer`, for which we hold no lock.
+        unsafe { self.cupti.flush_all(1) };
+    }
+
+    /// Puts the table of calls in the trace, or without one on standard error.
+    pub fn finish(&self, session: &Session) {
+        self.flush();
+        let mut calls: Vec<_> = std::mem::take(&mut lock(&self.seen).calls).into_iter().collect();
+        calls.sort_by_key(|(_, (_, time))| std::cmp::Reverse(*time));
+        match session.links().next().filter(|_| session.trace.is_some()) {
+            Some(link) => {
+                let record = |(name, (calls, time))| Record::Api { client: link.trace_id, name, calls, time };
+                calls.into_iter().map(record).for_each(|record| link.trace_locally(record));
+            }
+            None => say(calls.iter().fold(
+                format!("{:<40} {:>10} {:>10}", "runtime API", "calls", "time"),
+                |mut table, (name, (calls, time))| {
+                    let _ =
+                        write!(table, "\n        {:<40} {calls:>10} {:>10}", text::line(name), show_duration(*time));
+                    table
+                },
+            )),
+        }
+    }
+
+    fn note(&self, session: &Session, seen: &mut Seen, Timed { start, end, correlation, activity }: Timed<'_>) {
+        // A forced flush hands over work that has not run, with no times.
+        let Some(duration) = end.checked_sub(start).filter(|_| start != 0) else { return };
+        let start = start.wrapping_add(self.offset);
+        let named =
+            |kind, name: &str| Shape { kind, name_hash: name_hash(name), name: name.into(), ..Shape::default() };
+        let (stream, shape) = match activity {
+            Activity::Call { name } => {
+                let name = name.to_string_lossy();
+                let total =
+                    seen.calls.entry(name.rsplit_once("_v").map_or(&*name, |(name, _)| name).into()).or_default();
+                *total = (total.0 + 1, total.1 + duration);
+                seen.issued.insert(correlation, start);
+                if seen.issued.len() > RECENT_CALLS {
+                    seen.issued.pop_first();
+                }
+                return;
+            }
+            Activity::Kernel { stream, name, grid, block, shared_memory, registers } => {
+                let kernel = named(LaunchKind::Kernel, &name.to_string_lossy());
+                (stream, Shape { grid, block, shared_memory, registers: registers.into(), ..kernel })
+            }
+            Activity::Copy { stream, bytes } => (stream, Shape { bytes, ..named(LaunchKind::Copy, "copy") }),
+            Activity::Memset { stream, bytes } => (stream, Shape { bytes, ..named(LaunchKind::Memset, "memset") }),
+        };
+        // A graph's kernels may run on streams of the driver's own.
+        let elsewhere = || session.links().next().map(|link| (link.trace_id, u32::MAX - stream));
+        if let Some((trace, (client, queue))) =
+            session.trace.as_ref().zip(seen.streams.get(&stream).copied().or_else(elsewhere))
+        {
+            let issued = seen.issued.get(&correlation).map_or(start, |issued| start.min(*issued));
+            trace.write(Record::Work {
+                client,
+                queue,
+                shape: Arc::new(shape),
+                issued,
+                start,
+                duration,
+                timing: Timing::Exact,
+            });
+        }
+    }
+}
+
+unsafe extern "C" fn give_buffer(buffer: *mut *mut u8, size: *mut usize, most_records: *mut usize) {
+    // SAFETY: CUPTI gives three outputs.
+    unsafe {
+        (*buffer, *size, *most_records) = (Box::into_raw(Box::<Buffer>::new_uninit()).cast(), size_of::<Buffer>(), 0)
+    };
+}
+
+unsafe extern "C" fn take_buffer(_: usize, _: u32, buffer: *mut u8, size: usize, used: usize) {
+    // A profiler that came before us may have left buffers of its own.
+    if buffer.is_null() || size != size_of::<Buffer>() {
+        return;
+    }
+    shield(|| {
+        let session = Session::get()?;
+        let profile = session.profile.as_ref()?;
+        let mut seen = lock(&profile.seen);
+        // SAFETY: CUPTI has completed this buffer, and it is freed only below.
+        unsafe { profile.cupti.activities(buffer, used) }.for_each(|timed| profile.note(session, &mut seen, timed));
+        drop(seen);
+        session.trace.as_ref().map(cugate_trace::Writer::flush)
+    });
+    // SAFETY: `give_buffer` made it.
+    drop(unsafe { Box::<std::mem::MaybeUninit<Buffer>>::from_raw(buffer.cast()) });
+}
