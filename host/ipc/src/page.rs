@@ -22,6 +22,7 @@ pub const PULSE_TIMEOUT: Nanos = SECOND;
 /// The GPU passes a gate while the gate word is at least this.
 pub const GATE_OPEN: u32 = 1;
 const GATE_FORCED: u32 = 2;
+const GATE_IDLE: u32 = 4;
 const STOPPED: u32 = 1 << 2;
 const MODES: [Mode; 4] = [Mode::Open, Mode::Gated, Mode::Closed, Mode::Ask];
 
@@ -130,6 +131,16 @@ impl Page {
             self.gate.0.fetch_or(GATE_FORCED, SeqCst);
         } else if self.gate_is_forced() {
             self.gate.0.fetch_and(!GATE_FORCED, SeqCst);
+        }
+    }
+
+    /// A client that takes itself for idle keeps its gate open, so that no mistake about that can leave
+    /// work behind a gate that nobody thinks of opening.
+    pub fn set_idle(&self, idle: bool) {
+        if idle {
+            self.gate.0.fetch_or(GATE_IDLE, SeqCst);
+        } else {
+            self.gate.0.fetch_and(!GATE_IDLE, SeqCst);
         }
     }
 

@@ -241,12 +241,27 @@ impl Link {
 
     pub fn queue_became_busy(&self) {
         if self.busy_queues.fetch_add(1, SeqCst) == 0 {
+            self.publish_idleness();
             self.woke.ring();
         }
     }
 
     pub fn queue_became_idle(&self) {
-        self.busy_queues.fetch_sub(1, SeqCst);
+        if self.busy_queues.fetch_sub(1, SeqCst) == 1 {
+            self.publish_idleness();
+        }
+    }
+
+    /// Queues change under locks of their own, so we look again after writing.
+    fn publish_idleness(&self) {
+        let is_idle = || self.busy_queues.load(SeqCst) == 0;
+        loop {
+            let idle = is_idle();
+            self.page.set_idle(idle);
+            if is_idle() == idle {
+                return;
+            }
+        }
     }
 
     /// The GPU can miss a brief opening, so a gate that we forced stays open until this is called.
