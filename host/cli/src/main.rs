@@ -1,7 +1,12 @@
 //! The `cugate` command: a module per subcommand.
 
+mod authoring;
 mod compile;
+mod completions;
+mod demo;
+mod doctor;
 mod library;
+mod metrics;
 mod options;
 mod policy;
 mod report;
@@ -9,6 +14,9 @@ mod run;
 mod serve;
 mod set;
 mod signals;
+mod status;
+mod top;
+mod view;
 
 use std::process::ExitCode;
 
@@ -32,11 +40,18 @@ enum Command {
     Run(run::Args),
     Serve(serve::Args),
     Set(set::Args),
+    Status(status::Args),
+    Top(top::Args),
     /// Write, check, list and swap policies
     #[command(subcommand, after_help = "Example:\n  cugate policy new mine --lang rust")]
     Policy(policy::Command),
     Report(report::Args),
+    Demo(demo::Args),
+    Doctor(doctor::Args),
     Library(library::Args),
+    Completions(completions::Args),
+    #[command(hide = true)]
+    DemoProgram(demo::program::Args),
     #[command(hide = true)]
     Compile(compile::Args),
 }
@@ -46,9 +61,15 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Set(args) => set::run(args),
+        Command::Status(args) => status::run(args),
+        Command::Top(args) => top::run(args),
         Command::Policy(command) => policy::run(command),
         Command::Report(args) => report::run(args),
+        Command::Demo(args) => demo::run(args),
+        Command::Doctor(args) => doctor::run(args),
         Command::Library(args) => library::run(args),
+        Command::Completions(args) => completions::run(args),
+        Command::DemoProgram(args) => demo::program::run(args),
         Command::Compile(args) => compile::run(args),
     };
     outcome.unwrap_or_else(|error| {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io::Read;
+use std::net::SocketAddr;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, ensure};
@@ -26,6 +27,7 @@ pub struct Config {
     pub limits: Limits,
     pub rules: RulesArgs,
     pub access: Access,
+    pub metrics: Option<SocketAddr>,
 }
 
 type Field = Option<Spanned<Value>>;
@@ -46,6 +48,7 @@ struct Written {
     #[serde(alias = "refuse_allocations")]
     refuse_allocations: Field,
     group: Field,
+    metrics: Field,
     #[serde(alias = "max_priority")]
     max_priority: Field,
     settings: Table,
@@ -119,6 +122,7 @@ impl Config {
                 refuse_allocations: reader.field("refuse-allocations", &written.refuse_allocations, units::switch)?
                     == Some(true),
             },
+            metrics: reader.field("metrics", &written.metrics, crate::metrics::address)?,
             ..Self::default()
         };
         config.access.group = reader.field("group", &written.group, names::group)?;

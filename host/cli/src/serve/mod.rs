@@ -4,6 +4,7 @@ mod config;
 mod names;
 
 use std::fs::File;
+use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -17,6 +18,7 @@ use cugate_ipc::runtime::Runtime;
 use cugate_wasm::Source;
 
 use self::config::Config;
+use crate::metrics;
 use crate::options::{LoaderArgs, RulesArgs};
 use crate::signals::Blocked;
 
@@ -49,6 +51,9 @@ pub struct Args {
     /// Write a timeline of all clients that opens in Perfetto
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+    /// Serve Prometheus metrics here, such as 127.0.0.1:9464
+    #[arg(long, value_name = "ADDR", value_parser = metrics::address)]
+    metrics: Option<SocketAddr>,
     #[command(flatten)]
     rules: RulesArgs,
     #[command(flatten)]
@@ -87,6 +92,7 @@ impl Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = args.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+    let scrapes = args.metrics.or(config.metrics).map(metrics::listen).transpose()?;
     let (options, runtime) = (args.options(config)?, Runtime::from_environment());
     let Some(arbiter) = start(&runtime, &options)? else { return Ok(ExitCode::SUCCESS) };
     let (stop, mailbox) = (Blocked::new([libc::SIGINT, libc::SIGTERM]), arbiter.mailbox());
@@ -94,6 +100,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         stop.wait();
         mailbox.stop();
     })?;
+    if let Some(listener) = scrapes {
+        metrics::serve(listener, runtime.clone())?;
+    }
     if args.automatic {
         // The end of our standard error tells `cugate run` that we are listening.
         // SAFETY: it replaces standard error with an open file.

@@ -1,0 +1,65 @@
+//! `cugate status`: what the arbiter is doing, once.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use comfy_table::{CellAlignment, Table, presets};
+use cugate_core::status::GpuStatus;
+use cugate_core::text;
+use cugate_ipc::control;
+use cugate_ipc::message::Status;
+use cugate_ipc::runtime::Runtime;
+
+use crate::view::{self, COLUMNS};
+
+const LOG_LINES: usize = 10;
+
+/// Show each GPU's policy, and what each job gets of it
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  cugate status --json | jq '.gpus[].jobs[] | {name, share: .usage.gpu_share}'")]
+pub struct Args {
+    /// Print everything, as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let status = control::status(&Runtime::from_environment())?;
+    let text = if args.json { serde_json::to_string_pretty(&status)? } else { describe(&status) };
+    writeln!(std::io::stdout(), "{text}")?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn describe(status: &Status) -> String {
+    let mut lines = vec![view::arbiter(status)];
+    for gpu in &status.gpus {
+        lines.extend([String::new(), view::device(gpu)]);
+        lines.extend(view::policy(&gpu.policy));
+        lines.extend(gpu.policy.last_fault.iter().map(|fault| format!("fault     {}", text::block(fault))));
+        let log = &gpu.policy.log[gpu.policy.log.len().saturating_sub(LOG_LINES)..];
+        lines.extend(log.iter().map(|line| format!("log       {}", text::block(line))));
+        lines.extend([String::new(), if gpu.jobs.is_empty() { "no jobs".into() } else { jobs(gpu) }]);
+    }
+    lines.join("\n")
+}
+
+fn jobs(gpu: &GpuStatus) -> String {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING).set_header(COLUMNS.map(|column| column.title));
+    table.add_rows(view::rows(gpu).into_iter().map(|row| row.cells));
+    for (shown, column) in table.column_iter_mut().zip(COLUMNS) {
+        shown.set_padding((0, 2));
+        shown.set_cell_alignment(if column.numeric { CellAlignment::Right } else { CellAlignment::Left });
+    }
+    table.trim_fmt()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn text_from_jobs_and_policies_stays_text() {
+        let shown = super::describe(&crate::view::example());
+        assert!(!shown.contains('\x1b'), "{shown}");
+        assert!(["50.0%", "7µs", "=2.5", "the latest line"].iter().all(|part| shown.contains(part)), "{shown}");
+    }
+}

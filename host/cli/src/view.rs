@@ -1,0 +1,150 @@
+//! The arbiter's status in words and cells, as `status` and `top` both show it. Every text here is safe to print.
+
+use bytesize::ByteSize;
+use cugate_core::status::{GpuStatus, JobStatus, PolicyStatus, State, Usage};
+use cugate_core::text;
+use cugate_core::units::show_duration;
+use cugate_ipc::message::Status;
+
+pub struct Column {
+    pub title: &'static str,
+    pub numeric: bool,
+    /// A narrow terminal keeps the lowest.
+    pub rank: u8,
+}
+
+const fn column(title: &'static str, numeric: bool, rank: u8) -> Column {
+    Column { title, numeric, rank }
+}
+
+pub const COLUMNS: [Column; 12] = [
+    column("JOB", true, 3),
+    column("NAME", false, 0),
+    column("PID", true, 11),
+    column("PRIORITY", true, 7),
+    column("WEIGHT", true, 10),
+    column("MODE", false, 8),
+    column("STATE", false, 2),
+    column("GPU", true, 1),
+    column("LAUNCH/S", true, 6),
+    column("WAIT P50", true, 9),
+    column("WAIT P99", true, 4),
+    column("MEMORY", true, 5),
+];
+
+pub struct Row {
+    pub state: State,
+    pub cells: [String; COLUMNS.len()],
+}
+
+pub fn arbiter(status: &Status) -> String {
+    let unused = if status.gpus.is_empty() { "; no job has used a GPU yet" } else { "" };
+    format!("arbiter {}, policy {}{unused}", status.pid, text::line(&status.policy))
+}
+
+pub fn device(gpu: &GpuStatus) -> String {
+    text::line(&format!("{} ({}, {})", gpu.device.name, ByteSize(gpu.device.memory), gpu.device.uuid))
+}
+
+/// The policy's identity and health, and then its settings and metrics if it has any.
+pub fn policy(policy: &PolicyStatus) -> Vec<String> {
+    let PolicyStatus { name, sha256, reloads, faults, watchdog_hits, ignored_actions, .. } = policy;
+    let ejected = if policy.ejected { " EJECTED, so nothing is scheduled" } else { "" };
+    let mut lines = vec![
+        format!("policy    {name} (sha256 {sha256:.12}){ejected}"),
+        format!(
+            "health    reloads {reloads}, faults {faults}, watchdog hits {watchdog_hits}, ignored actions {ignored_actions}"
+        ),
+    ];
+    let settings: Vec<_> = policy.settings.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    let metrics: Vec<_> = policy.metrics.iter().map(|(key, &value)| format!("{key}={}", figure(value))).collect();
+    for (title, pairs) in [("settings", settings), ("metrics", metrics)] {
+        lines.extend((!pairs.is_empty()).then(|| format!("{title:<10}{}", pairs.join(" "))));
+    }
+    lines.iter().map(|line| text::line(line)).collect()
+}
+
+fn figure(value: f64) -> String {
+    match value.abs() {
+        0.0 => "0".into(),
+        1e-3..1e12 => ((value * 1e3).round() / 1e3).to_string(),
+        _ => format!("{value:.2e}"),
+    }
+}
+
+/// Each job, and under it each of its clients.
+pub fn rows(gpu: &GpuStatus) -> Vec<Row> {
+    gpu.jobs.iter().flat_map(job_rows).collect()
+}
+
+fn job_rows(job: &JobStatus) -> Vec<Row> {
+    let (priority, weight, none) = (job.priority.to_string(), job.weight.to_string(), String::new);
+    let identity = [job.id.to_string(), text::line(&job.name), none(), priority, weight, job.mode.name().into()];
+    let mut rows = vec![row(identity, job.state, &job.usage)];
+    for client in &job.clients {
+        let name = format!("└ {}", text::line(&client.name));
+        // A client in another PID namespace has no id in the arbiter's.
+        let pid = if client.pid == 0 { "-".into() } else { client.pid.to_string() };
+        rows.push(row([none(), name, pid, none(), none(), none()], client.state, &client.usage));
+    }
+    rows
+}
+
+fn row([id, name, pid, priority, weight, mode]: [String; 6], state: State, usage: &Usage) -> Row {
+    let wait = |nanos| if usage.waits == 0 { "-".into() } else { show_duration(nanos) };
+    let cells = [
+        id,
+        name,
+        pid,
+        priority,
+        weight,
+        mode,
+        state_name(state).into(),
+        format!("{:.1}%", usage.gpu_share * 100.0),
+        format!("{:.0}", usage.launch_rate),
+        wait(usage.wait_p50_ns),
+        wait(usage.wait_p99_ns),
+        ByteSize(usage.memory_bytes).to_string(),
+    ];
+    Row { state, cells }
+}
+
+pub fn state_name(state: State) -> &'static str {
+    match state {
+        State::Idle => "idle",
+        State::Running => "running",
+        State::Waiting => "waiting",
+        State::Exempt => "exempt",
+    }
+}
+
+/// A status with one busy job, whose every text is hostile.
+#[cfg(test)]
+pub fn example() -> Status {
+    let nasty = || "a\"b\\c\n\x1b[2J".to_string();
+    let usage = Usage { gpu_share: 0.5, gpu_time_ns: 1_500_000_000, waits: 2, wait_p99_ns: 7_000, ..Usage::default() };
+    let client =
+        cugate_core::status::ClientStatus { id: 2, name: nasty(), pid: 77, queues: 1, state: State::Running, usage };
+    let job = JobStatus {
+        id: 1,
+        name: format!("train{}", nasty().repeat(20)),
+        user: 0,
+        priority: 10,
+        weight: 100,
+        labels: Default::default(),
+        mode: cugate_core::Mode::Gated,
+        state: State::Running,
+        usage,
+        clients: vec![client],
+    };
+    let policy = PolicyStatus {
+        name: nasty(),
+        settings: [(nasty(), nasty())].into(),
+        metrics: [(nasty(), 2.5)].into(),
+        last_fault: Some(nasty()),
+        log: vec![nasty(), "the latest line".into()],
+        ..Default::default()
+    };
+    let device = cugate_core::Device { name: nasty(), uuid: "GPU-1".into(), ..Default::default() };
+    Status { version: 1, pid: 5, policy: nasty(), gpus: vec![GpuStatus { device, policy, jobs: vec![job] }] }
+}
