@@ -15,10 +15,10 @@ use crate::guard::lock;
 const MAX_NAME: usize = 4096;
 
 /// A launch, as its call describes it.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, Eq)]
 pub struct Work {
     pub kind: LaunchKind,
-    /// The function or graph.
+    /// The function or graph, or else the address of the label.
     pub handle: Handle,
     /// The name, unless the driver knows it.
     label: &'static str,
@@ -26,6 +26,15 @@ pub struct Work {
     block: [u32; 3],
     shared_memory: u32,
     pub bytes: u64,
+}
+
+/// The handle stands for the kind and the label.
+impl PartialEq for Work {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        let shape = |work: &Self| (work.handle, work.grid, work.block, work.shared_memory, work.bytes);
+        shape(self) == shape(other)
+    }
 }
 
 impl Hash for Work {
@@ -48,7 +57,7 @@ impl Work {
     }
 
     pub fn copy(label: &'static str, bytes: usize) -> Self {
-        Self { kind: LaunchKind::Copy, label, bytes: bytes as u64, ..Self::default() }
+        Self { kind: LaunchKind::Copy, handle: label.as_ptr() as Handle, label, bytes: bytes as u64, ..Self::default() }
     }
 
     pub fn memset(element: usize, width: usize, height: usize) -> Self {

@@ -192,7 +192,7 @@ impl Link {
     pub fn await_answer(&self, generation: Generation, answered: impl Fn() -> bool) {
         let over = || answered() || generation == 0 || self.generation() != generation;
         if !over() {
-            if self.waiting_threads.fetch_add(1, SeqCst) == 0 {
+            if self.waiting_threads.fetch_add(1, SeqCst) == 0 && matches!(self.scheduler, Scheduler::Embedded(_)) {
                 self.session.monitor.hurry();
             }
             self.page.bell.wait(Some(now().saturating_add(self.max_hold()).saturating_add(GRACE)), over);

@@ -73,6 +73,7 @@ impl Queue {
         let closely = wait == Wait::Ask || (stoppable && !has_gate);
         // No other thread can query a per-thread stream, so any launch on one may be the last we hear of.
         let marker = self.stream == STREAM_PER_THREAD
+            || (wait == Wait::Ask && link.is_awaited(true))
             || state.since_marker >= if closely { CLOSE_MARKER_SPACING } else { MARKER_SPACING };
         if marker {
             state.since_marker = 0;
@@ -118,10 +119,16 @@ impl Queue {
         if launch.ticket != 0 {
             state.last_asked = position;
         }
+        let awaited = state.pending.is_empty() && self.link().is_awaited(launch.ticket != 0);
         state.pending.push_back(launch);
-        if !std::mem::replace(&mut state.watched, true) {
-            drop(state);
-            self.link().session.monitor.watch(self.clone());
+        let watched = std::mem::replace(&mut state.watched, true);
+        drop(state);
+        let monitor = &self.link().session.monitor;
+        if !watched {
+            monitor.watch(self.clone());
+        }
+        if awaited {
+            monitor.hurry();
         }
     }
 }
