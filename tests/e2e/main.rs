@@ -1,13 +1,27 @@
 //! End-to-end tests: the real `cugate` binary and library, C clients, and the simulated GPU.
 
 mod harness;
+mod scheduled;
 mod wat_policy;
 
+mod arbiter;
 mod cache;
+mod capture;
 mod compat;
+mod contexts;
+mod fork_and_exit;
+mod interception;
+mod jobs;
+mod loading;
+mod memory;
 mod misbehaving;
 mod reload;
 mod report;
+mod run;
 mod sandbox;
+mod shares;
 mod simulated_driver;
+mod soak;
 mod undisturbed;
+mod users;
+mod waiting;

@@ -6,10 +6,8 @@ use std::path::Path;
 pub struct Operation {
     pub pid: u32,
     pub gpu: u32,
-    pub stream: u64,
     /// kernel, graph, node, copy, memset, event, wait, write or host.
     pub kind: String,
-    pub submitted: u64,
     pub start: u64,
     pub end: u64,
     /// Its GPU time, which leaves out other processes' slices.
@@ -37,9 +35,7 @@ fn parse(line: &str) -> Operation {
     Operation {
         pid: number(1) as u32,
         gpu: number(2) as u32,
-        stream: number(3),
         kind: fields[4].into(),
-        submitted: number(5),
         start: number(6),
         end: number(7),
         busy: number(8),

@@ -1,0 +1,113 @@
+//! Other users, and other PID and mount namespaces. Only root can set these up; others skip them.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use crate::harness::*;
+
+const GROUP: u32 = 61_000;
+const ALICE: u32 = 61_001;
+const BOB: u32 = 61_002;
+const WAITS: &str = "gpu 0 repeat 5 [mix 5] check await-line";
+
+/// A machine with copies of the programs that every user can run.
+fn open_machine() -> Option<Machine> {
+    if !rustix::process::geteuid().is_root() {
+        eprintln!("skipped: only root can act as other users");
+        return None;
+    }
+    let machine = Machine::new();
+    fs::set_permissions(machine.path(""), Permissions::from_mode(0o1777)).unwrap();
+    machine.command("install").args(["-m755", CUGATE]).arg(workload()).arg(".").succeeds();
+    Some(machine)
+}
+
+/// `wrapper` comes before `./cugate ARGUMENTS`.
+fn wrapped(machine: &Machine, user: u32, wrapper: &str, arguments: &str) -> Command {
+    let mut command = machine.command("env");
+    command.args(wrapper.split_whitespace()).arg("./cugate").args(arguments.split_whitespace());
+    command.env("CUGATE_CACHE", machine.path(&format!("cache-{user}"))).env_remove("CUGATE_SIM_LOG");
+    command
+}
+
+fn cugate_as(machine: &Machine, user: u32, group: u32, arguments: &str) -> Command {
+    let mut command = wrapped(machine, user, "", arguments);
+    command.uid(user).gid(group);
+    command
+}
+
+fn job(flags: &str) -> String {
+    format!("run --simulated-gpu {flags} -- ./workload {WAITS}")
+}
+
+#[test]
+fn an_arbiter_is_private_to_its_user() {
+    let Some(machine) = open_machine() else { return };
+    let _arbiter = machine.serve("");
+    for arguments in ["status", "policy use fifo", &job("")] {
+        let outcome = cugate_as(&machine, ALICE, GROUP, arguments).finish();
+        assert!(outcome.stderr.contains("CUGATE_DIR"), "{arguments}: {outcome:?}");
+    }
+    assert_eq!(machine.status().unwrap()["gpus"].as_array().unwrap().len(), 0);
+}
+
+#[test]
+fn in_a_group_users_control_only_their_own_jobs() {
+    let Some(machine) = open_machine() else { return };
+    let _arbiter = machine.serve(&format!("--group {GROUP} --max-priority 5"));
+    let alice = cugate_as(&machine, ALICE, GROUP, &job("--name alice --priority 99")).start();
+    let status = machine.wait_for_job("alice", |job| job["usage"]["launches"] == 5);
+    assert_eq!([&status["user"], &status["priority"]], [ALICE, 5]);
+
+    let may = |user, group, arguments| cugate_as(&machine, user, group, arguments).finish().status.success();
+    assert!(may(ALICE, GROUP, "set alice weight=7") && may(BOB, GROUP, "status"));
+    assert!(
+        !may(BOB, GROUP, "set alice weight=1") && !may(ALICE, GROUP, "policy use fifo") && !may(BOB, BOB, "status")
+    );
+    may(ALICE, GROUP, "set alice priority=99");
+    let status = machine.wait_for_job("alice", |_| true);
+    assert_eq!([&status["weight"], &status["priority"]], [7, 5]);
+
+    machine.cugate("set alice priority=99").succeeds();
+    machine.wait_for_job("alice", |job| job["priority"] == 99);
+    alice.succeeds();
+}
+
+#[test]
+fn a_foreign_or_read_only_runtime_folder_is_named_and_nobody_hangs() {
+    let Some(machine) = open_machine() else { return };
+    fs::create_dir(machine.path("run")).unwrap();
+    for (owner, mode) in [(BOB, 0o755), (BOB, 0o777), (ALICE, 0o500)] {
+        chown(machine.path("run"), Some(owner), None).unwrap();
+        fs::set_permissions(machine.path("run"), Permissions::from_mode(mode)).unwrap();
+        let outcome = cugate_as(&machine, ALICE, GROUP, &job("")).finish();
+        assert!(outcome.stderr.contains("CUGATE_DIR"), "{owner} {mode:o}: {outcome:?}");
+    }
+}
+
+#[test]
+fn clients_that_are_both_pid_1_are_told_apart() {
+    const UNSHARE: &str = "unshare --pid --mount --fork --mount-proc";
+    let Some(machine) = open_machine() else { return };
+    if !machine.command("sh").args(["-c", &format!("{UNSHARE} true")]).finish().status.success() {
+        return eprintln!("skipped: this machine does not allow namespaces");
+    }
+    let _arbiter = machine.serve(&format!("--group {GROUP}"));
+    let clients = [ALICE, BOB].map(|user| {
+        let wrapper = format!("{UNSHARE} --setuid {user} --setgid {GROUP}");
+        wrapped(&machine, user, &wrapper, &job(&format!("--name {user}"))).start()
+    });
+    let preloaded = ["first", "second"].map(|name| {
+        let mut command = machine.command("env");
+        command.args(UNSHARE.split(' ')).arg(workload()).arg(format!("pid {WAITS}")).env("CUGATE_NAME", name);
+        command.env("LD_PRELOAD", library()).env("LD_LIBRARY_PATH", simulated_driver()).start()
+    });
+    for (name, user) in [(&*ALICE.to_string(), ALICE), (&BOB.to_string(), BOB), ("first", 0), ("second", 0)] {
+        let job = machine.wait_for_job(name, |job| job["usage"]["launches"] == 5);
+        assert_eq!((job["user"].as_u64(), job["clients"].as_array().unwrap().len()), (Some(user.into()), 1));
+    }
+    _ = clients.map(Process::succeeds);
+    assert_eq!(preloaded.map(|client| client.succeeds().stdout), ["pid 1\n"; 2]);
+}
