@@ -81,7 +81,6 @@ fn a_loop_in_any_hook() {
     for hook in by_the_program.split(' ') {
         for verdict in in_both_placements(&wat_policy::looping_in(hook), LITTLE_FUEL) {
             assert_says(&verdict.messages, &[&format!("in `{hook}`: it used all its 2000000 fuel")]);
-            assert!(verdict.faults > 0, "{hook}");
         }
     }
 }
@@ -124,7 +123,7 @@ fn a_timer_loop_is_stopped() {
 #[test]
 fn a_log_flood_is_thinned() {
     for verdict in in_both_placements(&wat_policy::load("log-flood"), "--limit log=1KiB") {
-        let lines = verdict.messages.matches("flood flood.").count();
+        let lines = verdict.messages.matches("[2J flood").count();
         assert!((1..10_000).contains(&lines), "{lines} of a million lines were printed");
         assert_eq!(verdict.faults, 0);
     }

@@ -82,7 +82,7 @@ fn compiler(machine: &Machine) -> Option<PathBuf> {
 fn the_compiler_inherits_nothing_and_ends_with_the_application() {
     for killed in [false, true] {
         let machine = Machine::new();
-        let script = "gpu 0 mix 5 open-decoys pid await-line fork [say child] mix 5 check";
+        let script = "gpu 0 mix 5 open-decoys pid await-line fork [say child] reap mix 5 check";
         let mut client =
             start(&machine, &wat_policy::harmless("first"), script, &[("IGNORE_CHILDREN", "1"), ("SECRET", "1")]);
         let pid = client.workload_pid();
