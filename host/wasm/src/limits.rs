@@ -1,19 +1,18 @@
 //! What a policy may use.
 
-use std::fmt;
 use std::ops::RangeInclusive;
 
 use cugate_core::units::{self, ValueError};
-use cugate_core::{Nanos, Pairs, Rules, SECOND, text};
-use serde::de::{self, DeserializeSeed, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use cugate_core::{Nanos, Rules, SECOND, text};
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;
 
-/// The bounds on one policy. docs/security.md describes each. Stored as a map of the same keys and
-/// values that [`Limits::set`] takes.
+const KEYS: &str = "fuel, memory, tables, stack, file-size, compile-time, compile-memory, log, state, cpu, actions, \
+                    timers, metrics";
+
+/// The bounds on one policy. docs/security.md describes each.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Limits {
     /// Roughly instructions, for one hook.
@@ -62,14 +61,10 @@ impl Default for Limits {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum LimitError {
-    #[error("there is no limit `{}`; the limits are: {}", text::line(text::clip(.0, 80)), keys())]
+    #[error("there is no limit `{}`; the limits are: {KEYS}", text::line(text::clip(.0, 80)))]
     Unknown(String),
     #[error("limit `{key}`: {problem}")]
     Value { key: String, problem: ValueError },
-}
-
-fn keys() -> String {
-    Limits::default().pairs().into_iter().map(|(key, _)| key).collect::<Vec<_>>().join(", ")
 }
 
 impl Limits {
@@ -101,27 +96,6 @@ impl Limits {
         }
         Ok(())
     }
-
-    /// Every limit, in a form that [`Limits::set`] reads back exactly.
-    pub fn pairs(&self) -> Pairs {
-        let cpu = if self.cpu < 1.0 { self.cpu.to_string() } else { "100%".into() };
-        let pairs = [
-            ("fuel", self.fuel.to_string()),
-            ("memory", show_size(self.memory)),
-            ("tables", self.tables.to_string()),
-            ("stack", show_size(self.stack)),
-            ("file-size", show_size(self.file_size)),
-            ("compile-time", format!("{}ns", self.compile_time)),
-            ("compile-memory", show_size(self.compile_memory)),
-            ("log", show_size(self.log)),
-            ("state", show_size(self.state)),
-            ("cpu", cpu),
-            ("actions", self.actions.to_string()),
-            ("timers", self.timers.to_string()),
-            ("metrics", self.metrics.to_string()),
-        ];
-        pairs.into_iter().map(|(key, value)| (key.into(), value)).collect()
-    }
 }
 
 /// `5000`, `5_000`, `5k`, `1.5M`, `2G`, `1e9`.
@@ -141,81 +115,12 @@ pub(crate) fn show_size(bytes: u64) -> String {
     format!("{}{name}", bytes / unit)
 }
 
-impl Serialize for Limits {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.pairs())
-    }
-}
-
-impl<'de> Deserialize<'de> for Limits {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Table)
-    }
-}
-
-struct Table;
-
-impl<'de> Visitor<'de> for Table {
-    type Value = Limits;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a table of limits")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Limits, A::Error> {
-        let mut limits = Limits::default();
-        while let Some(key) = map.next_key()? {
-            map.next_value_seed(Entry(&mut limits, key))?;
-        }
-        Ok(limits)
-    }
-}
-
-/// Sets a limit while its value is being read, so that an error points at the right line.
-struct Entry<'a>(&'a mut Limits, String);
-
-impl<'de> DeserializeSeed<'de> for Entry<'_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        if deserializer.is_human_readable() {
-            deserializer.deserialize_any(self)
-        } else {
-            deserializer.deserialize_str(self)
-        }
-    }
-}
-
-impl Visitor<'_> for Entry<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "a string or a number for limit `{}`", text::line(&self.1))
-    }
-
-    fn visit_str<E: de::Error>(self, value: &str) -> Result<(), E> {
-        self.0.set(self.1, value).map_err(E::custom)
-    }
-
-    fn visit_i64<E: de::Error>(self, value: i64) -> Result<(), E> {
-        self.visit_str(&value.to_string())
-    }
-
-    fn visit_u64<E: de::Error>(self, value: u64) -> Result<(), E> {
-        self.visit_str(&value.to_string())
-    }
-
-    fn visit_f64<E: de::Error>(self, value: f64) -> Result<(), E> {
-        self.visit_str(&value.to_string())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn values_are_read_as_people_type_them_and_survive_storage() {
+    fn values_are_read_as_people_type_them() {
         let mut limits = Limits::default();
         for (key, value) in [("fuel", "1.5M"), ("memory", " 64 MiB"), ("compile_time", "1.5s"), ("cpu", "100%")] {
             limits.set(key, value).unwrap();
@@ -224,9 +129,6 @@ mod tests {
             (limits.fuel, limits.memory, limits.compile_time, limits.cpu),
             (1_500_000, 64 * MIB, 1_500_000_000, 1.0)
         );
-        assert_eq!(serde_json::from_str::<Limits>(&serde_json::to_string(&limits).unwrap()).unwrap(), limits);
-        let partial: Limits = serde_json::from_str(r#"{"timers": 7, "cpu": 0.25}"#).unwrap();
-        assert_eq!(partial, Limits { timers: 7, cpu: 0.25, ..Limits::default() });
     }
 
     #[test]
