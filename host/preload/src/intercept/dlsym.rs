@@ -96,6 +96,9 @@ fn answer(next: Dlsym, handle: *mut c_void, symbol: &Symbol) -> Option<*mut c_vo
     match in_driver {
         Some(address) => (address == found as usize).then_some(hook),
         // Our export must not pass for a driver, or a function of one, that is not there.
-        None => (found == hook && handle != libc::RTLD_NEXT).then(|| look_after_us(symbol.name)),
+        // A library after us that has the name may be the one asking for the next, so glibc answers then.
+        None => (found == hook)
+            .then(|| look_after_us(symbol.name))
+            .filter(|later| later.is_null() || handle != libc::RTLD_NEXT),
     }
 }
