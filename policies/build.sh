@@ -19,10 +19,7 @@ if [[ $(rustc --version) != "rustc $rust "* || ! -d $sysroot/lib/rustlib/$target
   rustup toolchain install $rust --target $target && rustup run $rust policies/build.sh $*"
 fi
 
-names=()
-for manifest in $(grep -l cdylib -- */Cargo.toml); do
-    names+=("${manifest%/*}")
-done
+mapfile -t names < <(grep -l cdylib -- */Cargo.toml | cut -d/ -f1)
 
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target} CARGO_INCREMENTAL=0
 cargo fetch --quiet --locked

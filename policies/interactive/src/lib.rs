@@ -45,6 +45,8 @@ impl Habits {
 struct Interactive {
     ranks: Ranks,
     jobs: Map<JobId, Habits>,
+    /// How many are interactive.
+    found: usize,
 }
 
 impl Interactive {
@@ -52,8 +54,15 @@ impl Interactive {
         let Some(habits) = self.jobs.get_mut(&job) else { return };
         change(habits);
         if let Some(interactive) = habits.judge() {
+            self.found = if interactive { self.found + 1 } else { self.found - 1 };
             self.ranks.set_rank(job, interactive.into());
+            self.regate();
         }
+    }
+
+    /// Until one is found, jobs take turns: time-sliced among trainers, a server falls behind and never rests.
+    fn regate(&mut self) {
+        self.ranks.gate_top(self.found == 0 && self.jobs.len() > 1);
     }
 }
 
@@ -63,7 +72,7 @@ impl Policy for Interactive {
     const SETTINGS: &[Setting] = &Tuning::SETTINGS;
 
     fn new(setup: &Setup) -> Result<Self, String> {
-        Ok(Self { ranks: Ranks::new(setup, Members::Jobs, Tuning::read(setup)?), jobs: Map::default() })
+        Ok(Self { ranks: Ranks::new(setup, Members::Jobs, Tuning::read(setup)?), jobs: Map::default(), found: 0 })
     }
 
     fn job_joined(&mut self, job: &Job) {
@@ -72,11 +81,13 @@ impl Policy for Interactive {
 
     fn job_changed(&mut self, job: &Job) {
         self.ranks.put(job.id, self.jobs.entry(job.id).or_default().interactive.into(), job.weight);
+        self.regate();
     }
 
     fn job_left(&mut self, job: JobId) {
-        self.jobs.remove(&job);
+        self.found -= usize::from(self.jobs.remove(&job).is_some_and(|habits| habits.interactive));
         self.ranks.remove(job);
+        self.regate();
     }
 
     fn job_busy(&mut self, job: JobId) {
