@@ -5,6 +5,7 @@ mod scheduled;
 mod wat_policy;
 
 mod arbiter;
+mod bundled_policies;
 mod cache;
 mod capture;
 mod compat;
@@ -21,6 +22,7 @@ mod run;
 mod sandbox;
 mod shares;
 mod simulated_driver;
+mod simulation;
 mod soak;
 mod undisturbed;
 mod users;

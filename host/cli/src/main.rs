@@ -14,6 +14,7 @@ mod run;
 mod serve;
 mod set;
 mod signals;
+mod simulate;
 mod status;
 mod top;
 mod view;
@@ -45,6 +46,7 @@ enum Command {
     /// Write, check, list and swap policies
     #[command(subcommand, after_help = "Example:\n  cugate policy new mine --lang rust")]
     Policy(policy::Command),
+    Simulate(simulate::Args),
     Report(report::Args),
     Demo(demo::Args),
     Doctor(doctor::Args),
@@ -64,6 +66,7 @@ fn main() -> ExitCode {
         Command::Status(args) => status::run(args),
         Command::Top(args) => top::run(args),
         Command::Policy(command) => policy::run(command),
+        Command::Simulate(args) => simulate::run(args),
         Command::Report(args) => report::run(args),
         Command::Demo(args) => demo::run(args),
         Command::Doctor(args) => doctor::run(args),

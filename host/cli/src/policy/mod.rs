@@ -1,6 +1,8 @@
 //! `cugate policy`: a module per subcommand.
 
 mod build;
+mod check;
+mod list;
 mod new;
 mod swap;
 
@@ -10,6 +12,8 @@ use std::process::ExitCode;
 pub enum Command {
     New(new::Args),
     Build(build::Args),
+    Check(check::Args),
+    List(list::Args),
     Use(swap::Args),
 }
 
@@ -17,6 +21,8 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::New(args) => new::run(args),
         Command::Build(args) => build::run(args),
+        Command::Check(args) => check::run(args),
+        Command::List(args) => list::run(args),
         Command::Use(args) => swap::run(args),
     }
 }

@@ -87,7 +87,8 @@ impl Tally {
     }
 
     pub fn finish(self, duration: Nanos) -> StreamOutcome {
-        let at = |times: &Histogram<u64>, quantile| if times.is_empty() { 0 } else { times.value_at_quantile(quantile) };
+        let at =
+            |times: &Histogram<u64>, quantile| if times.is_empty() { 0 } else { times.value_at_quantile(quantile) };
         StreamOutcome {
             requests: self.responses.len(),
             throughput: self.responses.len() as f64 * SECOND as f64 / duration as f64,

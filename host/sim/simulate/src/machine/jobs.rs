@@ -1,11 +1,12 @@
 //! Jobs and their processes: joining, changing and leaving.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::BuildHasher;
 use std::ops::Range;
 
 use cugate_core::*;
 use cugate_sim_gpu::ContextId;
 use cugate_trace::Record;
+use rustc_hash::FxBuildHasher;
 
 use super::queues::QueueState;
 use super::threads::Thread;
@@ -65,15 +66,14 @@ impl<'a> Machine<'a, '_> {
                 for &priority in &process.queues {
                     self.queues.push(QueueState::new(index, self.gpu.add_stream(context, priority)));
                 }
-                for (position, program) in process.threads.iter().enumerate() {
+                for program in &process.threads {
                     let row = names.iter().position(|name| *name == program.name).unwrap_or_default();
                     let tally = &mut self.tallies[first_tally + row].outcome;
                     tally.deadline_misses = tally.deadline_misses.or(program.deadline.map(|_| 0));
                     // A stream's arrivals are the same whatever runs beside it.
-                    let twins = process.threads[..position].iter().filter(|other| other.name == program.name).count();
-                    let mut seed = DefaultHasher::new();
-                    (self.scenario.seed, &plan.attributes.name, &program.name, copy, number, twins).hash(&mut seed);
-                    let thread = Thread::new(program, index, first_tally + row, plan.start, seed.finish());
+                    let place = (self.scenario.seed, plan.position, copy, number, program.rounds[0].steps[0].queue);
+                    let seed = FxBuildHasher.hash_one(place);
+                    let thread = Thread::new(program, index, first_tally + row, plan.start, seed);
                     program.rounds.iter().flat_map(|round| &round.steps).for_each(|step| {
                         self.queues[first_queue + step.queue].thread = Some(self.threads.len());
                     });

@@ -107,7 +107,8 @@ impl Machine<'_, '_> {
                 }
             }
             Next::Submit => {
-                let (step, issued, next) = (round.steps[thread.steps], thread.issued, round.steps.get(thread.steps + 1));
+                let (step, issued, next) =
+                    (round.steps[thread.steps], thread.issued, round.steps.get(thread.steps + 1));
                 thread.steps += 1;
                 thread.unfinished += 1;
                 thread.next = if next.is_some() { Next::Admit } else { Next::Drain };

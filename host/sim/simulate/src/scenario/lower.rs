@@ -89,7 +89,7 @@ impl Source<'_> {
             if scenario.jobs.iter().any(|other| other.attributes.name == name.get_ref().0) {
                 return Err(self.at(name, "job.name", "another job has this name; rename one, or use `count`"));
             }
-            scenario.jobs.push(self.job(job)?);
+            scenario.add_job(self.job(job)?);
         }
         let processes: usize = scenario.jobs.iter().map(|job| job.copies as usize * job.processes.len()).sum();
         match file.placement.filter(|_| scenario.placement == Placement::Embedded) {
@@ -134,7 +134,11 @@ impl Source<'_> {
         if job.stream.is_empty() {
             return Err(self.at(table, "job.stream", "the job has none; add a [[job.stream]] table below it"));
         } else if self.threads > MOST_THREADS {
-            return Err(self.at(table, "job.count", format!("there are over {MOST_THREADS} streams in all; use fewer")));
+            return Err(self.at(
+                table,
+                "job.count",
+                format!("there are over {MOST_THREADS} streams in all; use fewer"),
+            ));
         }
         let mut process = ProcessPlan::default();
         for stream in &job.stream {
@@ -144,7 +148,15 @@ impl Source<'_> {
         }
         let processes = std::iter::repeat_n(Arc::new(process), job.processes.0 as usize).collect();
         let stop = job.stop.as_ref().map(|stop| stop.get_ref().0);
-        Ok(JobPlan { attributes, copies: job.count.0 as u32, start: job.start.0, stop, changes, processes })
+        Ok(JobPlan {
+            attributes,
+            position: 0,
+            copies: job.count.0 as u32,
+            start: job.start.0,
+            stop,
+            changes,
+            processes,
+        })
     }
 
     fn program(
@@ -196,7 +208,8 @@ impl Source<'_> {
 }
 
 fn shape(work: &file::Work) -> Arc<Shape> {
-    let name = work.name.clone().map_or_else(|| format!("{:?}_{}ns", work.kind, work.time.0).to_lowercase(), |name| name.0);
+    let name =
+        work.name.clone().map_or_else(|| format!("{:?}_{}ns", work.kind, work.time.0).to_lowercase(), |name| name.0);
     let mut shape = Shape { kind: work.kind, name_hash: name_hash(&name), name: name.into(), ..Shape::default() };
     if work.kind == LaunchKind::Kernel {
         // Unless it says otherwise, a kernel fills the GPU.

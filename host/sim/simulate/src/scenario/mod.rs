@@ -63,6 +63,8 @@ pub struct Scenario {
 #[derive(Clone, Debug)]
 pub(crate) struct JobPlan {
     pub attributes: Attributes,
+    /// Its place in the scenario as a whole, which seeds its arrivals.
+    pub position: usize,
     pub copies: u32,
     pub start: Nanos,
     pub stop: Option<Nanos>,
@@ -148,7 +150,8 @@ impl Scenario {
     }
 
     pub fn set_duration(&mut self, duration: Nanos) -> Result<(), ScenarioError> {
-        self.duration = Some(duration).filter(|d| (SECOND / 1000..=LONGEST).contains(d)).ok_or(ScenarioError::Duration)?;
+        self.duration =
+            Some(duration).filter(|d| (SECOND / 1000..=LONGEST).contains(d)).ok_or(ScenarioError::Duration)?;
         Ok(())
     }
 
@@ -171,7 +174,7 @@ impl Scenario {
             }
             job.attributes.name = format!("{wanted}-{number}");
         }
-        self.jobs.push(job);
+        self.jobs.push(JobPlan { position: self.jobs.len(), ..job });
     }
 
     /// Overrides an attribute, as [`Attributes::set`] does. `job` is a name, or a position from 1.

@@ -57,7 +57,8 @@ impl Scenario {
         let launches = || clients.values().flat_map(|client| &client.launches);
         let end = launches().map(|launch| launch.end).max().ok_or(ScenarioError::NoWork)?;
         let cut = end.saturating_sub(last.unwrap_or(LONGEST).min(LONGEST));
-        let begin = launches().map(|launch| launch.issued).filter(|at| *at >= cut).min().ok_or(ScenarioError::NoWork)?;
+        let begin =
+            launches().map(|launch| launch.issued).filter(|at| *at >= cut).min().ok_or(ScenarioError::NoWork)?;
         let (about, duration, gpu) = (String::new(), (end - begin).max(MILLISECOND), Spec::H100);
         let placement = Placement::Shared;
         let mut scenario = Self { about, duration, placement, seed: 0, gpu, reloads: Vec::new(), jobs: Vec::new() };
@@ -65,7 +66,15 @@ impl Scenario {
             let recordings = members.iter().filter_map(|client| clients.remove(client));
             let processes: Vec<_> = recordings.filter_map(|client| client.process(begin, duration, &gpu)).collect();
             if !processes.is_empty() {
-                scenario.add_job(JobPlan { attributes, copies: 1, start: 0, stop: None, changes: Vec::new(), processes });
+                scenario.add_job(JobPlan {
+                    attributes,
+                    position: 0,
+                    copies: 1,
+                    start: 0,
+                    stop: None,
+                    changes: Vec::new(),
+                    processes,
+                });
             }
         }
         Some(scenario).filter(|scenario| !scenario.jobs.is_empty()).ok_or(ScenarioError::NoWork)

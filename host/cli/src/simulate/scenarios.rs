@@ -1,0 +1,54 @@
+//! Finds and reads the scenarios that the user names.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow};
+use cugate_core::{Nanos, text};
+use cugate_simulate::{BUILT_IN, Scenario, ScenarioError};
+
+pub fn listing() -> String {
+    let about = |toml| Scenario::parse(toml).map(|scenario| scenario.about).unwrap_or_default();
+    let lines: String = BUILT_IN.iter().map(|(name, toml)| format!("  {name}\n      {}\n", about(toml))).collect();
+    format!("Built-in scenarios:\n{lines}")
+}
+
+/// A built-in name wins over a file of that name, which `./NAME` selects.
+pub fn read(path: &Path, last: Option<Nanos>) -> anyhow::Result<Scenario> {
+    if let Some((_, toml)) = BUILT_IN.iter().find(|(name, _)| path.as_os_str() == *name) {
+        return Ok(Scenario::parse(toml)?);
+    }
+    let shown = text::line(&path.to_string_lossy());
+    let mut head = Vec::new();
+    File::open(path).and_then(|file| file.take(Scenario::LARGEST_FILE as u64 + 1).read_to_end(&mut head)).map_err(
+        |error| {
+            let names = BUILT_IN.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
+            anyhow!("cannot read {shown}: {error}; give a TOML file, a trace, or a built-in scenario: {names}")
+        },
+    )?;
+    let start: Vec<_> = head.iter().copied().filter(u8::is_ascii_graphic).take(2).collect();
+    let scenario = match start[..] {
+        [b'{', ..] | [b'['] | [b'[', b'{' | b']' | b','] => Scenario::replay(cugate_trace::read(path)?, last),
+        _ if head.len() > Scenario::LARGEST_FILE => Err(ScenarioError::TooLarge),
+        _ => Scenario::parse(str::from_utf8(&head).map_err(|_| anyhow!("{shown} is not UTF-8; save it as UTF-8"))?),
+    };
+    scenario.context(shown)
+}
+
+pub fn combined(paths: &[PathBuf], last: Option<Nanos>) -> anyhow::Result<Scenario> {
+    let (first, others) = paths.split_first().context("give a --scenario")?;
+    let mut scenario = read(first, last)?;
+    for path in others {
+        scenario.combine(read(path, last)?)?;
+    }
+    Ok(scenario)
+}
+
+/// Applies one `--job JOB.KEY=VALUE`. Both a job's name and a label's key may have dots.
+pub fn set(scenario: &mut Scenario, target: &str, value: &str) -> anyhow::Result<()> {
+    let flag = format!("--job {}", text::line(target));
+    let dot = target.find(".label.").or(target.rfind('.'));
+    let dot = dot.with_context(|| format!("{flag} names no job; write it as in --job serve.priority=10"))?;
+    scenario.set(&target[..dot], &target[dot + 1..], value).context(flag)
+}
