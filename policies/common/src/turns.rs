@@ -95,9 +95,9 @@ impl Turns {
         contested.then(|| self.vacated.map_or(end, |at| at + ANTICIPATION))
     }
 
-    /// Adds an idle member, or changes a member's weight.
+    /// Adds an idle member, with a sleeper's credit, or changes a member's weight.
     pub fn put(&mut self, id: Id, weight: u32, modes: &mut Modes) {
-        let new = Member { served: self.clock, riding: (self.turn == 0).then_some(0), ..Member::default() };
+        let new = Member { riding: (self.turn == 0).then_some(0), ..Member::default() };
         self.members.entry(id).or_insert(new).weight = weight.max(1).into();
         self.apply(id, modes);
     }
