@@ -1,0 +1,55 @@
+//! An engine with one client, under a policy that keeps changing its mind.
+
+use std::fs::File;
+use std::sync::Arc;
+
+use cugate_core::*;
+use cugate_engine::Engine;
+use cugate_ipc::page::SharedPage;
+
+pub const CLIENT: ClientId = 1;
+
+#[derive(Default)]
+struct Restless {
+    description: Description,
+    calls: usize,
+}
+
+impl Policy for Restless {
+    fn description(&self) -> &Description {
+        &self.description
+    }
+
+    fn sha256(&self) -> &str {
+        "restless"
+    }
+
+    fn start(&mut self, _: Nanos, _: &Setup, _: &mut Vec<Request>) -> Result<(), StartError> {
+        Ok(())
+    }
+
+    fn call(&mut self, _: Nanos, hook: Hook<'_>, requests: &mut Vec<Request>) -> Result<bool, Fault> {
+        self.calls += 1;
+        let mode = [Mode::Ask, Mode::Closed, Mode::Ask, Mode::Gated, Mode::Ask][self.calls % 5];
+        requests.push(match hook {
+            Hook::QueueWaits { queue, .. } => Request::SetQueueMode(queue, Some(mode)),
+            _ => Request::SetJobMode(1, mode),
+        });
+        Ok(self.calls.is_multiple_of(3))
+    }
+
+    fn save(&mut self, _: Nanos) -> Result<Vec<u8>, Fault> {
+        Ok(Vec::new())
+    }
+}
+
+/// The file is the client's side of its page.
+pub fn engine() -> (Engine, Arc<SharedPage>, File) {
+    let rules = Rules { max_hold: 10 * MILLISECOND, refuse_allocations: true, ..Rules::default() };
+    let mut engine = Engine::new(Device::default(), Placement::Shared, rules, true);
+    engine.install(0, Box::<Restless>::default(), &Vec::new()).unwrap();
+    let (page, file) = SharedPage::create("fuzz").unwrap();
+    let (page, job) = (Arc::new(page), Job { id: 1, user: 0, attributes: Attributes::default() });
+    engine.join(0, job, Client { id: CLIENT, job: 1, name: String::new(), pid: 0 }, page.clone(), true);
+    (engine, page, file)
+}
