@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use cugate_core::{Nanos, Policy, SECOND};
+use cugate_core::{MICROSECOND, MILLISECOND, Nanos, Policy, SECOND};
 use cugate_ipc::message::Reply;
 use cugate_ipc::page::PULSE_PERIOD;
 use cugate_ipc::{frame, now};
@@ -29,6 +29,10 @@ use crate::{Error, Options};
 
 /// How long an automatic arbiter stays without a job.
 const IDLE_STAY: Nanos = 3 * SECOND;
+/// A processor that has been idle for longer takes about 70 µs to wake, against 20, and that delay comes
+/// between a server's launch and the closed gate. So we only nap while gated work is being reported.
+const NAP: Nanos = 140 * MICROSECOND;
+const ALERT_AFTER_REPORT: Nanos = 10 * MILLISECOND;
 const MAX_CONNECTIONS_PER_USER: usize = 2048;
 const FLUSH_PERIOD: Duration = Duration::from_millis(200);
 
@@ -54,6 +58,7 @@ pub struct Arbiter {
     /// Connections with replies that are yet to be sent.
     to_flush: Vec<ConnectionId>,
     next_pulse: Option<Nanos>,
+    alert_until: Nanos,
     _folder: Folder,
 }
 
@@ -107,6 +112,7 @@ impl Arbiter {
             last_connection: 0,
             to_flush: Vec::new(),
             next_pulse: None,
+            alert_until: 0,
             options,
             _folder: held,
         };
@@ -130,7 +136,8 @@ impl Arbiter {
             let idle = self.options.automatic && self.jobs.is_empty();
             leave_at = idle.then(|| leave_at.unwrap_or_else(|| now() + IDLE_STAY));
             let wakes = self.gpus.engines.values().map(|engine| engine.next_wake());
-            let wake = wakes.chain([self.next_pulse, leave_at]).flatten().min();
+            let nap = Some(now()).filter(|now| *now < self.alert_until).map(|now| now + NAP);
+            let wake = wakes.chain([self.next_pulse, leave_at, nap]).flatten().min();
             // A timer that is too early costs less than setting it at every event.
             if let Some(wake) = wake.filter(|wake| alarm.is_none_or(|alarm| *wake < alarm)) {
                 let time =
@@ -232,6 +239,9 @@ impl Arbiter {
                     return false;
                 };
                 engine.receive(now, id, report);
+                if engine.is_tiered() {
+                    self.alert_until = now + ALERT_AFTER_REPORT;
+                }
                 self.next_pulse.get_or_insert(now + PULSE_PERIOD);
             }
             Some(Stage::New) => {

@@ -42,6 +42,8 @@ pub struct Engine {
     /// Each queue's client, and its number there.
     queues: FxHashMap<QueueId, (ClientId, u32)>,
     last_queue: QueueId,
+    /// How many members are in each mode.
+    modes: [usize; 4],
     actions: Vec<Action>,
     pub outputs: Vec<Output>,
 }
@@ -56,6 +58,7 @@ impl Engine {
             members: FxHashMap::default(),
             queues: FxHashMap::default(),
             last_queue: 0,
+            modes: [0; 4],
             actions: Vec::new(),
             outputs: Vec::new(),
         }
@@ -76,6 +79,7 @@ impl Engine {
         let traced = traced || self.traced;
         self.members
             .insert(client.id, Member { page, job: job.id, queues: FxHashMap::default(), mode: Mode::Open, traced });
+        self.modes[Mode::Open as usize] += 1;
         self.count_peers();
         self.handle(now, Event::ClientJoined { job, client });
     }
@@ -85,6 +89,7 @@ impl Engine {
         self.handle(now, Event::ClientLeft(client));
         let Some(member) = self.members.remove(&client) else { return };
         member.page.set_mode(Mode::Open, false);
+        self.modes[member.mode as usize] -= 1;
         for queue in member.queues.values() {
             self.queues.remove(queue);
         }
@@ -100,6 +105,11 @@ impl Engine {
 
     pub fn is_busy(&self, client: ClientId) -> bool {
         self.scheduler.is_busy(client)
+    }
+
+    /// Whether some client is open and some other is not, so that the one may be waiting for the other to stop.
+    pub fn is_tiered(&self) -> bool {
+        (1..self.members.len()).contains(&self.modes[Mode::Open as usize])
     }
 
     pub fn is_empty(&self) -> bool {
@@ -207,7 +217,8 @@ impl Engine {
             let decision = match action {
                 Action::ClientMode { mode, stopped, .. } => {
                     member.page.set_mode(mode, stopped);
-                    member.mode = mode;
+                    self.modes[std::mem::replace(&mut member.mode, mode) as usize] -= 1;
+                    self.modes[mode as usize] += 1;
                     Some(Record::Mode { client, queue: None, at: now, mode, stopped })
                 }
                 Action::QueueMode { mode, .. } => {

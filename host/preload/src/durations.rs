@@ -2,43 +2,55 @@
 
 use cugate_core::{MICROSECOND, Nanos};
 
-const KEPT: usize = 8;
+const KEPT: usize = 16;
 /// What the pair of events adds to the interval between them.
 const EVENT_OVERHEAD: Nanos = 3 * MICROSECOND;
 /// The most that another process runs before the driver switches back.
 const TIME_SLICE: Nanos = 2_300 * MICROSECOND;
-/// Less than this over the shortest interval is taken for the work's own variation.
-const JITTER: Nanos = 150 * MICROSECOND;
+/// Intervals this close, plus an eighth, count as the same.
+const JITTER: Nanos = 40 * MICROSECOND;
 
 #[derive(Default)]
 pub struct Durations {
     latest: [Nanos; KEPT],
     seen: usize,
-    /// The shortest so far, relaxed a little with each interval so that work that slows is followed.
-    floor: Nanos,
+}
+
+pub struct Learned {
+    /// The GPU time in the interval just added.
+    pub own: Nanos,
+    pub estimate: Nanos,
+    /// Its length varies, so the estimate is a poor charge for any one launch.
+    pub erratic: bool,
 }
 
 impl Durations {
-    /// Adds an interval, measured while `peers` other processes use the GPU, and gives the GPU time in it.
-    pub fn add(&mut self, interval: Nanos, peers: u32) -> Nanos {
+    /// Adds an interval, measured while `peers` other processes use the GPU.
+    pub fn add(&mut self, interval: Nanos, peers: u32) -> Learned {
         let interval = interval.saturating_sub(EVENT_OVERHEAD).max(MICROSECOND);
         // The first interval may include loading the code, so it only stands in until the second.
         let slot = self.seen.saturating_sub(1);
-        self.floor = if slot == 0 { interval } else { interval.min(self.floor + self.floor / 256 + 1) };
-        let peers = Nanos::from(peers);
-        let sliced = self.floor + self.floor / 8 + JITTER..self.floor * (1 + peers) + peers * TIME_SLICE;
-        let own = if sliced.contains(&interval) { self.floor } else { interval };
-        self.latest[slot % KEPT] = own;
+        self.latest[slot % KEPT] = interval;
         self.seen += 1;
-        own
-    }
+        let latest = &self.latest[..KEPT.min(slot + 1)];
+        let count = latest.len() as Nanos;
 
-    /// The mean of the latest, without a lone outlier, such as the launching thread being preempted.
-    pub fn estimate(&self) -> Nanos {
-        let latest = &self.latest[..self.seen.saturating_sub(1).clamp(1, KEPT)];
-        let (sum, count) = (latest.iter().sum::<Nanos>(), latest.len() as Nanos);
-        let longest = latest.iter().copied().max().unwrap_or(0);
-        if count > 2 && longest > sum - longest { (sum - longest) / (count - 1) } else { sum / count }
+        let shortest = latest.iter().copied().min().unwrap_or(interval);
+        let usual = shortest + shortest / 8 + JITTER;
+        let long = latest.iter().filter(|interval| **interval > usual).count() as Nanos;
+        // One long interval may be the launching thread being preempted. Beside other processes more may
+        // hold their time slices, but only as many as work of this length would be cut by.
+        let peers = Nanos::from(peers);
+        let cut = if peers == 0 { 0 } else { 1 + 2 * count * shortest / TIME_SLICE };
+        let most_foreign = if long <= cut { shortest * (1 + peers) + peers * TIME_SLICE } else { 0 };
+        let own = |interval: Nanos| if (usual..most_foreign).contains(&interval) { shortest } else { interval };
+        let lone = long == 1 && count > 2;
+        let sum: Nanos =
+            latest.iter().map(|&interval| if lone && interval > usual { shortest } else { own(interval) }).sum();
+        // A long interval is looked into at once, in case the work has changed.
+        let erratic =
+            (interval > usual && long == 1) || (long > 1 && latest.iter().any(|&interval| own(interval) > usual));
+        Learned { own: own(interval), estimate: sum / count, erratic }
     }
 }
 
@@ -46,32 +58,38 @@ impl Durations {
 mod tests {
     use super::*;
 
-    fn learn(microseconds: &[Nanos], peers: u32) -> Nanos {
+    /// The estimate in microseconds, and whether it is erratic.
+    fn learn(microseconds: &[Nanos], peers: u32) -> (Nanos, bool) {
         let mut durations = Durations::default();
-        for interval in microseconds {
-            durations.add(interval * MICROSECOND + EVENT_OVERHEAD, peers);
-        }
-        durations.estimate() / MICROSECOND
+        let learned = microseconds.iter().map(|interval| durations.add(interval * MICROSECOND + EVENT_OVERHEAD, peers));
+        learned.map(|learned| (learned.estimate / MICROSECOND, learned.erratic)).collect::<Vec<_>>().pop().unwrap()
     }
 
     #[test]
     fn the_first_interval_only_stands_in() {
-        assert_eq!(learn(&[9000], 0), 9000);
-        assert_eq!(learn(&[9000, 50], 0), 50);
+        assert_eq!(learn(&[9000], 0), (9000, false));
+        assert_eq!(learn(&[9000, 50], 0), (50, false));
     }
 
     #[test]
     fn work_of_varying_length_gets_its_mean() {
-        assert_eq!(learn(&[100, 100, 900, 100, 900], 0), 500);
+        assert_eq!(learn(&[100, 100, 900, 100, 900], 0), (500, true));
     }
 
     #[test]
-    fn a_lone_outlier_is_left_out() {
-        assert_eq!(learn(&[10, 10, 10, 4000, 10], 0), 10);
+    fn a_lone_outlier_is_looked_into_and_left_out() {
+        assert_eq!(learn(&[10, 10, 10, 4000], 0), (10, true));
+        assert_eq!(learn(&[10, 10, 10, 4000, 10], 0), (10, false));
     }
 
     #[test]
     fn the_time_slices_of_peers_are_left_out() {
-        assert!((1400..1420).contains(&learn(&[1400, 1400, 3500, 3500, 1400, 3500], 1)));
+        assert_eq!(learn(&[1400, 1400, 3500, 3500, 1400, 3500], 1), (1400, false));
+    }
+
+    #[test]
+    fn work_that_grows_is_followed_beside_peers_too() {
+        assert_eq!(learn(&[1, 1, 1, 500, 500], 1), (250, true));
+        assert_eq!(learn(&[[1; 4].as_slice(), &[500; KEPT]].concat(), 1), (500, false));
     }
 }

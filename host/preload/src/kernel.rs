@@ -76,13 +76,21 @@ pub struct Kernel {
     /// Its handle may now mean something else.
     pub stale: AtomicBool,
     estimate: AtomicU64,
+    erratic: AtomicBool,
     durations: Mutex<Durations>,
     shape: OnceLock<Arc<Shape>>,
 }
 
 impl Kernel {
     pub fn new(work: Work) -> Self {
-        Self { work, stale: false.into(), estimate: 0.into(), durations: Mutex::default(), shape: OnceLock::new() }
+        Self {
+            work,
+            stale: false.into(),
+            estimate: 0.into(),
+            erratic: false.into(),
+            durations: Mutex::default(),
+            shape: OnceLock::new(),
+        }
     }
 
     /// Zero until it has been measured.
@@ -92,10 +100,15 @@ impl Kernel {
 
     /// Gives the GPU time in the interval.
     pub fn measured(&self, interval: Nanos, peers: u32) -> Nanos {
-        let mut durations = lock(&self.durations);
-        let own = durations.add(interval, peers);
-        self.estimate.store(durations.estimate(), Relaxed);
-        own
+        let learned = lock(&self.durations).add(interval, peers);
+        self.estimate.store(learned.estimate, Relaxed);
+        self.erratic.store(learned.erratic, Relaxed);
+        learned.own
+    }
+
+    /// Whether its launches should each be timed.
+    pub fn is_erratic(&self) -> bool {
+        self.erratic.load(Relaxed)
     }
 
     /// Asks the driver, once, for what only a policy or a trace needs. Call it where the work is launched.

@@ -6,8 +6,8 @@ use cugate_core::LaunchKind;
 use cugate_cuda::{Handle, SUCCESS, Status};
 use cugate_ipc::ledger::Counter;
 
-use crate::kernel::Work;
-use crate::local::{self, Sampler};
+use crate::kernel::{Kernel, Work};
+use crate::local;
 use crate::queue::{Pending, Queue, Wait};
 use crate::registry::StreamKey;
 use crate::session::{Session, current_context};
@@ -25,7 +25,15 @@ pub fn launch(stream: Handle, work: Work, call: &dyn Fn() -> Status) -> Status {
             let current = current_context(session.driver);
             let Some(queue) = local.queues.find(session, StreamKey::new(stream, current)) else { return call() };
             let sampler = local.kernels.find(session, queue.context.handle, work);
-            schedule(queue, sampler, work.bytes, current == queue.context.handle, call)
+            let (sample, kernel) = (sampler.is_due(), &sampler.kernel);
+            if sample || !queue.is_free() {
+                return schedule(queue, kernel, sample, work.bytes, current == queue.context.handle, call);
+            }
+            let status = call();
+            if status == SUCCESS {
+                queue.commit_free(kernel, work.bytes);
+            }
+            status
         })
     };
     if status == SUCCESS {
@@ -48,10 +56,17 @@ pub fn launch_and_wait(stream: Handle, work: Work, call: &dyn Fn() -> Status) ->
 }
 
 /// Gates and events can go into the stream only `at_home`, with its context current.
-fn schedule(queue: &Arc<Queue>, sampler: &mut Sampler, bytes: u64, at_home: bool, call: &dyn Fn() -> Status) -> Status {
+#[inline(never)]
+fn schedule(
+    queue: &Arc<Queue>,
+    kernel: &Arc<Kernel>,
+    sample: bool,
+    bytes: u64,
+    at_home: bool,
+    call: &dyn Fn() -> Status,
+) -> Status {
     let (context, stream) = (&*queue.context, queue.stream);
     let (link, driver) = (context.link, context.link.session.driver);
-    let (sample, kernel) = (sampler.is_due(), &sampler.kernel);
     let estimate = kernel.estimate();
     let plan = queue.begin(estimate, at_home && context.has_gate());
     let traced = link.is_traced();

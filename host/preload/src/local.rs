@@ -19,8 +19,8 @@ const MAX_CACHED_KERNELS: usize = 1 << 13;
 /// Work is timed at each of its first launches, then about once in this much of its own GPU time,
 /// and at least once in so many launches.
 const FIRST_SAMPLES: u32 = 4;
-const SAMPLE_PERIOD: Nanos = 2 * MILLISECOND;
-const RAREST_SAMPLE: Nanos = 256;
+const SAMPLE_PERIOD: Nanos = 10 * MILLISECOND;
+const RAREST_SAMPLE: Nanos = 128;
 
 /// A small number for the calling thread, unique in the process.
 pub fn thread() -> u32 {
@@ -39,9 +39,14 @@ pub struct Sampler {
 }
 
 impl Sampler {
+    #[cold]
+    fn new(session: &Session, context: Handle, class: Work) -> Self {
+        Self { kernel: session.registry.kernel(context, class), samples: 0, skip: 0 }
+    }
+
     /// Whether to time this launch.
     pub fn is_due(&mut self) -> bool {
-        if self.skip > 0 {
+        if self.skip > 0 && !self.kernel.is_erratic() {
             self.skip -= 1;
             return false;
         }
@@ -56,7 +61,10 @@ impl Sampler {
 }
 
 #[derive(Default)]
-pub struct Queues(FxHashMap<StreamKey, Arc<Queue>>);
+pub struct Queues {
+    all: FxHashMap<StreamKey, Arc<Queue>>,
+    last: Option<(StreamKey, Arc<Queue>)>,
+}
 
 impl Queues {
     pub fn find(&mut self, session: &'static Session, key: StreamKey) -> Option<&Arc<Queue>> {
@@ -69,12 +77,20 @@ impl Queues {
     }
 
     fn lookup(&mut self, key: StreamKey, find: impl FnOnce() -> Option<Arc<Queue>>) -> Option<&Arc<Queue>> {
-        if self.0.get(&key).is_none_or(|queue| queue.is_retired()) {
-            let queue = find()?;
-            self.0.retain(|_, queue| !queue.is_retired());
-            self.0.insert(key, queue);
+        if self.last.as_ref().is_none_or(|(last, queue)| *last != key || queue.is_retired()) {
+            self.last = Some((key, self.lookup_all(key, find)?));
         }
-        self.0.get(&key)
+        self.last.as_ref().map(|(_, queue)| queue)
+    }
+
+    #[inline(never)]
+    fn lookup_all(&mut self, key: StreamKey, find: impl FnOnce() -> Option<Arc<Queue>>) -> Option<Arc<Queue>> {
+        if self.all.get(&key).is_none_or(|queue| queue.is_retired()) {
+            let queue = find()?;
+            self.all.retain(|_, queue| !queue.is_retired());
+            self.all.insert(key, queue);
+        }
+        self.all.get(&key).cloned()
     }
 }
 
@@ -82,7 +98,7 @@ impl Queues {
 impl Drop for Queues {
     fn drop(&mut self) {
         let _inside = Inside::enter();
-        let own = self.0.iter().filter(|(key, _)| key.stream == STREAM_PER_THREAD);
+        let own = self.all.iter().filter(|(key, _)| key.stream == STREAM_PER_THREAD);
         shield(|| own.for_each(|(_, queue)| queue.retire(None)));
     }
 }
@@ -96,7 +112,7 @@ impl Kernels {
             self.0.clear();
         }
         let class = work.class();
-        let fresh = || Sampler { kernel: session.registry.kernel(context, class), samples: 0, skip: 0 };
+        let fresh = || Sampler::new(session, context, class);
         let sampler = self.0.entry((context, class)).or_insert_with(fresh);
         if sampler.kernel.stale.load(Relaxed) {
             *sampler = fresh();

@@ -3,11 +3,13 @@
 use std::fmt::Display;
 use std::sync::{Arc, Mutex};
 
-use cugate_core::{Pairs, Placement, Policy, Rules, text};
+use cugate_core::{Pairs, Placement, Policy, Rules, StartError, text};
+use cugate_ipc::ledger::Counter;
 use cugate_wasm::{LoadError, Source, WasmPolicy, Watcher};
 
 use crate::guard::{lock, say, shield};
 use crate::link::Embedded;
+use crate::session::Session;
 use crate::settings::Settings;
 
 struct Shared {
@@ -74,6 +76,9 @@ impl EmbeddedPolicy {
         if let Some(Err(error)) =
             shared.policy.as_mut().map(|policy| scheduler.install(policy.take(), &shared.settings))
         {
+            if let (StartError::Fault(_), Some(session)) = (&error, Session::get()) {
+                session.ledger.add(0, Counter::PolicyFaults, 1);
+            }
             shared.policy = None;
             shared.complain(error);
         }

@@ -58,10 +58,13 @@ impl Session {
     }
 
     /// Starts it if the driver is initialised. Before that the process may still fork and use CUDA in the child.
+    #[inline]
     pub fn start() -> Option<&'static Self> {
-        if let Some(started) = SESSION.get() {
-            return started.as_ref();
-        }
+        SESSION.get().map_or_else(Self::start_now, Option::as_ref)
+    }
+
+    #[cold]
+    fn start_now() -> Option<&'static Self> {
         let driver = intercept::driver()?;
         // SAFETY: it only fills the size, and fails before `cuInit`.
         if unsafe { driver.device_memory(&mut 0, 0) } != SUCCESS {

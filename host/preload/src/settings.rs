@@ -85,7 +85,7 @@ impl Settings {
             attributes,
             program,
             memory: read(MEMORY, units::size)?,
-            gate_spacing: read(GATE_SPACING, units::duration)?.unwrap_or(100 * MICROSECOND),
+            gate_spacing: read(GATE_SPACING, units::duration)?.unwrap_or(60 * MICROSECOND),
             ledger: path(LEDGER),
             trace: path(TRACE),
             cupti: path(CUPTI).is_some(),

@@ -131,7 +131,7 @@ hooks! { |call, on|
     cuStreamCreate: (s: *mut Handle, flags: c_uint) => streams::create(s, call);
     cuStreamCreateWithPriority: (s: *mut Handle, flags: c_uint, priority: c_int) => streams::create(s, call);
     cuStreamDestroy | cuStreamDestroy_v2: (s: Handle) => streams::destroy(s, call);
-    cuStreamSynchronize | cuStreamSynchronize_ptsz: (s: Handle) => streams::synchronize(on(s), call);
+    cuStreamSynchronize | cuStreamSynchronize_ptsz : (s: Handle) => streams::synchronize(on(s), call);
     cuCtxSynchronize: () => streams::synchronize_context(0, call);
     cuCtxSynchronize_v2: (context: Handle) => streams::synchronize_context(context, call);
     cuEventRecord | cuEventRecord_ptsz: (event: Handle, s: Handle) => streams::record(event, on(s), call);

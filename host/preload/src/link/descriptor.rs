@@ -6,7 +6,8 @@ use std::os::fd::{BorrowedFd, IntoRawFd, OwnedFd, RawFd};
 
 use rustix::fs::fstat;
 
-const OUT_OF_THE_WAY: RawFd = 700;
+/// Within the kernel's first table of 64: growing that stalls a process with threads for over 10 ms.
+const OUT_OF_THE_WAY: RawFd = 56;
 
 pub struct Descriptor {
     number: RawFd,

@@ -11,7 +11,7 @@ use super::{GRACE, Link};
 use crate::guard;
 
 /// How many periods it stays awake without work, so that a bursty client need not wake it.
-const LINGER: u32 = 5;
+const LINGER: u32 = 2;
 
 /// How long a counter has kept its value. Counting periods, rather than reading the clock, keeps the
 /// time that this process was itself stopped out of it.

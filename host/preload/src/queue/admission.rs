@@ -1,6 +1,7 @@
 //! Lets launches into a queue, as its mode says.
 
-use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, MutexGuard};
 
 use cugate_core::{MICROSECOND, MILLISECOND, Mode, Nanos, Shape, Ticket};
 use cugate_cuda::STREAM_PER_THREAD;
@@ -9,6 +10,7 @@ use cugate_ipc::now;
 
 use super::{Pending, Queue, State};
 use crate::guard::{self, lock};
+use crate::kernel::Kernel;
 use crate::local;
 
 /// What work counts for until it has been measured.
@@ -47,16 +49,44 @@ impl State {
 }
 
 impl Queue {
+    /// Whether a launch can go straight to the driver, and then to [`Self::commit_free`].
+    #[inline]
+    pub fn is_free(&self) -> bool {
+        let link = self.link();
+        self.flowing.load(Relaxed) && link.mode(self.number).0 == Mode::Open && !link.is_traced()
+    }
+
+    #[inline]
+    pub fn commit_free(self: &Arc<Self>, kernel: &Arc<Kernel>, bytes: u64) {
+        let (kernel, estimate) = (Some(kernel.clone()), kernel.estimate());
+        let mut state = lock(&self.state);
+        // It may have been found idle since `is_free`.
+        self.become_busy(&mut state);
+        state.since_gate = Nanos::MAX;
+        state.since_marker += weight(estimate);
+        self.push(state, Pending { kernel, estimate, ticket: 0, issued: 0, bytes, start: None, end: None });
+    }
+
+    #[inline]
+    fn become_busy(&self, state: &mut State) {
+        if !state.busy && !state.closed {
+            self.begin_burst(state);
+        }
+    }
+
+    #[cold]
+    fn begin_burst(&self, state: &mut State) {
+        self.report(state, [Report::Busy(self.number)]);
+        (state.busy, state.since_gate, state.progressed_at) = (true, Nanos::MAX, now());
+        self.link().queue_became_busy();
+    }
+
     /// Starts a launch, which [`Self::commit`] must end.
     pub fn begin(&self, estimate: Nanos, has_gate: bool) -> Plan {
         let link = self.link();
         let mut state = lock(&self.state);
         state.callers += 1;
-        if !state.busy && !state.closed {
-            self.report(&mut state, [Report::Busy(self.number)]);
-            (state.busy, state.since_gate, state.progressed_at) = (true, Nanos::MAX, now());
-            link.queue_became_busy();
-        }
+        self.become_busy(&mut state);
         let (stoppable, wait) = match link.mode(self.number) {
             (Mode::Open, _) => (false, Wait::No),
             (Mode::Gated, _) | (Mode::Closed, true) if has_gate => (true, Wait::No),
@@ -110,6 +140,11 @@ impl Queue {
     pub fn commit(self: &Arc<Self>, launch: Pending) {
         let mut state = lock(&self.state);
         state.callers -= 1;
+        self.push(state, launch);
+    }
+
+    #[inline]
+    fn push(self: &Arc<Self>, mut state: MutexGuard<'_, State>, launch: Pending) {
         if state.closed {
             return;
         }
@@ -121,6 +156,7 @@ impl Queue {
         }
         let awaited = state.pending.is_empty() && self.link().is_awaited(launch.ticket != 0);
         state.pending.push_back(launch);
+        self.flowing.store(state.since_marker < MARKER_SPACING && self.stream != STREAM_PER_THREAD, Relaxed);
         let watched = std::mem::replace(&mut state.watched, true);
         drop(state);
         let monitor = &self.link().session.monitor;

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use cugate_core::{MICROSECOND, MILLISECOND, Nanos};
+use cugate_core::{MICROSECOND, MILLISECOND, Mode, Nanos};
 use cugate_cuda::STREAM_PER_THREAD;
 use cugate_ipc::ledger::Counter;
 use cugate_ipc::message::Report;
@@ -14,7 +14,10 @@ use super::{Pending, Position, Queue, State};
 use crate::guard::lock;
 use crate::{capture, local};
 
-/// How soon the monitor looks again: usually, and at the soonest while somebody waits.
+/// How soon the monitor looks again. Waking is dear, so it looks seldom where the application will tell
+/// us of the end, and more often where a policy is rationing GPU time, or somebody waits.
+const OPEN_TICK: Nanos = 8 * MILLISECOND;
+const GATED_TICK: Nanos = 2 * MILLISECOND;
 const TICK: Nanos = MILLISECOND;
 const SOONEST: Nanos = 30 * MICROSECOND;
 
@@ -22,19 +25,25 @@ impl Queue {
     /// The monitor's visit. Gives the time until the next, or nothing if the queue has left its list.
     pub fn visit(&self) -> Option<Nanos> {
         let mut state = lock(&self.state);
+        let usual = match self.link().mode(self.number).0 {
+            _ if !state.waits_itself => TICK,
+            Mode::Open => OPEN_TICK,
+            _ => GATED_TICK,
+        };
         let end = state.end();
         let quiet = std::mem::replace(&mut state.looked, end) == end;
         if state.pending.is_empty() {
             // One more visit saves a busy program from waking the monitor for every burst.
             state.watched = !quiet;
-            return state.watched.then_some(TICK);
+            return state.watched.then_some(usual);
         }
         drop(state);
         self.look(quiet);
 
         let state = lock(&self.state);
         if state.pending.is_empty() || !self.link().is_awaited(state.last_asked > state.finished) {
-            return Some(TICK);
+            // With no event outstanding, this may be the end of a burst.
+            return Some(if state.markers.is_empty() { TICK } else { usual });
         }
         let next =
             state.markers.front().map_or(state.pending.len(), |(position, _)| (position - state.finished) as usize);
@@ -84,10 +93,10 @@ impl Queue {
     }
 
     /// Call while observing.
-    fn finish(&self, position: Position, synchronized: bool) {
+    fn finish(&self, position: Position, waited: bool) {
         let link = self.link();
         let mut state = lock(&self.state);
-        let synchronized = (synchronized && position > state.synchronized).then(|| {
+        let synchronized = (waited && position > state.synchronized).then(|| {
             state.synchronized = position;
             Report::Synchronized { thread: local::thread() }
         });
@@ -128,7 +137,8 @@ impl Queue {
         self.report(&mut state, reports.chain(traced));
         link.progressed();
         if idle {
-            state.busy = false;
+            (state.busy, state.waits_itself) = (false, waited);
+            self.flowing.store(false, Relaxed);
             link.queue_became_idle();
             if self.is_retired() {
                 self.close(&mut state);

@@ -54,6 +54,8 @@ struct State {
     closed: bool,
     /// The connection that knows of this queue.
     announced: Generation,
+    /// Whether the application itself waited for the end of the last burst.
+    waits_itself: bool,
     last_asked: Position,
     /// The end of the queue at the monitor's last look, and at the last synchronization.
     looked: Position,
@@ -81,6 +83,8 @@ pub struct Queue {
     cuda_priority: i32,
     /// The stream is gone. The queue closes when its work has finished.
     retired: AtomicBool,
+    /// It is busy and no event is due, so that a launch in open mode has nothing to do beforehand.
+    flowing: AtomicBool,
     /// Held while the stream is queried, so that it is not destroyed meanwhile.
     querying: Mutex<()>,
     state: Mutex<State>,
@@ -97,6 +101,7 @@ impl Queue {
             thread: local::thread(),
             cuda_priority,
             retired: AtomicBool::new(false),
+            flowing: AtomicBool::new(false),
             querying: Mutex::new(()),
             state: Mutex::default(),
         })?;
