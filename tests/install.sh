@@ -83,7 +83,8 @@ wheel() {
 from_git() {
     make_clone
     cargo install --locked --git "file://$clone" --root "$scratch/root" --target-dir "$home/cargo-target" cugate
-    # Cargo keeps a checkout of its own.
+    # Cargo keeps a checkout of its own, under a path that changes with the commit, so its builds are never used again.
+    find "$home/cargo-target" -mindepth 1 -name '*cugate*' -prune -exec rm -rf {} +
     rm -rf "$clone" "${CARGO_HOME:-$HOME/.cargo}"/git/{db,checkouts}/cugate-clone-*
     check_installed "$scratch/root/bin/cugate" "$(getconf GNU_LIBC_VERSION | cut -d ' ' -f 2)"
 }
