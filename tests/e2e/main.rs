@@ -5,6 +5,7 @@ mod scheduled;
 mod wat_policy;
 
 mod arbiter;
+mod authoring;
 mod bundled_policies;
 mod cache;
 mod capture;
@@ -16,6 +17,7 @@ mod jobs;
 mod loading;
 mod memory;
 mod misbehaving;
+mod operating;
 mod reload;
 mod report;
 mod run;

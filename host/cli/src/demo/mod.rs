@@ -14,7 +14,7 @@ use cugate_core::units::show_duration;
 use cugate_core::{Nanos, text};
 use cugate_wasm::BUNDLED;
 
-use self::program::{BATCH_KERNEL_TIME, REQUEST_KERNEL_TIME, REQUEST_KERNELS};
+use self::program::{BATCH_KERNEL_TIME, REQUEST_KERNEL_TIME, REQUEST_KERNELS, REQUEST_STEPS};
 use self::session::{Program, Session};
 
 const WARM_UP: usize = 10;
@@ -41,7 +41,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         None => println!("GPU: simulated. Every figure is simulated."),
     }
     println!(
-        "A server answers requests of {REQUEST_KERNELS} kernels of {}, while a batch job fills the GPU with kernels of {}.",
+        "A server answers each request with {REQUEST_KERNELS} kernels of {}, in {REQUEST_STEPS} steps. \
+         A batch job fills the GPU with kernels of {}.",
         show_duration(REQUEST_KERNEL_TIME),
         show_duration(BATCH_KERNEL_TIME),
     );

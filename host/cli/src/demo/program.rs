@@ -9,14 +9,15 @@
 use std::process::ExitCode;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use anyhow::{Result, bail};
 use cugate_core::Nanos;
 
-use super::cuda::{Driver, Gpu};
+use super::cuda::{Driver, Gpu, Stream};
 
+pub const REQUEST_STEPS: u32 = 6;
 pub const REQUEST_KERNELS: u32 = 12;
 pub const REQUEST_KERNEL_TIME: Nanos = 100_000;
 const BATCH_KERNELS: u32 = 32;
@@ -33,11 +34,8 @@ pub fn run(Args {}: Args) -> Result<ExitCode> {
     thread::scope(|scope| {
         let mut batches = Vec::new();
         let obeyed = io::stdin().lines().try_for_each(|word| {
-            let start = Instant::now();
             let answer = match word?.trim() {
-                "request" => {
-                    gpu.run(&stream, REQUEST_KERNELS, REQUEST_KERNEL_TIME).map(|()| start.elapsed().as_nanos())?
-                }
+                "request" => request(&gpu, &stream)?.as_nanos(),
                 "batch" => {
                     batches.push(scope.spawn(|| batch(&gpu, &progress, &ended)));
                     0
@@ -52,6 +50,13 @@ pub fn run(Args {}: Args) -> Result<ExitCode> {
         batches.into_iter().try_for_each(|batch| batch.join().expect("a batch does not panic")).and(obeyed)
     })?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Like a decoder, it needs each step's result before it can launch the next.
+fn request(gpu: &Gpu, stream: &Stream) -> Result<Duration> {
+    let start = Instant::now();
+    (0..REQUEST_STEPS).try_for_each(|_| gpu.run(stream, REQUEST_KERNELS / REQUEST_STEPS, REQUEST_KERNEL_TIME))?;
+    Ok(start.elapsed())
 }
 
 fn batch(gpu: &Gpu, progress: &AtomicU64, ended: &AtomicBool) -> Result<()> {

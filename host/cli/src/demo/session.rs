@@ -22,11 +22,12 @@ impl Session {
         self.folder.path().join(name)
     }
 
-    /// This binary, with a runtime folder of its own and none of the user's settings but the cache.
+    /// This binary, with a runtime folder of its own and none of the user's settings for jobs and policies.
     pub fn cugate(&self) -> Result<Command> {
         let mut command = Command::new(std::env::current_exe()?);
         for (name, _) in std::env::vars_os() {
-            if name.as_encoded_bytes().starts_with(b"CUGATE_") && name != "CUGATE_CACHE" {
+            let setting = name.as_encoded_bytes().strip_prefix(b"CUGATE_");
+            if setting.is_some_and(|setting| setting != b"CACHE" && !setting.starts_with(b"SIM_")) {
                 command.env_remove(name);
             }
         }
