@@ -28,7 +28,10 @@ struct Client {
 impl Client {
     fn start(machine: &Machine, slot: usize) -> Self {
         let flags = format!("--priority {} --weight {} --summary {slot}.json", slot % 3, 50 + slot);
-        let mut process = machine.run(&flags, SCRIPT).env_remove("CUGATE_SIM_LOG").start();
+        // On a small machine, 64 clients would otherwise keep the swaps waiting for a processor.
+        let mut command = machine.runner(&flags);
+        let mut process =
+            command.args(["nice", "-n19"]).arg(workload()).arg(SCRIPT).env_remove("CUGATE_SIM_LOG").start();
         Self { pid: process.workload_pid(), process }
     }
 
