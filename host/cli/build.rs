@@ -19,17 +19,18 @@ fn variable(name: &str) -> String {
 fn main() {
     let out = PathBuf::from(variable("OUT_DIR"));
     let root = Path::new(&variable("CARGO_MANIFEST_DIR")).join("../..");
-    // OUT_DIR is TARGET/PROFILE/build/PACKAGE/out, and every profile shares one build of the libraries.
+    // OUT_DIR is TARGET/PROFILE/build/PACKAGE/out.
     let target = out.ancestors().nth(4).expect("OUT_DIR is inside a target folder").join("libraries");
 
+    let profile = if variable("PROFILE") == "release" { "library" } else { "release" };
     let mut cargo = Command::new(variable("CARGO"));
-    cargo.args(["build", "--release", "--locked", "-p", "cugate-preload", "-p", "cugate-sim-driver"]);
+    cargo.args(["build", "--profile", profile, "--locked", "-p", "cugate-preload", "-p", "cugate-sim-driver"]);
     cargo.arg("--target-dir").arg(&target).current_dir(&root);
     cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env_remove("CARGO_BUILD_TARGET");
     let status = cargo.status().expect("cargo can be run");
     assert!(status.success(), "building the shared libraries failed");
 
-    let (built, mut digest) = (target.join("release"), Sha256::new());
+    let (built, mut digest) = (target.join(profile), Sha256::new());
     for library in LIBRARIES {
         let bytes = fs::read(built.join(library)).expect("the library was built");
         digest.update(&bytes);

@@ -4,7 +4,7 @@ use cugate_core::{MICROSECOND, Nanos};
 
 const KEPT: usize = 16;
 /// What the pair of events adds to the interval between them.
-const EVENT_OVERHEAD: Nanos = 3 * MICROSECOND;
+const EVENT_OVERHEAD: Nanos = 4 * MICROSECOND;
 /// The most that another process runs before the driver switches back.
 const TIME_SLICE: Nanos = 2_300 * MICROSECOND;
 /// Intervals this close, plus an eighth, count as the same.
@@ -32,25 +32,29 @@ impl Durations {
         let slot = self.seen.saturating_sub(1);
         self.latest[slot % KEPT] = interval;
         self.seen += 1;
-        let latest = &self.latest[..KEPT.min(slot + 1)];
-        let count = latest.len() as Nanos;
-
-        let shortest = latest.iter().copied().min().unwrap_or(interval);
+        let mut sorted = self.latest;
+        let sorted = &mut sorted[..KEPT.min(slot + 1)];
+        sorted.sort_unstable();
+        let (shortest, typical) = (sorted[0], sorted[(sorted.len() - 1) * 3 / 4]);
         let usual = shortest + shortest / 8 + JITTER;
-        let long = latest.iter().filter(|interval| **interval > usual).count() as Nanos;
-        // One long interval may be the launching thread being preempted. Beside other processes more may
-        // hold their time slices, but only as many as work of this length would be cut by.
-        let peers = Nanos::from(peers);
-        let cut = if peers == 0 { 0 } else { 1 + 2 * count * shortest / TIME_SLICE };
-        let most_foreign = if long <= cut { shortest * (1 + peers) + peers * TIME_SLICE } else { 0 };
-        let own = |interval: Nanos| if (usual..most_foreign).contains(&interval) { shortest } else { interval };
-        let lone = long == 1 && count > 2;
-        let sum: Nanos =
-            latest.iter().map(|&interval| if lone && interval > usual { shortest } else { own(interval) }).sum();
-        // A long interval is looked into at once, in case the work has changed.
-        let erratic =
-            (interval > usual && long == 1) || (long > 1 && latest.iter().any(|&interval| own(interval) > usual));
-        Learned { own: own(interval), estimate: sum / count, erratic }
+        let longer_than = |bound: Nanos| sorted.iter().filter(|interval| **interval > bound).count() as Nanos;
+
+        // Beside other processes some intervals hold their time slices, but only as many as work of this
+        // length would be cut by. Steady work is measured against its shortest, and uneven work its typical.
+        let (count, peers) = (sorted.len() as Nanos, Nanos::from(peers));
+        let plausible = |(base, bound): &(Nanos, Nanos)| longer_than(*bound) <= 1 + 2 * count * base / TIME_SLICE;
+        let foreign = [(shortest, usual), (typical, typical + TIME_SLICE / 2)].into_iter().find(plausible);
+        let own = |interval: Nanos| match foreign {
+            Some((base, bound)) if (bound..base * (1 + peers) + peers * TIME_SLICE).contains(&interval) => base,
+            _ => interval,
+        };
+        // One long interval may be the launching thread being preempted. It is looked into at once, in
+        // case the work has changed.
+        let long = longer_than(usual);
+        let counted = &sorted[..sorted.len() - usize::from(long == 1 && count > 2)];
+        let estimate = counted.iter().copied().map(own).sum::<Nanos>() / counted.len() as Nanos;
+        let erratic = if long == 1 { interval > usual } else { sorted.iter().any(|&interval| own(interval) > usual) };
+        Learned { own: own(interval), estimate, erratic }
     }
 }
 
@@ -85,6 +89,11 @@ mod tests {
     #[test]
     fn the_time_slices_of_peers_are_left_out() {
         assert_eq!(learn(&[1400, 1400, 3500, 3500, 1400, 3500], 1), (1400, false));
+    }
+
+    #[test]
+    fn the_time_slices_of_peers_are_left_out_of_uneven_work() {
+        assert_eq!(learn(&[50, 50, 250, 250, 50, 250, 2300], 1), (183, true));
     }
 
     #[test]

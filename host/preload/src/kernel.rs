@@ -93,6 +93,10 @@ impl Kernel {
         }
     }
 
+    pub fn kind(&self) -> LaunchKind {
+        self.work.kind
+    }
+
     /// Zero until it has been measured.
     pub fn estimate(&self) -> Nanos {
         self.estimate.load(Relaxed)

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use cugate_core::LaunchKind;
+use cugate_core::{LaunchKind, MICROSECOND, Nanos};
 use cugate_cuda::{Handle, SUCCESS, Status};
 use cugate_ipc::ledger::Counter;
 
+use crate::context::{Context, Event};
 use crate::kernel::{Kernel, Work};
 use crate::local;
 use crate::queue::{Pending, Queue, Wait};
@@ -90,11 +91,25 @@ fn schedule(
     }
     let observe = insert && !capture::any();
     let start = (observe && sample).then(|| context.record(stream, true)).flatten();
+    let called = start.map(|_| cugate_ipc::now());
     let status = call();
+    let lead_in = start.zip(called).map_or(0, |(start, called)| lead_in(context, kernel, start, called));
     let launched = status == SUCCESS;
     let end =
         (observe && launched && (plan.marker || start.is_some())).then(|| context.record(stream, start.is_some()));
     let kernel = launched.then(|| kernel.clone());
-    queue.commit(Pending { kernel, estimate, ticket, issued, bytes, start, end: end.flatten() });
+    queue.commit(Pending { kernel, estimate, ticket, issued, bytes, lead_in, start, end: end.flatten() });
     status
+}
+
+/// How long the GPU stood idle after the first event, waiting for the call to hand it the work.
+fn lead_in(context: &Context, kernel: &Kernel, start: Event, called: Nanos) -> Nanos {
+    // A call that takes longer than this, and any copy, may have been waiting for the work itself.
+    let most = match kernel.kind() {
+        LaunchKind::Kernel => 20 * MICROSECOND,
+        LaunchKind::Graph => 80 * MICROSECOND,
+        LaunchKind::Copy | LaunchKind::Memset => return 0,
+    };
+    let took = (cugate_ipc::now() - called).min(most);
+    if capture::relaxed(context.link.session.driver, || context.is_done(start)) { took } else { 0 }
 }

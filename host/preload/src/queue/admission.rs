@@ -64,7 +64,7 @@ impl Queue {
         self.become_busy(&mut state);
         state.since_gate = Nanos::MAX;
         state.since_marker += weight(estimate);
-        self.push(state, Pending { kernel, estimate, ticket: 0, issued: 0, bytes, start: None, end: None });
+        self.push(state, Pending { kernel, estimate, ticket: 0, issued: 0, bytes, lead_in: 0, start: None, end: None });
     }
 
     #[inline]

@@ -158,7 +158,10 @@ impl Queue {
             };
             let timed = launch.start.zip(launch.end).filter(|_| !capture::any());
             let interval = timed.and_then(|(start, end)| self.context.elapsed(start, end));
-            launch.estimate = interval.map_or_else(|| kernel.estimate(), |interval| kernel.measured(interval, peers));
+            launch.estimate = interval.map_or_else(
+                || kernel.estimate(),
+                |interval| kernel.measured(interval.saturating_sub(launch.lead_in), peers),
+            );
         }
         if had_events {
             self.context.recycle(launches.iter().flat_map(|launch| [launch.start, launch.end]).flatten());

@@ -34,6 +34,8 @@ pub struct Pending {
     /// Zero unless it is traced.
     pub issued: Nanos,
     pub bytes: u64,
+    /// The part of the interval between the events in which the work had not reached the GPU.
+    pub lead_in: Nanos,
     pub start: Option<Event>,
     pub end: Option<Event>,
 }
