@@ -10,6 +10,7 @@ mod bundled_policies;
 mod cache;
 mod capture;
 mod compat;
+mod config;
 mod contexts;
 mod fork_and_exit;
 mod interception;
