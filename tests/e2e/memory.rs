@@ -71,10 +71,8 @@ fn the_cap_covers_a_jobs_processes_together_and_spares_a_neighbour() {
         job.wait_for_stdout("status");
         machine.run(flags, "gpu 0 allocate plain 4096").succeeds();
         rustix::process::kill_process(worker, rustix::process::Signal::KILL).unwrap();
-        let threads = || std::fs::read_dir(format!("/proc/{worker}/task")).unwrap().count();
-        wait_until("the worker to die", || {
-            threads() == 1 && std::fs::read_link(format!("/proc/{worker}/exe")).is_err()
-        });
+        let status = || std::fs::read_to_string(format!("/proc/{worker}/status")).unwrap();
+        wait_until("the worker to die", || ["State:\tZ", "Threads:\t1\n"].iter().all(|line| status().contains(line)));
         assert_eq!(job.succeeds().numbers("status"), [2, 0], "{flags}");
     }
 }
