@@ -133,10 +133,14 @@ fn a_plain_preload_schedules_by_its_variables() {
 }
 
 #[test]
-fn scheduling_does_not_depend_on_cupti() {
-    let scheduled = Scheduled::embedded("ask");
-    let outcome =
-        scheduled.runner("--cupti --trace trace.json").arg(workload()).arg("gpu 0 repeat 9 [mix 5] check").succeeds();
-    assert_eq!(outcome.stderr.lines().filter(|line| line.contains("CUPTI")).count(), 1, "{outcome:?}");
-    assert_eq!(scheduled.summary()["launches"], 9);
+fn scheduling_goes_on_when_cupti_is_absent_or_a_profiler_has_it() {
+    let taken = compile("taken-cupti.so", "", "-shared -fPIC -Wl,-soname,libcupti.so.13 taken_cupti.c");
+    for (libraries, mention) in [(&[][..], "CUPTI"), (&[&*taken], "profiler")] {
+        let scheduled = Scheduled::embedded("ask");
+        let mut command = scheduled.runner("--cupti --trace trace.json");
+        command.arg(workload()).arg("gpu 0 repeat 9 [mix 5] check").env("LD_PRELOAD", preload(libraries));
+        let outcome = command.succeeds();
+        assert_eq!(outcome.stderr.lines().filter(|line| line.contains(mention)).count(), 1, "{outcome:?}");
+        assert_eq!(scheduled.summary()["launches"], 9);
+    }
 }
