@@ -53,7 +53,8 @@ pub fn policy(policy: &PolicyStatus) -> Vec<String> {
     let mut lines = vec![
         format!("policy    {name} (sha256 {sha256:.12}){ejected}"),
         format!(
-            "health    reloads {reloads}, faults {faults}, watchdog hits {watchdog_hits}, ignored actions {ignored_actions}"
+            "health    reloads {reloads}, faults {faults}, watchdog hits {watchdog_hits}, \
+             ignored actions {ignored_actions}"
         ),
     ];
     let settings: Vec<_> = policy.settings.iter().map(|(key, value)| format!("{key}={value}")).collect();

@@ -73,7 +73,9 @@ impl Driver {
         call!(self, "cuDevicePrimaryCtxRetain"(&mut context => &mut Handle, 0 => c_int))?;
         call!(self, "cuCtxSetCurrent"(context => Handle))?;
         call!(self, "cuModuleLoadData"(&mut module => &mut Handle, PTX.as_ptr() => *const u8))?;
-        call!(self, "cuModuleGetFunction"(&mut spin => &mut Handle, module => Handle, c"spin".as_ptr() => *const c_char))?;
+        call!(self, "cuModuleGetFunction"(
+            &mut spin => &mut Handle, module => Handle, c"spin".as_ptr() => *const c_char
+        ))?;
         let attribute = |which: c_int| {
             let mut value = 0;
             call!(self, "cuDeviceGetAttribute"(&mut value => &mut c_uint, which => c_int, 0 => c_int)).map(|()| value)

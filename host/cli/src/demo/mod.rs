@@ -55,7 +55,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
 fn threads(session: &Session, requests: u32) -> Result<()> {
     println!("\nTwo threads of one process. The policy's file is replaced while they run.");
     let file = session.file("policy.wasm");
-    let save = |policy| fs::write(&file, BUNDLED.iter().find(|(name, _)| *name == policy).expect("it is bundled").1);
+    let save = |policy| {
+        let (_, component) = BUNDLED.iter().find(|(name, _)| *name == policy).expect("it is bundled");
+        fs::write(session.file(policy), component).and_then(|()| fs::rename(session.file(policy), &file))
+    };
     save("passthrough")?;
     let mut process = [session.start(&[&"--policy", &file])?];
     compare(&mut process, requests, |process| {
