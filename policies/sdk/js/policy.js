@@ -54,7 +54,7 @@ export class Policy {
   }
   /** A launch is running that this instance did not release by its id. @param {Launch} _launch */
   launchStarted(_launch) {}
-  /** Comes in every mode, about once a millisecond for a busy queue. @param {Work} _work */
+  /** Comes in every mode, every 1 to 8 ms for a busy queue. @param {Work} _work */
   completed(_work) {}
 
   /** A timer from `host.setTimer` is due. @param {number} _token */

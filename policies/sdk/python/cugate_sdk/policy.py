@@ -69,7 +69,7 @@ class Policy:
         """A launch is running that this instance did not release by its id."""
 
     def completed(self, work: Work, /) -> None:
-        """Comes in every mode, about once a millisecond for a busy queue."""
+        """Comes in every mode, every 1 to 8 ms for a busy queue."""
 
     def timer(self, token: int, /) -> None:
         """A timer from `host.set_timer` is due."""
