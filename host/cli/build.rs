@@ -18,6 +18,11 @@ fn variable(name: &str) -> String {
 
 fn main() {
     let out = PathBuf::from(variable("OUT_DIR"));
+    if env::var_os("CLIPPY_ARGS").is_some() {
+        // Linting makes no binary, and need not wait for them.
+        LIBRARIES.iter().for_each(|library| fs::write(out.join(library), []).expect("OUT_DIR is writable"));
+        return println!("cargo::rustc-env=LIBRARIES_DIGEST=none");
+    }
     let root = Path::new(&variable("CARGO_MANIFEST_DIR")).join("../..");
     // OUT_DIR is TARGET/PROFILE/build/PACKAGE/out.
     let target = out.ancestors().nth(4).expect("OUT_DIR is inside a target folder").join("libraries");

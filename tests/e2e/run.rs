@@ -37,6 +37,25 @@ fn signals_reach_the_command() {
 }
 
 #[test]
+fn a_signal_to_the_whole_job_arrives_once() {
+    let machine = Machine::new();
+    let script = "trap 'echo once' USR1; trap 'exit 0' USR2; echo ready; while :; do sleep 0.001; done";
+    let mut job = machine.runner("--policy fifo").args(["sh", "-c", script]).start();
+    job.wait_for_stdout("ready");
+    job.signal_group(Signal::USR1);
+    job.wait_for_stdout("once");
+    // It is passed on after any copy of the first would have been.
+    job.signal(Signal::USR2);
+    assert_eq!(job.succeeds().stdout, "ready\nonce\n");
+}
+
+#[test]
+fn an_ignored_sigpipe_stays_ignored() {
+    let script = r#"trap '' PIPE; "$0" run --policy fifo -- sh -c 'kill -PIPE $$; echo alive'"#;
+    assert_eq!(Machine::new().command("sh").args(["-c", script, CUGATE]).succeeds().stdout, "alive\n");
+}
+
+#[test]
 fn a_death_by_signal_is_passed_on_and_still_summarised() {
     for flags in PLACEMENTS {
         let machine = Machine::new();

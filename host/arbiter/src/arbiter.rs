@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use cugate_core::{MICROSECOND, MILLISECOND, Nanos, Policy, SECOND};
 use cugate_ipc::message::Reply;
-use cugate_ipc::page::PULSE_PERIOD;
+use cugate_ipc::page::{PULSE_PERIOD, PULSE_TIMEOUT};
 use cugate_ipc::{frame, now};
 use cugate_trace::{Record, Writer};
 use cugate_wasm::Watcher;
@@ -19,6 +19,7 @@ use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime};
 
+use crate::clients::membership;
 use crate::connection::{Connection, ConnectionId, Stage};
 use crate::folder::Folder;
 use crate::gpus::Gpus;
@@ -154,8 +155,7 @@ impl Arbiter {
                     MAILBOX => {}
                     TIMER => {
                         let _ = rustix::io::read(&self.timer, &mut [0; 8]);
-                        alarm = None;
-                        self.on_timer(now());
+                        self.on_timer(now(), alarm.take());
                     }
                     id => self.serve(id as ConnectionId, event.flags, &mut scratch),
                 }
@@ -188,7 +188,11 @@ impl Arbiter {
         true
     }
 
-    fn on_timer(&mut self, now: Nanos) {
+    fn on_timer(&mut self, now: Nanos, due: Option<Nanos>) {
+        // We were stopped, and the waits since then are not the policy's doing. The clients rejoin.
+        if due.is_some_and(|due| now > due + PULSE_TIMEOUT) {
+            self.select(|peer| membership(peer).is_some()).into_iter().for_each(|id| self.drop_connection(now, id));
+        }
         self.gpus.engines.values_mut().for_each(|engine| engine.advance(now));
         if self.next_pulse.is_some_and(|at| at <= now) {
             self.next_pulse = self.pulse(now).then_some(now + PULSE_PERIOD);

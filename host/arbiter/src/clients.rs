@@ -1,5 +1,6 @@
 //! Admitting peers, passing on what concerns them, and noticing when one has stopped.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,8 +12,12 @@ use cugate_ipc::message::{Hello, JobClaim, PROTOCOL, Reply, Role};
 use cugate_ipc::page::{PULSE_PERIOD, PULSE_TIMEOUT, SharedPage};
 use cugate_trace::Record;
 
+use crate::access::is_operator;
 use crate::arbiter::Arbiter;
 use crate::connection::{Connection, ConnectionId, Stage};
+
+/// Fewer than the arbiter can have, so that invented GPUs cannot crowd out the real ones.
+const MAX_GPUS_PER_USER: usize = 16;
 
 pub struct Membership {
     pub job: JobId,
@@ -25,7 +30,7 @@ pub struct Membership {
     silent: Nanos,
 }
 
-fn membership(connection: &Connection) -> Option<&Membership> {
+pub fn membership(connection: &Connection) -> Option<&Membership> {
     match &connection.stage {
         Stage::Client(membership) => Some(membership),
         _ => None,
@@ -69,6 +74,11 @@ impl Arbiter {
         let (file, pid, user) = (page.take().ok_or("a client must send its page")?, *pid, *user);
         let opened = SharedPage::open(&file).and_then(|page| Ok((Arc::new(page), file.metadata()?.ino())));
         let (page, page_inode) = opened.map_err(|error| format!("the client's page is unusable: {error}"))?;
+        let theirs = self.connections.values().filter(|other| other.user == user).filter_map(membership);
+        let gpus: BTreeSet<_> = theirs.map(|member| &member.gpu).chain([&device.uuid]).collect();
+        if gpus.len() > MAX_GPUS_PER_USER && !is_operator(user) {
+            return Err(format!("a user may use at most {MAX_GPUS_PER_USER} GPUs"));
+        }
         let job = self.jobs.enter(user, claim, self.options.access.priority_cap(user))?;
 
         // Its earlier connection must not go on writing to the page.

@@ -6,7 +6,10 @@ use cugate_wasm::Source;
 
 use crate::access::is_operator;
 use crate::arbiter::Arbiter;
-use crate::connection::ConnectionId;
+use crate::connection::{Connection, ConnectionId, Stage};
+
+/// A status can be large, and stays in our memory until it is read.
+const MAX_UNREAD_REPLIES: usize = 32;
 
 impl Arbiter {
     /// Gives the reply, unless it comes later.
@@ -17,7 +20,12 @@ impl Arbiter {
         user: u32,
         command: Command,
     ) -> Result<Option<Reply>, String> {
+        let unread =
+            |other: &Connection| other.user == user && matches!(other.stage, Stage::Command) && other.is_behind();
         match command {
+            Command::Status if self.select(unread).len() >= MAX_UNREAD_REPLIES => {
+                Err("too many of your requests are waiting to be read; try again".into())
+            }
             Command::Status => Ok(Some(Reply::Status(Status {
                 version: 1,
                 pid: std::process::id(),

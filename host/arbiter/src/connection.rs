@@ -70,6 +70,10 @@ impl Connection {
         }
     }
 
+    pub fn is_behind(&self) -> bool {
+        !self.unsent.is_empty()
+    }
+
     /// Queues a reply, and says whether there was room.
     pub fn queue(&mut self, reply: &Reply) -> bool {
         let room = self.unsent.len() < MAX_UNSENT;

@@ -5,6 +5,7 @@ use std::collections::btree_map::Entry;
 
 use cugate_core::{Attributes, Device, Nanos, Pairs, Placement, Rules, StartError};
 use cugate_engine::Engine;
+use cugate_ipc::now;
 use cugate_wasm::WasmPolicy;
 
 /// Clients say which GPU they use, so the number of instances needs a bound.
@@ -29,13 +30,18 @@ impl Gpus {
         &self.settings
     }
 
-    /// If the first GPU refuses the policy, all keep the old one.
+    /// If any GPU refuses the policy, all keep the old one.
     pub fn swap(&mut self, mut policy: WasmPolicy, settings: Pairs) -> Result<(), StartError> {
         if self.engines.is_empty() {
             cugate_engine::trial(policy.take(), &settings, Placement::Shared, self.rules)?;
         }
+        let mut swapped = Vec::<&mut Engine>::new();
         for engine in self.engines.values_mut() {
-            engine.install(cugate_ipc::now(), policy.take(), &settings)?;
+            if let Err(error) = engine.install(now(), policy.take(), &settings) {
+                swapped.into_iter().for_each(|engine| drop(engine.install(now(), self.policy.take(), &self.settings)));
+                return Err(error);
+            }
+            swapped.push(engine);
         }
         (self.policy, self.settings) = (policy, settings);
         Ok(())

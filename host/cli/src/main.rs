@@ -56,6 +56,8 @@ enum Command {
     DemoProgram(demo::program::Args),
     #[command(hide = true)]
     Compile(compile::Args),
+    #[command(hide = true)]
+    Witness,
 }
 
 fn main() -> ExitCode {
@@ -74,6 +76,7 @@ fn main() -> ExitCode {
         Command::Completions(args) => completions::run(args),
         Command::DemoProgram(args) => demo::program::run(args),
         Command::Compile(args) => compile::run(args),
+        Command::Witness => run::witness::serve(),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("cugate: {}", cugate_core::text::block(&format!("{error:#}")));

@@ -32,6 +32,12 @@ impl Blocked {
         }
     }
 
+    pub fn comes_within(&self, time: std::time::Duration) -> bool {
+        let time = libc::timespec { tv_sec: time.as_secs() as _, tv_nsec: time.subsec_nanos().into() };
+        // SAFETY: the set is initialised, and the information is optional.
+        unsafe { libc::sigtimedwait(&self.set, std::ptr::null_mut(), &time) > 0 }
+    }
+
     /// Puts the earlier mask back. It is safe between fork and exec.
     pub fn restore(&self) {
         // SAFETY: the set is initialised.

@@ -87,8 +87,8 @@ impl Cupti {
     /// The buffer must be one that CUPTI has completed, and outlive the iterator.
     pub unsafe fn activities(&self, buffer: *mut u8, used: usize) -> impl Iterator<Item = Timed<'_>> {
         let mut record = ptr::null();
-        // SAFETY: passed on to the caller.
         let records = std::iter::from_fn(move || {
+ // SAFETY: passed on to the caller.
             (unsafe { self.next_record(buffer, used, &mut record) } == SUCCESS).then_some(record)
         });
         // SAFETY: CUPTI has just found the record.

@@ -24,7 +24,7 @@ pub const EVENT_UNTIMED: c_uint = 2;
 pub const CAPTURE_MODE_RELAXED: c_int = 2;
 pub const HOST_REGISTER_DEVICE_MAP: c_uint = 2;
 pub const WAIT_VALUE_AT_LEAST: c_uint = 0;
-pub const LOCATION_DEVICE: c_int = 1;
+const LOCATION_DEVICE: c_int = 1;
 
 /// `CUdevice_attribute`.
 pub mod device_attribute {
@@ -51,11 +51,24 @@ pub struct LaunchConfig {
     pub stream: Handle,
 }
 
-/// The leading fields of `CUmemAllocationProp`.
+/// The leading fields of `CUmemAllocationProp`, and of `CUmemPoolProps`.
 #[repr(C)]
 pub struct AllocationProperties {
     pub kind: c_int,
     pub handle_types: c_int,
-    pub location_kind: c_int,
-    pub location: c_int,
+    pub location: Location,
+}
+
+/// `CUmemLocation`.
+#[repr(C)]
+pub struct Location {
+    kind: c_int,
+    id: c_int,
+}
+
+impl Location {
+    /// Nothing if it is on the host.
+    pub fn device(&self) -> Option<Ordinal> {
+        (self.kind == LOCATION_DEVICE).then_some(self.id)
+    }
 }

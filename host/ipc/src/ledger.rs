@@ -168,14 +168,15 @@ impl Account<'_> {
         self.sum()
     }
 
-    /// Adds the bytes unless that takes the job past the cap. Adding before checking means that two
-    /// processes can never both slip under it.
+    /// Adds the bytes unless that takes the job past the cap. It checks again after adding, so that
+    /// two processes can never both slip under it.
     pub fn charge(&self, bytes: u64, cap: Option<u64>) -> bool {
-        if cap.is_some_and(|cap| bytes > cap) {
+        let over = |used: u64| cap.is_some_and(|cap| used.saturating_add(bytes) > cap);
+        if cap.is_some() && over(self.sum()) && over(self.job()) {
             return false;
         }
         self.cell().fetch_add(bytes, SeqCst);
-        let fits = cap.is_none_or(|cap| self.sum() <= cap || self.job() <= cap);
+        let fits = cap.is_none_or(|cap| self.sum() <= cap);
         if !fits {
             self.refund(bytes);
         }

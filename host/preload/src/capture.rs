@@ -1,13 +1,13 @@
 //! Stream capture. While any is under way we record and query nothing, since either could break it.
 
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use cugate_cuda::{CAPTURE_MODE_RELAXED, Driver, Handle, STREAM_PER_THREAD, SUCCESS, Status};
 
-use crate::guard::lock;
-use crate::session::{Session, current_context};
+use crate::guard::{self, lock};
+use crate::session::current_context;
 use crate::{intercept, local};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -23,6 +23,8 @@ static ORIGINS: Mutex<Vec<(Origin, Handle)>> = Mutex::new(Vec::new());
 /// Held for reading by whoever queries the application's streams, or our events.
 static OBSERVERS: RwLock<()> = RwLock::new(());
 
+static ENDED: AtomicBool = AtomicBool::new(false);
+
 pub fn any() -> bool {
     COUNT.load(SeqCst) != 0
 }
@@ -36,15 +38,17 @@ pub fn affects(driver: &Driver, stream: Handle) -> bool {
 
 /// Permission to query. While it is held no capture begins and no context is destroyed.
 pub fn observe() -> Option<RwLockReadGuard<'static, ()>> {
-    OBSERVERS.try_read().ok()
+    OBSERVERS.try_read().ok().filter(|_| !ENDED.load(SeqCst) && !guard::is_bypassed())
 }
 
 pub fn exclude_observers() -> RwLockWriteGuard<'static, ()> {
     OBSERVERS.write().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub fn try_exclude_observers() -> Option<RwLockWriteGuard<'static, ()>> {
-    OBSERVERS.try_write().ok()
+/// The driver is about to shut down, so no helper may be inside it from here on.
+pub fn end_observing() {
+    ENDED.store(true, SeqCst);
+    guard::briefly(|| OBSERVERS.try_write().ok().map(drop));
 }
 
 /// Runs calls that would otherwise break a capture that another thread began in global mode.
@@ -66,10 +70,7 @@ fn origin(stream: Handle) -> Origin {
 
 pub fn begin(stream: Handle, call: &dyn Fn() -> Status) -> Status {
     COUNT.fetch_add(1, SeqCst);
-    // At exit the observers are shut out for good.
-    if Session::running().is_some() {
-        drop(exclude_observers());
-    }
+    drop(exclude_observers());
     let status = call();
     if status == SUCCESS {
         lock(&ORIGINS).push((origin(stream), intercept::driver().map_or(0, current_context)));

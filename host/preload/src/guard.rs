@@ -56,9 +56,13 @@ pub fn bypass() {
     BYPASSED.store(true, Relaxed);
 }
 
+pub fn is_bypassed() -> bool {
+    BYPASSED.load(Relaxed)
+}
+
 /// Runs our code, unless we are bypassed. After a panic we are, and nothing waits for us any more.
 pub fn shield<T>(body: impl FnOnce() -> T) -> Option<T> {
-    if BYPASSED.load(Relaxed) {
+    if is_bypassed() {
         return None;
     }
     let on_panic = |_| {

@@ -21,6 +21,7 @@ mod link;
 mod local;
 mod memory;
 mod monitor;
+mod once;
 mod policy;
 mod profile;
 mod queue;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use cugate_cuda::{AllocationProperties, Handle, LOCATION_DEVICE, OUT_OF_MEMORY, SUCCESS, Status};
+use cugate_cuda::{AllocationProperties, Handle, OUT_OF_MEMORY, Ordinal, SUCCESS, Status};
 use rustc_hash::FxHashMap;
 
 use crate::guard::lock;
@@ -47,6 +47,7 @@ struct Tables {
     pointers: FxHashMap<u64, (Charge, Handle)>,
     /// Memory from `cuMemCreate` lives while any reference to its handle, or any mapping, does.
     handles: FxHashMap<u64, Vec<Arc<Charge>>>,
+    pools: FxHashMap<Handle, Option<Ordinal>>,
     /// By address, with the handle.
     mappings: BTreeMap<u64, (Arc<Charge>, u64)>,
 }
@@ -94,13 +95,36 @@ pub unsafe fn allocate_pitched(address: *mut u64, width: usize, height: usize, c
     unsafe { allocate(address, width.div_ceil(PITCH).saturating_mul(PITCH).saturating_mul(height), call) }
 }
 
-/// Memory from a pool, which outlives its context. Under capture it is the graph's, and is not counted.
+/// Notes where a pool is: on a device, or with none on the host.
+///
+/// # Safety
+/// `pool` is the call's output.
+pub unsafe fn locate_pool(
+    pool: *mut Handle,
+    device: impl FnOnce() -> Option<Ordinal>,
+    call: &dyn Fn() -> Status,
+) -> Status {
+    Session::start();
+    // SAFETY: the driver has just written it.
+    on_success(call, |tables| drop(tables.pools.insert(unsafe { *pool }, device())))
+}
+
+/// Memory from a pool (zero is the stream's own), which outlives its context. Under capture it is the graph's, and is not counted.
 ///
 /// # Safety
 /// `address` is the call's output.
-pub unsafe fn allocate_on(stream: Handle, address: *mut u64, bytes: usize, call: &dyn Fn() -> Status) -> Status {
+pub unsafe fn allocate_on(
+    stream: Handle,
+    pool: Handle,
+    address: *mut u64,
+    bytes: usize,
+    call: &dyn Fn() -> Status,
+) -> Status {
     let session = Session::start().filter(|session| !(capture::any() && capture::affects(session.driver, stream)));
     let link = session.filter(|_| !address.is_null()).and_then(|session| {
+        if let Some(device) = { lock(&session.allocations.0).pools.get(&pool).copied() } {
+            return session.link(device?);
+        }
         let key = StreamKey::new(stream, current_context(session.driver));
         local::with(|local| Some(local.queues.find(session, key)?.context.link))
     });
@@ -136,8 +160,8 @@ pub unsafe fn create(
     at: Option<&AllocationProperties>,
     call: &dyn Fn() -> Status,
 ) -> Status {
-    let on_device = at.filter(|at| at.location_kind == LOCATION_DEVICE && !handle.is_null());
-    let Some(link) = on_device.and_then(|at| Session::start()?.link(at.location)) else { return call() };
+    let device = at.filter(|_| !handle.is_null()).and_then(|at| at.location.device());
+    let Some(link) = device.and_then(|device| Session::start()?.link(device)) else { return call() };
     // SAFETY: the driver has written it by then.
     charged(link, bytes, call, |tables, charge| drop(tables.handles.insert(unsafe { *handle }, vec![Arc::new(charge)])))
 }

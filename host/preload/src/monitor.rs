@@ -8,7 +8,7 @@ use cugate_core::MILLISECOND;
 use cugate_ipc::futex::Bell;
 use cugate_ipc::now;
 
-use crate::guard::lock;
+use crate::guard::{self, lock};
 use crate::queue::Queue;
 use crate::session::Session;
 
@@ -65,7 +65,7 @@ impl Monitor {
 
     pub fn run(session: &'static Session) {
         let monitor = &session.monitor;
-        while !session.is_exiting() {
+        while !session.is_exiting() && !guard::is_bypassed() {
             let mut pause = None;
             let mut soonest = |time| pause = Some(pause.map_or(time, |pause: u64| pause.min(time)));
             for queue in monitor.watched() {

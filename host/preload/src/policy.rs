@@ -41,7 +41,13 @@ impl Shared {
         let installed = match &self.schedulers[..] {
             [] if self.policy.is_none() => Ok(()),
             [] => cugate_engine::trial(policy.take(), &self.settings, Placement::Embedded, self.rules),
-            all => all.iter().try_for_each(|scheduler| scheduler.install(policy.take(), &self.settings)),
+            all => all.iter().enumerate().try_for_each(|(done, scheduler)| {
+                let installed = scheduler.install(policy.take(), &self.settings);
+                if let (Err(_), Some(previous)) = (&installed, &mut self.policy) {
+                    all[..done].iter().for_each(|swapped| drop(swapped.install(previous.take(), &self.settings)));
+                }
+                installed
+            }),
         };
         match installed {
             Ok(()) => self.policy = Some(policy),

@@ -1,8 +1,8 @@
 //! The library's state in one process, from its first use of CUDA to its exit.
 
+use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Mutex, OnceLock};
 
 use cugate_core::{Attributes, MILLISECOND, text};
 use cugate_cuda::{Driver, Handle, Ordinal, SUCCESS};
@@ -13,6 +13,7 @@ use crate::guard::{self, Inside, say};
 use crate::link::Link;
 use crate::memory::Allocations;
 use crate::monitor::Monitor;
+use crate::once::Once;
 use crate::policy::EmbeddedPolicy;
 use crate::profile::Profile;
 use crate::registry::Registry;
@@ -22,7 +23,7 @@ use crate::{capture, intercept};
 
 const MAX_GPUS: usize = 64;
 
-static SESSION: OnceLock<Option<Session>> = OnceLock::new();
+static SESSION: Once<Option<Session>> = Once::new();
 
 pub struct Session {
     pub driver: &'static Driver,
@@ -37,7 +38,7 @@ pub struct Session {
     pub events: RecordedEvents,
     pub allocations: Allocations,
     pub monitor: Monitor,
-    links: [OnceLock<Option<&'static Link>>; MAX_GPUS],
+    links: [Once<Option<&'static Link>>; MAX_GPUS],
     exiting: AtomicBool,
 }
 
@@ -70,15 +71,15 @@ impl Session {
         if unsafe { driver.device_memory(&mut 0, 0) } != SUCCESS {
             return None;
         }
-        // SAFETY: the handler is a function of this library, which is never unloaded. It comes first, so
-        // that no child inherits a start that is half done and waits for it.
-        unsafe { libc::pthread_atfork(None, None, Some(after_fork)) };
         let create = || guard::roomy(|| Self::create(driver)).map_err(|error| error.to_string())?;
         let complain = |error| say(format_args!("{error}; this process runs unscheduled"));
-        SESSION.get_or_init(|| create().map_err(complain).ok()).as_ref()
+        SESSION.get_or_set_up(|| create().map_err(complain).ok())?.as_ref()
     }
 
     fn create(driver: &'static Driver) -> Result<Self, String> {
+        // SAFETY: the handler is a function of this library, which is never unloaded. It comes first, so
+        // that no child goes on with a start that is half done.
+        unsafe { libc::pthread_atfork(None, None, Some(after_fork)) };
         std::panic::set_hook(Box::new(|panic| {
             say(format_args!("internal error, please report it: {}", text::block(&panic.to_string())));
         }));
@@ -116,7 +117,7 @@ impl Session {
             events: RecordedEvents::default(),
             allocations: Allocations::default(),
             monitor: Monitor::default(),
-            links: [const { OnceLock::new() }; MAX_GPUS],
+            links: [const { Once::new() }; MAX_GPUS],
             exiting: AtomicBool::new(false),
         })
     }
@@ -125,7 +126,7 @@ impl Session {
     pub fn link(&'static self, device: Ordinal) -> Option<&'static Link> {
         let open = || guard::roomy(|| Link::open(self, device)).flatten();
         let complain = |error| say(format_args!("GPU {device} is not scheduled: {error}"));
-        *self.links.get(usize::try_from(device).ok()?)?.get_or_init(|| open().map_err(complain).ok().flatten())
+        *self.links.get(usize::try_from(device).ok()?)?.get_or_set_up(|| open().map_err(complain).ok().flatten())?
     }
 
     pub fn links(&self) -> impl Iterator<Item = &'static Link> {
@@ -149,12 +150,16 @@ impl Session {
         let _ = self.trace.as_ref().map(Writer::flush);
     }
 
-    fn exit(&'static self) {
+    /// If `interrupted`, a signal handler is exiting from the middle of a hook, whose locks we must not want.
+    fn exit(&'static self, interrupted: bool) {
         self.exiting.store(true, SeqCst);
         self.links().for_each(|link| link.page.force_gate(true));
+        if interrupted {
+            self.links().for_each(Link::abandon);
+            return capture::end_observing();
+        }
         self.monitor.look_once();
-        // The driver is about to shut down, so no helper may be inside it from here on.
-        std::mem::forget(guard::briefly(capture::try_exclude_observers));
+        capture::end_observing();
         self.links().for_each(Link::close);
         self.profile.iter().for_each(|profile| profile.finish(self));
         self.flush_trace();
@@ -162,8 +167,8 @@ impl Session {
 }
 
 extern "C" fn at_exit() {
-    let _inside = Inside::enter();
-    guard::shield(|| Session::get().map(|session| guard::roomy(|| session.exit())));
+    let inside = Inside::enter();
+    guard::shield(|| Session::get().map(|session| guard::roomy(|| session.exit(inside.is_none()))));
 }
 
 /// CUDA is unusable in the child, our threads are not there, and our shared memory is not mapped.

@@ -75,10 +75,13 @@ pub fn destroy_green_context(call: &dyn Fn() -> Status) -> Status {
 /// # Safety
 /// `context` is the call's output.
 pub unsafe fn retain_primary(context: *mut Handle, device: Ordinal, call: &dyn Fn() -> Status) -> Status {
+    let mut primaries = Session::get().map(|_| lock(&PRIMARIES));
     let status = call();
     if status == SUCCESS {
+        // Before the session nobody holds it for long, and a fork from inside the call must not inherit it locked.
+        let primaries = primaries.get_or_insert_with(|| lock(&PRIMARIES));
         // SAFETY: the driver has just written it.
-        lock(&PRIMARIES).insert(device, unsafe { *context });
+        primaries.insert(device, unsafe { *context });
     }
     status
 }

@@ -14,6 +14,8 @@ use cugate_ipc::message::{JobClaim, Reply, Role};
 use cugate_ipc::runtime::Runtime;
 use cugate_ipc::{frame, variables};
 
+use super::say;
+
 /// How long another arbiter may take to start, or to leave.
 const PATIENCE: Duration = Duration::from_secs(120);
 const RETRY: Duration = Duration::from_millis(100);
@@ -38,7 +40,7 @@ pub fn join(
                 attempts += 1;
             }
             Err(error @ Error::Silent(_)) => {
-                eprintln!("cugate: {error}; the job runs unscheduled until then");
+                say(format_args!("{error}; the job runs unscheduled until then"));
                 break None;
             }
             Err(error) => return Err(error.into()),
@@ -52,11 +54,11 @@ pub fn join(
 fn explain(job: &JobClaim, asked_max_hold: Option<Nanos>, welcome: Reply) {
     let Reply::Welcome { attributes, max_hold } = welcome else { return };
     if attributes.priority != job.attributes.priority {
-        eprintln!("cugate: the operator allows you priority {} at most, so the job has that", attributes.priority);
+        say(format_args!("the operator allows you priority {} at most, so the job has that", attributes.priority));
     }
     if asked_max_hold.is_some_and(|asked| asked != max_hold) {
         let in_force = units::show_duration(max_hold);
-        eprintln!("cugate: the running arbiter's --max-hold of {in_force} applies; `cugate serve` sets it");
+        say(format_args!("the running arbiter's --max-hold of {in_force} applies; `cugate serve` sets it"));
     }
 }
 
@@ -64,8 +66,8 @@ fn stay_joined(runtime: &Runtime, mut job: JobClaim, mut socket: Option<UnixStre
     loop {
         match socket.as_mut().map(frame::read) {
             Some(Ok(Reply::Attributes(attributes))) => job.attributes = attributes,
-            Some(Ok(Reply::Notice(notice))) => eprintln!("cugate: {notice}"),
-            Some(Ok(Reply::Refused(why))) => eprintln!("cugate: {}", text::block(&why)),
+            Some(Ok(Reply::Notice(notice))) => say(format_args!("{notice}")),
+            Some(Ok(Reply::Refused(why))) => say(format_args!("{}", text::block(&why))),
             Some(Ok(_)) => {}
             Some(Err(_)) | None => {
                 thread::sleep(RETRY * 3);

@@ -4,14 +4,31 @@ use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode, ExitStatus};
 
-use libc::*;
-use rustix::process::{self, Resource, Rlimit, Signal};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
+use libc::*;
+use rustix::process::{self, Pid, Resource, Rlimit, Signal};
+
+use super::witness::Witness;
 use crate::signals::Blocked;
 
 /// Job control reaches the whole process group by itself, and faults are our own.
 const PASSED_ON: [c_int; 13] =
     [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGCONT, SIGABRT, SIGURG, SIGPWR, SIGXCPU];
+
+/// What we inherited for SIGPIPE. Rust's runtime replaces it before `main`, and resets it in children.
+static ON_BROKEN_PIPE: AtomicUsize = AtomicUsize::new(SIG_DFL);
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static NOTE_BROKEN_PIPE: extern "C" fn() = {
+    extern "C" fn note() {
+        // SAFETY: ignoring is no handler, and is what the runtime is about to choose.
+        ON_BROKEN_PIPE.store(unsafe { signal(SIGPIPE, SIG_IGN) }, Relaxed);
+    }
+    note
+};
 
 pub fn run(mut command: Command) -> io::Result<ExitStatus> {
     let blocked = Blocked::new(PASSED_ON.into_iter().chain(SIGRTMIN()..=SIGRTMAX()).chain([SIGCHLD]));
@@ -20,27 +37,32 @@ pub fn run(mut command: Command) -> io::Result<ExitStatus> {
     let prepare = move || {
         blocked.restore();
         // SAFETY: as above.
-        unsafe { signal(SIGCHLD, on_child) };
+        unsafe {
+            signal(SIGCHLD, on_child);
+            signal(SIGPIPE, ON_BROKEN_PIPE.load(Relaxed));
+        }
         // SIGKILL cannot be passed on in any other way.
         Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?)
     };
-    // SAFETY: the closure makes only system calls.
+    // It is there before the program, so that it misses no signal. Without it, every one is passed on.
+ let mut witness = Witness::start();
+ // SAFETY: the closure makes only system calls.
     let mut child = unsafe { command.pre_exec(prepare) }.spawn()?;
-    let (pid, leads_session) = (child.id() as pid_t, process::getsid(None) == Ok(process::getpid()));
+    let pid = child.id() as pid_t;
     loop {
         // Our threads block every signal, so none is lost between this look and the wait.
         if let Some(status) = child.try_wait()? {
             return Ok(status);
         }
         let info = blocked.wait();
-        // The terminal sends to the whole group, except that it hangs up on the session's leader alone.
+        if info.si_signo == SIGCHLD {
+            continue;
+        }
+        let in_our_group = process::getpgid(Some(Pid::from_child(&child))) == Ok(process::getpgrp());
+        let had_it = witness.as_mut().is_ok_and(|witness| witness.also_had(info.si_signo)) && in_our_group;
         // SAFETY: a signal that a process sent carries its id.
-        let ours_alone = if info.si_code <= 0 {
-            (unsafe { info.si_pid() }) != pid
-        } else {
-            info.si_signo == SIGHUP && leads_session
-        };
-        if ours_alone && info.si_signo != SIGCHLD {
+        let from_child = info.si_code <= 0 && unsafe { info.si_pid() } == pid;
+        if !had_it && !from_child {
             // SAFETY: the child has not been reaped, so the id is still its own.
             unsafe { kill(pid, info.si_signo) };
         }

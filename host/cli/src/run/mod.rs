@@ -3,9 +3,11 @@
 mod arbiter;
 mod child;
 mod summary;
+pub mod witness;
 
 use std::env;
 use std::ffi::{OsStr, OsString};
+use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{self, Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -115,23 +117,28 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     // Whatever goes wrong from here on, the exit status is the program's.
     let finished = trace.map(|trace| cugate_trace::finish(trace).context("cannot finish the trace"));
     for error in finished.into_iter().chain(summary.map(|file| file.write(&ledger))).filter_map(Result::err) {
-        eprintln!("cugate: {error:#}");
+        say(format_args!("{error:#}"));
     }
     let program = text::line(&args.command[0].to_string_lossy());
     match ended {
         Ok(status) => {
             if ledger.total(Counter::Processes) == 0 && status.signal().is_none() {
-                eprintln!(
-                    "cugate: {program} made no use of CUDA that cugate saw, so nothing was scheduled; if it did use the GPU, run `cugate doctor`"
-                );
+                say(format_args!(
+                    "{program} made no use of CUDA that cugate saw, so nothing was scheduled; if it did use the GPU, run `cugate doctor`"
+                ));
             }
             Ok(child::end_like(status))
         }
         Err(error) => {
-            eprintln!("cugate: cannot run {program}: {error}; check its name and that it is executable");
+            say(format_args!("cannot run {program}: {error}; check its name and that it is executable"));
             Ok(ExitCode::from(if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 }))
         }
     }
+}
+
+/// A standard error that nobody reads must not change how we end.
+fn say(message: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "cugate: {message}");
 }
 
 /// `serve.py` for `python -u serve.py`, since a list of jobs all called `python` helps nobody.

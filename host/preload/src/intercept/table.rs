@@ -157,8 +157,11 @@ hooks! { |call, on|
     cuMemAllocManaged: (at: *mut u64, n: usize, flags: c_uint) => memory::allocate(at, n, call);
     cuMemAllocPitch_v2: (at: *mut u64, pitch: *mut usize, width: usize, height: usize, element: c_uint)
         => memory::allocate_pitched(at, width, height, call);
-    cuMemAllocAsync | cuMemAllocAsync_ptsz: (at: *mut u64, n: usize, s: Handle) => memory::allocate_on(on(s), at, n, call);
-    cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz: (at: *mut u64, n: usize, pool: Handle, s: Handle) => memory::allocate_on(on(s), at, n, call);
+    cuMemAllocAsync | cuMemAllocAsync_ptsz: (at: *mut u64, n: usize, s: Handle) => memory::allocate_on(on(s), 0, at, n, call);
+    cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz: (at: *mut u64, n: usize, pool: Handle, s: Handle) => memory::allocate_on(on(s), pool, at, n, call);
+    cuMemPoolCreate: (pool: *mut Handle, properties: *const AllocationProperties) => memory::locate_pool(pool, || (*properties).location.device(), call);
+    cuMemGetDefaultMemPool | cuMemGetMemPool: (pool: *mut Handle, at: *const Location, kind: c_int) => memory::locate_pool(pool, || (*at).device(), call);
+    cuDeviceGetDefaultMemPool | cuDeviceGetMemPool: (pool: *mut Handle, device: Ordinal) => memory::locate_pool(pool, || Some(device), call);
     cuMemFree_v2: (at: u64) => memory::free(at, call);
     cuMemFreeAsync | cuMemFreeAsync_ptsz: (at: u64, s: Handle) => memory::free(at, call);
     cuMemCreate: (handle: *mut u64, n: usize, properties: *const AllocationProperties, flags: u64) => memory::create(handle, n, properties.as_ref(), call);

@@ -195,7 +195,10 @@ impl Link {
             if self.waiting_threads.fetch_add(1, SeqCst) == 0 && matches!(self.scheduler, Scheduler::Embedded(_)) {
                 self.session.monitor.hurry();
             }
-            self.page.bell.wait(Some(now().saturating_add(self.max_hold()).saturating_add(GRACE)), over);
+            let deadline = now().saturating_add(self.max_hold()).saturating_add(GRACE);
+            if let (false, Scheduler::Remote(remote)) = (self.page.bell.wait(Some(deadline), over), &self.scheduler) {
+                remote.hang_up(self);
+            }
             self.waiting_threads.fetch_sub(1, SeqCst);
         }
         if self.page.held.load(Relaxed) != 0 {
@@ -270,7 +273,9 @@ impl Link {
         if self.page.gate_is_forced() && scheduled() {
             self.page.force_gate(false);
             // Whoever forced it just now must not lose the race.
-            self.page.force_gate(!scheduled());
+            if !scheduled() {
+                self.page.force_gate(true);
+            }
         }
     }
 

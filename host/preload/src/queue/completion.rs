@@ -1,5 +1,6 @@
 //! Notices that work has finished, and accounts for it.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use cugate_core::{MICROSECOND, MILLISECOND, Mode, Nanos};
@@ -10,7 +11,7 @@ use cugate_ipc::now;
 use cugate_trace::{Record, Timing};
 
 use super::admission::weight;
-use super::{Pending, Position, Queue, State};
+use super::{Pending, Position, Queue};
 use crate::guard::lock;
 use crate::{capture, local};
 
@@ -42,8 +43,10 @@ impl Queue {
 
         let state = lock(&self.state);
         if state.pending.is_empty() || !self.link().is_awaited(state.last_asked > state.finished) {
-            // With no event outstanding, this may be the end of a burst.
-            return Some(if state.markers.is_empty() { TICK } else { usual });
+            // With no event outstanding this may be the end of a burst. Behind a gate that stays shut nothing happens.
+            let usual = if state.markers.is_empty() { TICK.max(usual / 2) } else { usual };
+            let stuck = if self.link().page.gate_is_closed() { now() - state.progressed_at } else { 0 };
+            return Some((stuck / 16).clamp(usual, OPEN_TICK));
         }
         let next =
             state.markers.front().map_or(state.pending.len(), |(position, _)| (position - state.finished) as usize);
@@ -129,12 +132,9 @@ impl Queue {
         state.callers -= 1;
         state.progressed_at = now();
         let idle = state.busy && state.pending.is_empty() && state.callers == 0;
-        let mut traced = if link.is_traced() { self.trace(&mut state, &launches) } else { Vec::new() };
-        if synchronized.is_some() {
-            traced.extend(link.trace(|client| Record::Synchronized { client, at: state.progressed_at }));
-        }
+        let (seen, waited_for) = (state.unfinished_at..state.progressed_at, synchronized.is_some());
         let reports = [completed].into_iter().chain(synchronized).chain(idle.then_some(Report::Idle(self.number)));
-        self.report(&mut state, reports.chain(traced));
+        let generation = self.report(&mut state, reports);
         link.progressed();
         if idle {
             (state.busy, state.waits_itself) = (false, waited);
@@ -142,6 +142,15 @@ impl Queue {
             link.queue_became_idle();
             if self.is_retired() {
                 self.close(&mut state);
+            }
+        }
+        drop(state);
+        if link.is_traced() {
+            let at = seen.end;
+            let work = self.trace(seen, &launches);
+            let wait = waited_for.then(|| link.trace(|client| Record::Synchronized { client, at })).flatten();
+            if wait.is_some() || !work.is_empty() {
+                link.send(generation, work.into_iter().chain(wait));
             }
         }
     }
@@ -169,28 +178,28 @@ impl Queue {
     }
 
     /// Places finished work on the timeline: as early as it can have run, but so that it ends between the
-    /// last time that it was seen unfinished and now.
-    fn trace(&self, state: &mut State, launches: &[Pending]) -> Vec<Report> {
+    /// time at which it was last `seen` unfinished and that at which it was seen finished.
+    fn trace(&self, seen: Range<Nanos>, launches: &[Pending]) -> Vec<Report> {
+        let mut traced_until = lock(&self.traced_until);
         let (link, queue) = (self.link(), self.number);
-        let earliest_end =
-            launches.iter().fold(state.traced_until, |at, launch| at.max(launch.issued) + launch.estimate);
-        let mut end = earliest_end.max(state.unfinished_at).min(state.progressed_at);
+        let earliest_end = launches.iter().fold(*traced_until, |at, launch| at.max(launch.issued) + launch.estimate);
+        let mut end = earliest_end.max(seen.start).min(seen.end);
         let mut latest_starts: Vec<_> = (launches.iter().rev())
             .map(|launch| {
                 end = end.saturating_sub(launch.estimate);
                 end
             })
             .collect();
-        let delayed = state.unfinished_at > earliest_end;
+        let delayed = seen.start > earliest_end;
         let mut reports = Vec::new();
         for &Pending { ref kernel, estimate, issued, bytes, .. } in launches {
             let latest = latest_starts.pop().unwrap_or(0);
             let Some(shape) = kernel.as_ref().and_then(|kernel| kernel.shape(bytes)).filter(|_| issued != 0) else {
                 continue;
             };
-            let start = state.traced_until.max(issued).max(if delayed { latest } else { 0 }).min(state.progressed_at);
-            let duration = estimate.min(state.progressed_at - start);
-            state.traced_until = start + duration;
+            let start = traced_until.max(issued).max(if delayed { latest } else { 0 }).min(seen.end);
+            let duration = estimate.min(seen.end - start);
+            *traced_until = start + duration;
             let timing = Timing::Estimated;
             reports.extend(link.trace(|client| Record::Work { client, queue, shape, issued, start, duration, timing }));
         }

@@ -67,8 +67,6 @@ struct State {
     /// When work was last seen to begin or finish, and when the oldest was last seen unfinished.
     progressed_at: Nanos,
     unfinished_at: Nanos,
-    /// Where the trace has got to on this queue's track.
-    traced_until: Nanos,
 }
 
 impl State {
@@ -90,6 +88,8 @@ pub struct Queue {
     /// Held while the stream is queried, so that it is not destroyed meanwhile.
     querying: Mutex<()>,
     state: Mutex<State>,
+    /// Where the trace has got to on this queue's track.
+    traced_until: Mutex<Nanos>,
 }
 
 impl Queue {
@@ -106,6 +106,7 @@ impl Queue {
             flowing: AtomicBool::new(false),
             querying: Mutex::new(()),
             state: Mutex::default(),
+            traced_until: Mutex::new(0),
         })?;
         link.trace_locally(queue.introduction());
         link.session.profile.iter().for_each(|profile| profile.follow(&queue));
