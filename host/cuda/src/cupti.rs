@@ -88,7 +88,7 @@ impl Cupti {
     pub unsafe fn activities(&self, buffer: *mut u8, used: usize) -> impl Iterator<Item = Timed<'_>> {
         let mut record = ptr::null();
         let records = std::iter::from_fn(move || {
- // SAFETY: passed on to the caller.
+            // SAFETY: passed on to the caller.
             (unsafe { self.next_record(buffer, used, &mut record) } == SUCCESS).then_some(record)
         });
         // SAFETY: CUPTI has just found the record.

@@ -106,7 +106,7 @@ pub unsafe fn locate_pool(
 ) -> Status {
     Session::start();
     // SAFETY: the driver has just written it.
-    on_success(call, |tables| drop(tables.pools.insert(unsafe { *pool }, device())))
+    on_success(call, |tables| tables.pools.extend([(unsafe { *pool }, device())]))
 }
 
 /// Memory from a pool (zero is the stream's own), which outlives its context. Under capture it is the graph's, and is not counted.

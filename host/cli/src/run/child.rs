@@ -45,8 +45,8 @@ pub fn run(mut command: Command) -> io::Result<ExitStatus> {
         Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?)
     };
     // It is there before the program, so that it misses no signal. Without it, every one is passed on.
- let mut witness = Witness::start();
- // SAFETY: the closure makes only system calls.
+    let mut witness = Witness::start();
+    // SAFETY: the closure makes only system calls.
     let mut child = unsafe { command.pre_exec(prepare) }.spawn()?;
     let pid = child.id() as pid_t;
     loop {

@@ -141,7 +141,7 @@ impl Clients {
                 assert_eq!(self.waiting.remove(&(queue, ticket)), Some(at - waited));
             }
             Action::ClientMode { client, stopped, .. } => {
-                drop(self.joined.entry(client).and_modify(|state| state.0 = stopped))
+                self.joined.entry(client).and_modify(|state| state.0 = stopped);
             }
             Action::QueueMode { .. } | Action::Notice(_) => {}
         }

@@ -10,7 +10,7 @@ use super::{Due, Machine, id};
 use crate::scenario::Step;
 
 /// A gate goes before a launch once this much estimated GPU time has passed since the last.
-const GATE_SPACING: Nanos = 100 * MICROSECOND;
+const GATE_SPACING: Nanos = 60 * MICROSECOND;
 /// What a gate adds to the GPU's timeline and to its thread.
 const GATE_GPU: Nanos = 3_500;
 const GATE_CPU: Nanos = 2 * MICROSECOND;
