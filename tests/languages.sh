@@ -79,6 +79,11 @@ template() {
     agree template "new $1/policy.wasm"
 }
 
+readme() {
+    sed -n '/^```python$/,/^```$/{//!p}' "$repository/README.md" | diff - "$repository/policies/templates/python/policy.py" ||
+        fail "the README's policy is not the Python template, which is built here"
+}
+
 example() {
     build "examples/four-languages/$1" "pace-$1"
     passes "$cugate" policy check "pace-$1/policy.wasm" --scenario inference-vs-training --max-hold 1s
@@ -176,6 +181,7 @@ for language; do
     relay+=("pace-$language/policy.wasm" "${names[$language]} takes over after [1-9]")
     case $language in
     rust) step tutorial ;;
+    python) step readme ;;
     c) step state; step watching ;;
     esac
 done
