@@ -70,14 +70,14 @@ impl Report {
 
     #[track_caller]
     fn assert_share(&self, name: &str, expected: f64, within: f64) {
-        let share = self.get(name, "share");
+        let share = self.get(name, "gpu_share");
         assert!((share - expected).abs() <= within, "{name} has {share}, not {expected}");
     }
 
     /// Against time-slicing.
     #[track_caller]
     fn assert_throughput(&self, name: &str, least: f64) {
-        let ratio = self.get(name, "share") / self.sliced(name, "share");
+        let ratio = self.get(name, "gpu_share") / self.sliced(name, "gpu_share");
         assert!(ratio >= least, "{name} keeps {ratio}");
     }
 }
@@ -110,7 +110,7 @@ fn priority_gives_the_minimum_share_without_touching_the_tail() {
 fn priority_lingers_and_relieves_only_where_it_is_needed() {
     let digest = |policy| Report::built_in(policy, "inference-vs-training").0["policies"][1]["digest"].clone();
     assert_eq!(digest("priority"), digest("priority --set min-share=0%"));
-    let share = |policy| Report::built_in(policy, "inference-vs-training").get("resnet50", "share");
+    let share = |policy| Report::built_in(policy, "inference-vs-training").get("resnet50", "gpu_share");
     assert!(share("priority") > 0.998 * share("priority --set linger=0"));
 }
 
@@ -150,7 +150,7 @@ fn priority_ranks_streams_and_spares_one_that_is_waited_for() {
         format!("placement = 'embedded'\n[[job]]\nname = 'app'\n[[job.stream]]\n{urgent}\n[[job.stream]]\n{bulk}")
     };
     let apart = Report::text("priority", &scenario(""));
-    assert!(apart.whole("held") > 0.0 && apart.get("bulk", "share") < 0.6 * apart.sliced("bulk", "share"));
+    assert!(apart.whole("held") > 0.0 && apart.get("bulk", "gpu_share") < 0.6 * apart.sliced("bulk", "gpu_share"));
     Report::text("priority --set streams=off", &scenario("")).assert_throughput("bulk", 1.0);
     Report::text("priority", &scenario("waits-for = 'bulk'")).assert_throughput("bulk", 0.9);
 }
@@ -161,7 +161,7 @@ fn fair_divides_by_weight_whatever_the_kernels() {
         for weight in [10, 30, 70, 90] {
             let weights = [weight, 100 - weight].map(|weight| format!("weight = {weight}"));
             let report = Report::jobs("fair", &[("a", &weights[0], first), ("b", &weights[1], second)]);
-            let total = report.get("a", "share") + report.get("b", "share");
+            let total = report.get("a", "gpu_share") + report.get("b", "gpu_share");
             report.assert_share("a", total * f64::from(weight) / 100.0, 0.015);
             assert!(report.whole("gpu_busy") > 0.95 && report.whole("fairness") > 0.99, "{:#}", report.0);
         }
@@ -231,11 +231,11 @@ fn interactive_finds_the_server_unaided() {
 #[test]
 fn fifo_overlaps_nothing_and_fit_overlaps_small_kernels() {
     let total = |report: &Report| {
-        ["urgent", "small-a", "small-b", "large"].map(|name| report.get(name, "share")).iter().sum::<f64>()
+        ["urgent", "small-a", "small-b", "large"].map(|name| report.get(name, "gpu_share")).iter().sum::<f64>()
     };
     let (fifo, fit) = (Report::built_in("fifo", "streams"), Report::built_in("fit", "streams"));
     assert!((0.99..=1.0).contains(&total(&fifo)), "{:#}", fifo.0);
-    assert!(total(&fit) > 1.15 && fit.get("large", "share") > 0.2, "{:#}", fit.0);
+    assert!(total(&fit) > 1.15 && fit.get("large", "gpu_share") > 0.2, "{:#}", fit.0);
     fit.assert_throughput("small-a", 1.3);
 }
 

@@ -34,7 +34,7 @@ fn it_is_private_and_keyed_by_content() {
     assert_eq!((fs::metadata(machine.path("my cache")).unwrap().mode() & 0o777, before.mode() & 0o777), (0o700, 0o600));
 
     save(&machine, "copy.wasm", &harmless("a"));
-    run(&machine, "--policy copy.wasm --limit memory=1MiB --limit compile-time=1ns").succeeds();
+    run(&machine, "--policy copy.wasm --policy-limit memory=1MiB --policy-limit compile-time=1ns").succeeds();
     save(&machine, "a.wasm", &harmless("b"));
     run(&machine, "--policy a.wasm").succeeds();
     assert_eq!((entries(&machine).len(), fs::metadata(&entry).unwrap().ino()), (2, before.ino()));

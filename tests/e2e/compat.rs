@@ -120,7 +120,7 @@ fn a_trace_of_0_1_0_reads() {
         timing,
     };
     let expected = [
-        Record::Policy { at: 900_000, kind: "installed".into(), text: "priority".into() },
+        Record::Policy { at: 900_000, kind: "swap".into(), text: "priority".into() },
         Record::Client {
             client: 1,
             name: "python".into(),

@@ -8,8 +8,8 @@ use serde_json::Value;
 use crate::harness::{Machine, Process, Start};
 use crate::wat_policy::{self, assert_says, save};
 
-const FLAGS: &str = "--policy policy.wasm --max-hold 200ms --limit memory=192MiB --refuse-allocations";
-const LITTLE_FUEL: &str = "--limit fuel=2M";
+const FLAGS: &str = "--policy policy.wasm --max-hold 200ms --policy-limit memory=192MiB --refuse-allocations";
+const LITTLE_FUEL: &str = "--policy-limit fuel=2M";
 /// Reaches every hook that a program alone can bring about. `check` fails on a wrong result.
 const WORK: &str = "gpu 0 hint key value allocate plain 1 stream 1 mix 300000 record 0 stream 2 wait-event 0 \
                     repeat 1000 [mix 5] check destroy-stream stream 1 check free";
@@ -90,17 +90,17 @@ fn a_loop_in_a_hook_that_the_operator_brings_about() {
     for hook in ["job-changed", "client-left", "job-left", "save", "restore"] {
         assert_says(&shared(&wat_policy::looping_in(hook), LITTLE_FUEL).messages, &[&format!("in `{hook}`"), "fuel"]);
     }
-    assert_says(&shared(&wat_policy::load("huge-state"), "").messages, &["--limit state="]);
+    assert_says(&shared(&wat_policy::load("huge-state"), "").messages, &["--policy-limit state="]);
 }
 
 #[test]
 fn a_policy_that_keeps_passing_a_limit_is_ejected() {
     let cases = [
-        ("recursion", "--limit stack="),
-        ("memory-bomb", "--limit memory="),
-        ("table-bomb", "--limit tables="),
-        ("fill-loop", "--limit fuel="),
-        ("action-flood", "--limit actions="),
+        ("recursion", "--policy-limit stack="),
+        ("memory-bomb", "--policy-limit memory="),
+        ("table-bomb", "--policy-limit tables="),
+        ("fill-loop", "--policy-limit fuel="),
+        ("action-flood", "--policy-limit actions="),
         ("huge-string", "more than 1MiB at once"),
         ("wild-store", "out of bounds"),
         ("panic", "the sky is"),
@@ -115,14 +115,14 @@ fn a_policy_that_keeps_passing_a_limit_is_ejected() {
 
 #[test]
 fn a_timer_loop_is_stopped() {
-    for verdict in in_both_placements(&wat_policy::load("timer-loop"), "--limit cpu=0% --limit fuel=2M") {
-        assert_says(&verdict.messages, &["in `timer`", "--limit cpu="]);
+    for verdict in in_both_placements(&wat_policy::load("timer-loop"), "--policy-limit cpu=0% --policy-limit fuel=2M") {
+        assert_says(&verdict.messages, &["in `timer`", "--policy-limit cpu="]);
     }
 }
 
 #[test]
 fn a_log_flood_is_thinned() {
-    for verdict in in_both_placements(&wat_policy::load("log-flood"), "--limit log=1KiB") {
+    for verdict in in_both_placements(&wat_policy::load("log-flood"), "--policy-limit log=1KiB") {
         let lines = verdict.messages.matches("[2J flood").count();
         assert!((1..10_000).contains(&lines), "{lines} of a million lines were printed");
         assert_eq!(verdict.faults, 0);
@@ -131,7 +131,7 @@ fn a_log_flood_is_thinned() {
 
 #[test]
 fn invalid_actions_are_ignored() {
-    for verdict in in_both_placements(&wat_policy::load("bad-actions"), "--limit timers=10") {
+    for verdict in in_both_placements(&wat_policy::load("bad-actions"), "--policy-limit timers=10") {
         assert_eq!(verdict.faults, 0, "{}", verdict.messages);
     }
 }
@@ -155,9 +155,9 @@ fn a_policy_that_cannot_start_never_takes_over() {
         (wat_policy::looping_in("describe"), LITTLE_FUEL, "in `describe`"),
         (wat_policy::looping_in("configure"), LITTLE_FUEL, "in `configure`"),
         (wat_policy::load("huge-list"), "", "more than 1MiB at once"),
-        (wat_policy::slow_to_compile(), "--limit compile-time=2s", "--limit compile-time="),
-        (wat_policy::slow_to_compile(), "--limit compile-memory=96MiB", "--limit compile-memory="),
-        (wat_policy::slow_to_compile(), "--limit file-size=100KiB", "--limit file-size="),
+        (wat_policy::slow_to_compile(), "--policy-limit compile-time=2s", "--policy-limit compile-time="),
+        (wat_policy::slow_to_compile(), "--policy-limit compile-memory=96MiB", "--policy-limit compile-memory="),
+        (wat_policy::slow_to_compile(), "--policy-limit file-size=100KiB", "--policy-limit file-size="),
         (wat::parse_str("(module)").unwrap(), "", "found a core module"),
     ];
     let good = wat_policy::harmless("good");

@@ -65,7 +65,7 @@ fn fields<const N: usize>(row: &Value, keys: [&str; N]) -> Value {
 fn it_sums_by_client_and_kernel_within_a_window() {
     let machine = Machine::new();
     write_trace(&machine);
-    let keys = ["launches", "gpu_share", "held_ns", "closed_ns", "delay_p99_ns"];
+    let keys = ["launches", "gpu_busy", "held_ns", "closed_ns", "delay_p99_ns"];
     let whole = report(&machine, "");
     assert_eq!(fields(&whole, ["version", "span_ns", "estimated", "dropped"]), json!([1, 10_000_000, 3, 4]));
     assert_eq!(fields(&whole["clients"][0], keys), json!([2, 0.4, 0, 0, 1_000_000]));

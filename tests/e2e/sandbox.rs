@@ -41,12 +41,12 @@ fn load_error(bytes: &[u8]) -> String {
 #[test]
 fn each_limit_faults_with_its_flag_and_a_fresh_instance_follows() {
     let cases = [
-        (wat_policy::looping_in("launch"), "--limit fuel="),
-        (wat_policy::load("fill-loop"), "--limit fuel="),
-        (wat_policy::load("recursion"), "--limit stack="),
-        (wat_policy::load("memory-bomb"), "32MiB of memory (`--limit memory="),
-        (wat_policy::load("table-bomb"), "--limit tables="),
-        (wat_policy::load("action-flood"), "--limit actions="),
+        (wat_policy::looping_in("launch"), "--policy-limit fuel="),
+        (wat_policy::load("fill-loop"), "--policy-limit fuel="),
+        (wat_policy::load("recursion"), "--policy-limit stack="),
+        (wat_policy::load("memory-bomb"), "32MiB of memory (`--policy-limit memory="),
+        (wat_policy::load("table-bomb"), "--policy-limit tables="),
+        (wat_policy::load("action-flood"), "--policy-limit actions="),
         (wat_policy::load("wild-store"), "out of bounds memory access"),
     ];
     for (bytes, cause) in cases {
@@ -72,7 +72,7 @@ fn huge_values_are_refused_before_they_are_copied() {
     assert_says(&load_error(&wat_policy::load("huge-list")), &["in `describe`", "more than 1MiB"]);
     let fault = call(&mut started(&wat_policy::load("huge-string"), &[]), 0, Hook::Launch(&a_launch())).unwrap_err();
     assert_says(&fault.0, &["more than 1MiB"]);
-    assert_says(&started(&wat_policy::load("huge-state"), &[]).save(0).unwrap_err().0, &["--limit state="]);
+    assert_says(&started(&wat_policy::load("huge-state"), &[]).save(0).unwrap_err().0, &["--policy-limit state="]);
     assert_eq!(started(&wat_policy::load("huge-state"), &[("state", "128MiB")]).save(0).unwrap().len(), 128 << 20);
 }
 
@@ -81,7 +81,7 @@ fn instances_cannot_multiply_their_memory() {
     let globals = format!("(component (core module {}))", "(global i32 (i32.const 0))".repeat(100_001));
     assert_says(&load_error(&wat::parse_str(globals).unwrap()), &["over 100000 functions, globals"]);
     let memories = wat_policy::build("memories", &"(memory 2048)".repeat(3));
-    assert_says(&load_error(&memories), &["in `start-up`", "--limit memory="]);
+    assert_says(&load_error(&memories), &["in `start-up`", "--policy-limit memory="]);
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn only_timers_that_feed_themselves_use_up_the_cpu_share() {
             call(&mut policy, tick * period, Hook::Timer(1)).map(drop)
         })
     };
-    assert_says(&survives(MICROSECOND, false).unwrap_err().0, &["in `timer`", "50% of a core", "--limit cpu="]);
+    assert_says(&survives(MICROSECOND, false).unwrap_err().0, &["in `timer`", "50% of a core", "--policy-limit cpu="]);
     assert_eq!(survives(100 * MICROSECOND, false), Ok(()));
     assert_eq!(survives(0, true), Ok(()));
 }

@@ -49,7 +49,7 @@ fn refusal(machine: &Machine, arguments: &str) -> String {
 fn figures_match_arithmetic() {
     let report = simulate(&machine_with(SMALL), "--policy passthrough --scenario s.toml");
     let of = |key| figure(&report["policies"][0]["streams"], "tick", key);
-    assert_eq!([of("requests"), of("deadline_misses"), of("throughput"), of("share")], [100.0, 100.0, 100.0, 0.3]);
+    assert_eq!([of("requests"), of("deadline_misses"), of("throughput"), of("gpu_share")], [100.0, 100.0, 100.0, 0.3]);
     assert!((3.0e6..3.03e6).contains(&of("p99_ns")), "{report:#}");
     assert_eq!(report["policies"][0]["launches"], 300);
     assert_eq!(report["alone"], report["policies"][0]["streams"]);
@@ -171,7 +171,7 @@ fn a_scenario_of_0_1_0_loads() {
     let report = simulate(&machine, "--policy priority --scenario s.toml");
     let streams = &report["policies"][0]["streams"];
     assert_eq!([figure(streams, "load", "requests"), figure(streams, "decode", "deadline_misses")], [50.0, 0.0]);
-    assert!(figure(streams, "train", "share") > 0.8, "{report:#}");
+    assert!(figure(streams, "train", "gpu_share") > 0.8, "{report:#}");
 }
 
 #[test]

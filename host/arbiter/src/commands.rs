@@ -29,7 +29,7 @@ impl Arbiter {
             Command::Status => Ok(Some(Reply::Status(Status {
                 version: 1,
                 pid: std::process::id(),
-                policy: self.options.policy.to_string(),
+                policy_source: self.options.policy.to_string(),
                 gpus: self.gpus.engines.values().map(|engine| engine.status(now)).collect(),
             }))),
             Command::Set { job, changes } => self.set(now, user, &job, changes).map(|()| Some(Reply::Done)),

@@ -116,5 +116,5 @@ fn arbiter() -> Result<String> {
     if let Some(policy) = status.gpus.iter().map(|gpu| &gpu.policy).find(|policy| policy.ejected) {
         bail!("policy {} was ejected; `cugate status` says why, and `cugate policy use` loads another", policy.name);
     }
-    Ok(format!("process {}, with policy {}", status.pid, status.policy))
+    Ok(format!("process {}, with policy {}", status.pid, status.policy_source))
 }

@@ -16,6 +16,7 @@ mod set;
 mod signals;
 mod simulate;
 mod status;
+mod table;
 mod top;
 mod view;
 

@@ -3,9 +3,9 @@
 use std::env;
 
 use anyhow::Context;
-use cugate_core::{Nanos, Pairs, Rules, units};
+use cugate_core::{Nanos, Pairs, Rules, text, units};
 use cugate_ipc::variables;
-use cugate_wasm::{Limits, Loader};
+use cugate_wasm::{Limits, Loader, Source, WasmPolicy};
 
 /// The pairs in a variable, then those of a flag, which therefore win.
 pub fn pairs(variable: &str, flags: &[(String, String)]) -> anyhow::Result<Pairs> {
@@ -18,9 +18,9 @@ pub fn pairs(variable: &str, flags: &[(String, String)]) -> anyhow::Result<Pairs
 #[derive(clap::Args, Clone, Default)]
 pub struct LoaderArgs {
     /// A limit on the policy: fuel, memory, tables, stack, file-size, compile-time, compile-memory,
-    /// log, state, cpu, actions, timers or metrics [env: CUGATE_LIMITS]
+    /// log, state, cpu, actions, timers or metrics [env: CUGATE_POLICY_LIMITS]
     #[arg(long, value_name = "KEY=VALUE", value_parser = units::pair)]
-    pub limit: Vec<(String, String)>,
+    pub policy_limit: Vec<(String, String)>,
     /// Refuse a policy with any other SHA-256
     #[arg(long, value_name = "HEX", env = variables::POLICY_SHA256)]
     pub policy_sha256: Option<String>,
@@ -33,12 +33,16 @@ impl LoaderArgs {
 
     /// What these flags leave unsaid comes from `limits`.
     pub fn loader_over(&self, mut limits: Limits) -> anyhow::Result<Loader> {
-        for (key, value) in pairs(variables::LIMITS, &self.limit)? {
+        for (key, value) in pairs(variables::POLICY_LIMITS, &self.policy_limit)? {
             limits.set(key, value)?;
         }
         let compiler = env::current_exe().context("cannot find the cugate program itself")?;
         Ok(Loader { compiler, limits, sha256: self.policy_sha256.clone() })
     }
+}
+
+pub fn load(loader: &Loader, typed: &str) -> anyhow::Result<WasmPolicy> {
+    loader.load(&Source::parse(typed)?).with_context(|| format!("cannot load {}", text::line(typed)))
 }
 
 #[derive(clap::Args, Clone, Default)]
@@ -69,12 +73,12 @@ impl RulesArgs {
 
 /// The variables that give another process these rules and limits.
 pub fn as_variables(rules: &RulesArgs, loader: &LoaderArgs) -> anyhow::Result<Vec<(&'static str, String)>> {
-    let limits = pairs(variables::LIMITS, &loader.limit)?;
+    let limits = pairs(variables::POLICY_LIMITS, &loader.policy_limit)?;
     let all = [
         (variables::MAX_HOLD, rules.max_hold.map(|nanos| format!("{nanos}ns"))),
         (variables::MIN_PROGRESS, rules.min_progress.map(|fraction| format!("{}%", fraction * 100.0))),
         (variables::REFUSE_ALLOCATIONS, rules.refuse_allocations.then(|| "true".into())),
-        (variables::LIMITS, (!limits.is_empty()).then(|| units::join_pairs(limits.iter().map(|(k, v)| (k, v))))),
+        (variables::POLICY_LIMITS, (!limits.is_empty()).then(|| units::join_pairs(limits.iter().map(|(k, v)| (k, v))))),
         (variables::POLICY_SHA256, loader.policy_sha256.clone()),
     ];
     Ok(all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())

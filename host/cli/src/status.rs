@@ -3,13 +3,13 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use comfy_table::{CellAlignment, Table, presets};
 use cugate_core::status::GpuStatus;
 use cugate_core::text;
 use cugate_ipc::control;
 use cugate_ipc::message::Status;
 use cugate_ipc::runtime::Runtime;
 
+use crate::table;
 use crate::view::{self, COLUMNS};
 
 const LOG_LINES: usize = 10;
@@ -44,14 +44,8 @@ fn describe(status: &Status) -> String {
 }
 
 fn jobs(gpu: &GpuStatus) -> String {
-    let mut table = Table::new();
-    table.load_preset(presets::NOTHING).set_header(COLUMNS.map(|column| column.title));
-    table.add_rows(view::rows(gpu).into_iter().map(|row| row.cells));
-    for (shown, column) in table.column_iter_mut().zip(COLUMNS) {
-        shown.set_padding((0, 2));
-        shown.set_cell_alignment(if column.numeric { CellAlignment::Right } else { CellAlignment::Left });
-    }
-    table.trim_fmt()
+    let rows = view::rows(gpu).into_iter().map(|row| row.cells);
+    table::render(&COLUMNS.map(|column| column.title), |index| COLUMNS[index].numeric, rows)
 }
 
 #[cfg(test)]

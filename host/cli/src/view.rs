@@ -39,7 +39,7 @@ pub struct Row {
 
 pub fn arbiter(status: &Status) -> String {
     let unused = if status.gpus.is_empty() { "; no job has used a GPU yet" } else { "" };
-    format!("arbiter {}, policy {}{unused}", status.pid, text::line(&status.policy))
+    format!("arbiter {}, policy {}{unused}", status.pid, text::line(&status.policy_source))
 }
 
 pub fn device(gpu: &GpuStatus) -> String {
@@ -147,5 +147,5 @@ pub fn example() -> Status {
         ..Default::default()
     };
     let device = cugate_core::Device { name: nasty(), uuid: "GPU-1".into(), ..Default::default() };
-    Status { version: 1, pid: 5, policy: nasty(), gpus: vec![GpuStatus { device, policy, jobs: vec![job] }] }
+    Status { version: 1, pid: 5, policy_source: nasty(), gpus: vec![GpuStatus { device, policy, jobs: vec![job] }] }
 }

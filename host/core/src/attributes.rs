@@ -1,12 +1,14 @@
 //! Editing and bounding a job's attributes.
 
 use crate::types::Attributes;
-use crate::units::ValueError;
+use crate::units::{self, ValueError};
 
 impl Attributes {
     pub const MAX_LABELS: usize = 32;
     /// The most bytes in a name, or in the key or value of a label or hint.
     pub const MAX_TEXT: usize = 256;
+    /// The most hint keys of a job that are kept for a successor.
+    pub const MAX_HINTS: usize = 32;
     const MAX_WEIGHT: u32 = 1_000_000;
 
     /// Sets `name`, `priority`, `weight` or `label.KEY`. An empty value removes a label.
@@ -14,14 +16,11 @@ impl Attributes {
         let mut edited = self.clone();
         match (key, key.strip_prefix("label.")) {
             ("name", _) => edited.name = value.into(),
-            ("priority", _) => {
-                edited.priority =
-                    value.trim().parse().map_err(|_| ValueError::new(value, "a priority; give a whole number"))?;
-            }
+            ("priority", _) => edited.priority = units::priority(value)?,
             ("weight", _) => edited.weight = value.trim().parse().map_err(|_| bad_weight(value))?,
             (_, Some(label)) if value.is_empty() => drop(edited.labels.remove(label)),
             (_, Some(label)) => drop(edited.labels.insert(label.into(), value.into())),
-            _ => return Err(ValueError::new(key, "an attribute; use priority, weight, name, label.KEY or hint.KEY")),
+            _ => return Err(ValueError::new(key, "an attribute; use priority, weight, name or label.KEY")),
         }
         edited.check()?;
         *self = edited;

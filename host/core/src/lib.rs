@@ -7,6 +7,7 @@
 mod attributes;
 mod event;
 mod meter;
+pub mod pacing;
 mod policy;
 mod scheduler;
 pub mod status;

@@ -13,6 +13,10 @@ pub fn line(text: &str) -> String {
     safe
 }
 
+pub fn path(path: impl AsRef<std::path::Path>) -> String {
+    line(&path.as_ref().to_string_lossy())
+}
+
 /// Like [`line`], but later lines stay lines, indented so that none passes for a message of its own.
 pub fn block(text: &str) -> String {
     text.lines().map(line).collect::<Vec<_>>().join("\n  ")

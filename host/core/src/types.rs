@@ -60,6 +60,7 @@ pub struct Device {
     pub blocks_per_multiprocessor: u32,
     pub registers_per_multiprocessor: u32,
     pub shared_memory_per_multiprocessor: u32,
+    #[serde(rename = "memory_bytes")]
     pub memory: u64,
 }
 
@@ -124,6 +125,11 @@ pub struct Shape {
     pub shared_memory: u32,
     pub registers: u32,
     pub bytes: u64,
+}
+
+impl Shape {
+    /// The most bytes in a name.
+    pub const MAX_NAME: usize = 4096;
 }
 
 /// FNV-1a. Policies may store these, so it can never change.

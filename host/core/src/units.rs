@@ -56,6 +56,10 @@ pub fn fraction(text: &str) -> Result<f64, ValueError> {
     value.ok_or_else(|| ValueError::new(text, "a percentage; give one from 0% to 100%, with the % sign"))
 }
 
+pub fn priority(text: &str) -> Result<i32, ValueError> {
+    text.trim().parse().map_err(|_| ValueError::new(text, "a priority; give a whole number"))
+}
+
 /// `KEY=VALUE`.
 pub fn pair(text: &str) -> Result<(String, String), ValueError> {
     match text.split_once('=') {

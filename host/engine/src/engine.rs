@@ -11,8 +11,6 @@ use cugate_ipc::page::{Flag, MAX_PEERS, SLOTS, SharedPage};
 use cugate_trace::Record;
 use rustc_hash::FxHashMap;
 
-/// The most bytes of a kernel's name that a client may send.
-const MAX_NAME: usize = 4096;
 /// The most GPU time that one report may claim.
 const MAX_GPU_TIME: Nanos = 24 * 3600 * SECOND;
 
@@ -172,7 +170,7 @@ impl Engine {
             Report::Idle(queue) => Event::Idle(id(queue)?),
             Report::Waits { queue, other } => Event::Waits { queue: id(queue)?, other: id(other)? },
             Report::Synchronized { thread } => Event::Synchronized { client, thread },
-            Report::Ask { shape, .. } if shape.name.len() > MAX_NAME => return None,
+            Report::Ask { shape, .. } if shape.name.len() > Shape::MAX_NAME => return None,
             Report::Ask { queue, ticket, thread, shape, estimate } => {
                 Event::Ask { queue: id(queue)?, ticket, thread, shape, estimate: estimate.min(MAX_GPU_TIME) }
             }

@@ -133,7 +133,7 @@ pub struct Status {
     /// The arbiter's process id.
     pub pid: u32,
     /// The bundled name or the file of its policy.
-    pub policy: String,
+    pub policy_source: String,
     /// The GPUs that clients have used.
     pub gpus: Vec<GpuStatus>,
 }

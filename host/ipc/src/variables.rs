@@ -4,7 +4,7 @@ pub const DIR: &str = "CUGATE_DIR";
 pub const POLICY: &str = "CUGATE_POLICY";
 pub const POLICY_SHA256: &str = "CUGATE_POLICY_SHA256";
 pub const SET: &str = "CUGATE_SET";
-pub const LIMITS: &str = "CUGATE_LIMITS";
+pub const POLICY_LIMITS: &str = "CUGATE_POLICY_LIMITS";
 pub const MAX_HOLD: &str = "CUGATE_MAX_HOLD";
 pub const MIN_PROGRESS: &str = "CUGATE_MIN_PROGRESS";
 pub const REFUSE_ALLOCATIONS: &str = "CUGATE_REFUSE_ALLOCATIONS";
@@ -14,13 +14,13 @@ pub const WEIGHT: &str = "CUGATE_WEIGHT";
 pub const LABELS: &str = "CUGATE_LABELS";
 pub const MEMORY: &str = "CUGATE_MEMORY";
 pub const GATE_SPACING: &str = "CUGATE_GATE_SPACING";
-/// The `cugate` binary, which compiles policies for the library.
-pub const BINARY: &str = "CUGATE_BINARY";
 
 // Set by `cugate run` alone.
 
 /// Processes of one user with the same key are one job.
 pub const JOB: &str = "CUGATE_JOB";
+/// The `cugate` binary, which compiles policies for the library.
+pub const BINARY: &str = "CUGATE_BINARY";
 pub const LEDGER: &str = "CUGATE_LEDGER";
 pub const TRACE: &str = "CUGATE_TRACE";
 pub const CUPTI: &str = "CUGATE_CUPTI";

@@ -10,8 +10,6 @@ use cugate_ipc::message::Report;
 use crate::guard::{Inside, lock, shield};
 use crate::session::Session;
 
-const MAX_KEYS: usize = 32;
-
 /// The last value of each key, for a scheduler that we meet later.
 static LATEST: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
 
@@ -33,7 +31,9 @@ unsafe extern "C" fn cugate_hint(key: *const c_char, value: *const c_char) {
         let (key, value) = (read(key), read(value));
         // Before the session, a fork could leave this locked by a thread that is not in the child.
         let latest = if Session::get().is_some() { Some(lock(&LATEST)) } else { LATEST.try_lock().ok() };
-        if let Some(mut latest) = latest.filter(|latest| latest.len() < MAX_KEYS || latest.contains_key(&key)) {
+        if let Some(mut latest) =
+            latest.filter(|latest| latest.len() < Attributes::MAX_HINTS || latest.contains_key(&key))
+        {
             latest.insert(key.clone(), value.clone());
         }
         for link in Session::running().into_iter().flat_map(Session::links) {

@@ -12,8 +12,6 @@ use cugate_cuda::{Driver, Handle, Ordinal, SUCCESS, function_attribute};
 use crate::durations::Durations;
 use crate::guard::lock;
 
-const MAX_NAME: usize = 4096;
-
 /// A launch, as its call describes it.
 #[derive(Clone, Copy, Default, Eq)]
 pub struct Work {
@@ -150,6 +148,6 @@ fn function(driver: &Driver, device: Ordinal, handle: Handle) -> (Arc<str>, u32,
             value as u32
         };
         let shared_memory = attribute(function_attribute::STATIC_SHARED_MEMORY);
-        (text::clip(&name, MAX_NAME).into(), shared_memory, attribute(function_attribute::REGISTERS))
+        (text::clip(&name, Shape::MAX_NAME).into(), shared_memory, attribute(function_attribute::REGISTERS))
     }
 }

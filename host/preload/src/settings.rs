@@ -1,10 +1,12 @@
 //! What the environment asks of the library.
 
 use std::env;
+use std::ffi::OsStr;
 use std::fmt::Display;
-use std::path::PathBuf;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
-use cugate_core::{Attributes, MICROSECOND, Nanos, Pairs, Rules, units};
+use cugate_core::{Attributes, Nanos, Pairs, Rules, pacing, units};
 use cugate_ipc::variables::*;
 use cugate_wasm::{Limits, Loader, Source};
 
@@ -18,7 +20,6 @@ pub struct Settings {
     pub attributes: Attributes,
     pub program: String,
     pub memory: Option<u64>,
-    /// The most estimated GPU time between two gates, unless one launch is longer.
     pub gate_spacing: Nanos,
     pub ledger: Option<PathBuf>,
     pub trace: Option<PathBuf>,
@@ -44,7 +45,7 @@ fn compiler() -> PathBuf {
             libc::dladdr(compiler as *const _, info.as_mut_ptr());
             std::ffi::CStr::from_ptr(info.assume_init().dli_fname)
         };
-        PathBuf::from(&*library.to_string_lossy()).with_file_name("cugate")
+        Path::new(OsStr::from_bytes(library.to_bytes())).with_file_name("cugate")
     };
     path(BINARY).unwrap_or_else(beside_us)
 }
@@ -64,8 +65,8 @@ impl Settings {
         })?;
 
         let mut limits = Limits::default();
-        for (key, value) in read(LIMITS, units::pairs)?.unwrap_or_default() {
-            limits.set(key, value).map_err(|error| format!("{LIMITS}: {error}"))?;
+        for (key, value) in read(POLICY_LIMITS, units::pairs)?.unwrap_or_default() {
+            limits.set(key, value).map_err(|error| format!("{POLICY_LIMITS}: {error}"))?;
         }
         let usual = Rules::default();
         let rules = Rules {
@@ -85,7 +86,7 @@ impl Settings {
             attributes,
             program,
             memory: read(MEMORY, units::size)?,
-            gate_spacing: read(GATE_SPACING, units::duration)?.unwrap_or(60 * MICROSECOND),
+            gate_spacing: read(GATE_SPACING, units::duration)?.unwrap_or(pacing::GATE_SPACING),
             ledger: path(LEDGER),
             trace: path(TRACE),
             cupti: path(CUPTI).is_some(),

@@ -18,16 +18,15 @@ const BOM: &[u8] = b"\xef\xbb\xbf";
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
-    #[error("cannot read the trace {}: {cause}; check the path", show(path))]
+    #[error("cannot read the trace {}: {cause}; check the path", text::path(path))]
     Io { path: PathBuf, cause: io::Error },
-    #[error("{} is not a cugate trace; record one with `cugate run --trace FILE`", show(.0))]
+    #[error("{} is not a cugate trace; record one with `cugate run --trace FILE`", text::path(.0))]
     NotATrace(PathBuf),
-    #[error("{} is a trace of version {found}, and this cugate reads version {VERSION}; upgrade cugate", show(path))]
+    #[error(
+        "{} is a trace of version {found}, and this cugate reads version {VERSION}; upgrade cugate",
+        text::path(path)
+    )]
     Version { path: PathBuf, found: u64 },
-}
-
-fn show(path: &Path) -> String {
-    text::line(&path.to_string_lossy())
 }
 
 #[derive(Default, Deserialize)]

@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{cmp, env};
 
+use cugate_core::text;
 use sha2::{Digest, Sha256};
 
 use crate::engine;
-use crate::error::show;
 
 const FORMAT: &[u8] = b"cugate compiled policy 1\n";
 /// Past this many bytes, the entries that were used longest ago go.
@@ -25,14 +25,17 @@ const ABANDONED: Duration = Duration::from_secs(24 * 3600);
 pub enum CacheError {
     #[error("there is no home folder for the cache; set CUGATE_CACHE to a folder of your own")]
     NoHome,
-    #[error("cannot use the cache folder {}: {cause}; set CUGATE_CACHE to a folder that you can write", show(path))]
+    #[error(
+        "cannot use the cache folder {}: {cause}; set CUGATE_CACHE to a folder that you can write",
+        text::path(path)
+    )]
     Io { path: PathBuf, cause: io::Error },
-    #[error("the cache folder {} belongs to user {owner}; set CUGATE_CACHE to a folder of your own", show(path))]
+    #[error("the cache folder {} belongs to user {owner}; set CUGATE_CACHE to a folder of your own", text::path(path))]
     Foreign { path: PathBuf, owner: u32 },
     #[error(
         "other users can write the cache folder {}, so it is not trusted; \
          run `chmod go-w` on it, or set CUGATE_CACHE to a private folder",
-        show(.0)
+        text::path(.0)
     )]
     Shared(PathBuf),
 }

@@ -1,7 +1,7 @@
 //! Why a policy did not load.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use cugate_core::units::show_duration;
 use cugate_core::{Fault, Nanos, text};
@@ -14,11 +14,14 @@ use crate::{CacheError, INTERFACE_VERSION, UnknownPolicy};
 pub enum LoadError {
     #[error(transparent)]
     Unknown(#[from] UnknownPolicy),
-    #[error("cannot read {}: {cause}; check the path, or build the policy with `cugate policy build`", show(path))]
+    #[error(
+        "cannot read {}: {cause}; check the path, or build the policy with `cugate policy build`",
+        text::path(path)
+    )]
     Read { path: PathBuf, cause: io::Error },
-    #[error("{} is not a regular file; give the policy's .wasm file, such as FOLDER/policy.wasm", show(.0))]
+    #[error("{} is not a regular file; give the policy's .wasm file, such as FOLDER/policy.wasm", text::path(.0))]
     NotAFile(PathBuf),
-    #[error("the file is larger than {}; raise that with `--limit file-size=SIZE`", show_size(*.0))]
+    #[error("the file is larger than {}; raise that with `--policy-limit file-size=SIZE`", show_size(*.0))]
     TooLarge(u64),
     #[error(
         "the policy's SHA-256 is {found}, but it is pinned to {}; restore the file or change --policy-sha256",
@@ -29,13 +32,13 @@ pub enum LoadError {
     Format { found: &'static str, remedy: &'static str },
     #[error(transparent)]
     Cache(#[from] CacheError),
-    #[error("cannot run the compiler {}: {cause}; it must be the `cugate` program", show(path))]
+    #[error("cannot run the compiler {}: {cause}; it must be the `cugate` program", text::path(path))]
     Compiler { path: PathBuf, cause: io::Error },
     #[error("{0}")]
     Compile(String),
-    #[error("compiling took more than {}; raise that with `--limit compile-time=DURATION`", show_duration(*.0))]
+    #[error("compiling took more than {}; raise that with `--policy-limit compile-time=DURATION`", show_duration(*.0))]
     CompileTime(Nanos),
-    #[error("compiling needs more than {} of memory; raise that with `--limit compile-memory=SIZE`", show_size(*.0))]
+    #[error("compiling needs more than {} of memory; raise that with `--policy-limit compile-memory=SIZE`", show_size(*.0))]
     CompileMemory(u64),
     #[error(
         "expected interface cugate:scheduler@{INTERFACE_VERSION}, found {0}; \
@@ -48,10 +51,6 @@ pub enum LoadError {
     Start(#[from] Fault),
     #[error("cannot set up the sandbox: {0}")]
     Sandbox(String),
-}
-
-pub(crate) fn show(path: &Path) -> String {
-    text::line(&path.to_string_lossy())
 }
 
 /// An error of wasmtime with its causes. It may quote names from the policy.

@@ -65,9 +65,13 @@ pub fn charge<'a>(context: &'a mut Context, bytes: usize) -> Result<&'a mut Host
     let host = context.data_mut();
     host.calls += 1;
     let most = host.limits.actions;
-    ensure!(host.calls <= most, "it called the host more than {most} times in one hook (`--limit actions=N`)");
+    ensure!(host.calls <= most, "it called the host more than {most} times in one hook (`--policy-limit actions=N`)");
     // The requests of a takeover pile up over all its hooks.
-    ensure!(host.requests.len() as u64 <= 4 * most, "it piled up more than {} actions (`--limit actions=N`)", 4 * most);
+    ensure!(
+        host.requests.len() as u64 <= 4 * most,
+        "it piled up more than {} actions (`--policy-limit actions=N`)",
+        4 * most
+    );
     Ok(host)
 }
 
@@ -110,14 +114,14 @@ impl ResourceLimiter for Host {
     fn memory_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> Result<bool> {
         let most = self.limits.memory;
         let allowed = grow(&mut self.memory, current, desired, maximum);
-        ensure!(self.memory <= most, "it needs more than {} of memory (`--limit memory=SIZE`)", show_size(most));
+        ensure!(self.memory <= most, "it needs more than {} of memory (`--policy-limit memory=SIZE`)", show_size(most));
         Ok(allowed)
     }
 
     fn table_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> Result<bool> {
         let most = self.limits.tables;
         let allowed = grow(&mut self.table_elements, current, desired, maximum);
-        ensure!(self.table_elements <= most, "it needs more than {most} table elements (`--limit tables=N`)");
+        ensure!(self.table_elements <= most, "it needs more than {most} table elements (`--policy-limit tables=N`)");
         Ok(allowed)
     }
 

@@ -94,7 +94,9 @@ impl Instance {
             };
             within_share.then_some(answer).ok_or_else(|| {
                 let percent = (store.data().limits.cpu * 1e4).round() / 1e2;
-                format_err!("its timers and long hooks use more than {percent}% of a core (`--limit cpu=PERCENT`)")
+                format_err!(
+                    "its timers and long hooks use more than {percent}% of a core (`--policy-limit cpu=PERCENT`)"
+                )
             })
         })
     }
@@ -103,7 +105,8 @@ impl Instance {
         let Some(state) = &self.exports.state else { return Ok(Vec::new()) };
         self.sandbox.enter("save", now, self.fuel, &mut Vec::new(), |store| {
             let most = store.data().limits.state;
-            let too_large = || format_err!("its saved state is larger than {} (`--limit state=SIZE`)", show_size(most));
+            let too_large =
+                || format_err!("its saved state is larger than {} (`--policy-limit state=SIZE`)", show_size(most));
             store.set_hostcall_fuel(TRANSFER.max(most as usize));
             let saved = state.save.call(&mut *store, ());
             store.set_hostcall_fuel(TRANSFER);
@@ -151,10 +154,14 @@ impl Sandbox {
             let mut report = format!("in `{hook}`: ");
             match error.downcast_ref::<Trap>() {
                 Some(Trap::OutOfFuel) => {
-                    write!(report, "it used all its {fuel} fuel, as an endless loop would (`--limit fuel=N`)")
+                    write!(report, "it used all its {fuel} fuel, as an endless loop would (`--policy-limit fuel=N`)")
                 }
                 Some(Trap::StackOverflow) => {
-                    write!(report, "it overflowed its stack of {} (`--limit stack=SIZE`)", show_size(host.limits.stack))
+                    write!(
+                        report,
+                        "it overflowed its stack of {} (`--policy-limit stack=SIZE`)",
+                        show_size(host.limits.stack)
+                    )
                 }
                 _ if is_oversized(error) => {
                     write!(report, "it passed more than {} at once", show_size(TRANSFER as u64))

@@ -14,7 +14,7 @@ pub const STATE: &str = "cugate:scheduler/state@0.1.0";
 pub const MEMORY: &str = "cugate:scheduler/memory@0.1.0";
 
 /// What a component says of itself. The text is safe to print.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Inspection {
     /// The version of `cugate:scheduler` that it was built against.
     pub interface: String,

@@ -11,7 +11,6 @@ use cugate_core::text;
 use sha2::{Digest, Sha256};
 use wasmtime::component::Component;
 
-use crate::error::show;
 use crate::stack::Stack;
 use crate::{CacheError, Limits, LoadError, Source, WasmPolicy, cache, child, engine, source};
 
@@ -82,7 +81,7 @@ impl Loader {
         let component = cached().and_then(Result::ok);
         cache::prune(&folder, cache::CAPACITY);
         component.ok_or_else(|| {
-            let compiler = show(&self.compiler);
+            let compiler = text::path(&self.compiler);
             LoadError::Compile(format!(
                 "{compiler} made no code that loads here; use the cugate that came with this library"
             ))
@@ -111,7 +110,9 @@ impl Loader {
         Err(match output.strip_prefix("cugate: ") {
             _ if starved => LoadError::CompileMemory(self.limits.compile_memory),
             Some(message) => LoadError::Compile(message.into()),
-            None => LoadError::Compile(format!("the compiler {} failed ({status}): {output}", show(&self.compiler))),
+            None => {
+                LoadError::Compile(format!("the compiler {} failed ({status}): {output}", text::path(&self.compiler)))
+            }
         })
     }
 

@@ -4,13 +4,11 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use cugate_core::text;
-use serde::{Deserialize, Serialize};
 
 /// The name and component of each policy that is built in, sorted by name.
 pub static BUNDLED: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
     Bundled(String),
     File(PathBuf),

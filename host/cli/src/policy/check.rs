@@ -13,13 +13,13 @@ use cugate_core::{Description, Fault, Hook, Nanos, Policy, Request, SECOND, Setu
 use cugate_simulate::{BUILT_IN, Outcome, Run, Scenario};
 use cugate_wasm::WasmPolicy;
 
-use crate::options::{LoaderArgs, RulesArgs};
-use crate::simulate::{load, scenarios, table};
+use crate::options::{LoaderArgs, RulesArgs, load};
+use crate::simulate::{scenarios, table};
 
 /// Describe a policy, and test it on simulated scenarios
 #[derive(clap::Args)]
 #[command(after_help = "Exits with 1 on a trap, starvation or a watchdog hit.\n\n\
-    Example:\n  cugate policy check mine/policy.wasm --set quantum=4ms")]
+    Example:\n  cugate policy check mine/policy.wasm --set slice=4ms")]
 pub struct Args {
     /// A bundled policy or a .wasm file
     #[arg(value_name = "NAME|FILE")]
@@ -124,7 +124,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             Err(error) => return Err(error).with_context(|| format!("cannot start {}", text::line(&args.policy))),
         };
         let verdict = if problems.is_empty() { "ok  " } else { "FAIL" };
-        writeln!(out, "{verdict}  {}", text::line(&path.to_string_lossy()))?;
+        writeln!(out, "{verdict}  {}", text::path(&path))?;
         for line in problems.iter().chain(messages.iter().take(if problems.is_empty() { 0 } else { 4 })) {
             writeln!(out, "      {}", line.replace('\n', "\n      "))?;
         }

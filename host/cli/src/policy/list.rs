@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use cugate_core::{Description, Policy, text};
 use cugate_wasm::BUNDLED;
 
-use crate::options::LoaderArgs;
-use crate::simulate::{load, table};
+use crate::options::{LoaderArgs, load};
+use crate::table;
 
 /// Describe the bundled policies and their settings
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub fn describe(Description { name, about, settings, .. }: &Description) -> Stri
     let rows =
         settings.iter().map(|setting| vec![format!("  {}={}", setting.key, setting.fallback), setting.about.clone()]);
     let heading = text::line(&if about.is_empty() { name.clone() } else { format!("{name}: {about}") });
-    format!("{heading}\n{}", table::render(&[], 2, rows)).trim_end().into()
+    format!("{heading}\n{}", table::render(&[], |_| false, rows)).trim_end().into()
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {

@@ -3,9 +3,9 @@
 use std::process::ExitCode;
 
 use cugate_core::units;
-use cugate_ipc::control;
 use cugate_ipc::message::{Command, PolicyName};
 use cugate_ipc::runtime::Runtime;
+use cugate_ipc::{control, variables};
 use cugate_wasm::Source;
 
 /// Swap the running arbiter's policy
@@ -20,8 +20,8 @@ pub struct Args {
     /// A setting of the policy
     #[arg(long, value_name = "KEY=VALUE", value_parser = units::pair)]
     set: Vec<(String, String)>,
-    /// Refuse a policy with any other SHA-256
-    #[arg(long, value_name = "HEX")]
+    /// Refuse a policy with any other SHA-256; the previous policy's pin goes with it
+    #[arg(long, value_name = "HEX", env = variables::POLICY_SHA256)]
     policy_sha256: Option<String>,
 }
 

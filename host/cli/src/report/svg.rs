@@ -115,7 +115,7 @@ impl Canvas<'_> {
             r#"font-size="13" font-weight="bold""#,
             &escape(client.name(), if one_row { 21 } else { 13 }),
         )?;
-        let share = format!("{:.0}% of GPU", self.window.share(client) * 100.0);
+        let share = format!("{:.0}% of GPU", self.window.busy(client) * 100.0);
         let priority = format!("priority {}", client.attributes.priority);
         let lines = if one_row { vec![format!("{priority}, {share}")] } else { vec![priority, share] };
         for (index, line) in lines.iter().enumerate() {

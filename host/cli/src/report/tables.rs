@@ -1,6 +1,5 @@
 //! A report as text.
 
-use comfy_table::{CellAlignment, Table, presets};
 use cugate_core::text;
 use cugate_core::units::show_duration as time;
 
@@ -28,7 +27,7 @@ pub fn render(summary: &Summary, top: usize) -> String {
             row.priority.to_string(),
             row.launches.to_string(),
             time(row.gpu_time_ns),
-            format!("{:.1}%", row.gpu_share * 100.0),
+            format!("{:.1}%", row.gpu_busy * 100.0),
             row.held.to_string(),
             time(row.held_ns),
             time(row.closed_ns),
@@ -50,7 +49,7 @@ pub fn render(summary: &Summary, top: usize) -> String {
     let parts = [
         Some(heading),
         table(
-            "CLIENT|NAME|PRIORITY|LAUNCHES|GPU TIME|SHARE|HELD|HELD FOR|CLOSED FOR|DELAY P50|P99",
+            "CLIENT|NAME|PRIORITY|LAUNCHES|GPU TIME|BUSY|HELD|HELD FOR|CLOSED FOR|DELAY P50|P99",
             clients,
             usize::MAX,
         ),
@@ -68,15 +67,7 @@ fn name(name: &str) -> String {
 
 /// The second column is text and the others are figures. An empty table is left out.
 fn table(header: &str, rows: impl ExactSizeIterator<Item: IntoIterator<Item = String>>, most: usize) -> Option<String> {
-    let (count, mut table) = (rows.len(), Table::new());
-    table.load_preset(presets::NOTHING).set_header(header.split('|')).add_rows(rows.take(most));
-    for (index, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((0, 2)).set_cell_alignment(if index == 1 {
-            CellAlignment::Left
-        } else {
-            CellAlignment::Right
-        });
-    }
+    let (count, header) = (rows.len(), Vec::from_iter(header.split('|')));
     let rest = if count > most { format!("\n({} more; see --top or --json)", count - most) } else { String::new() };
-    (count > 0).then(|| table.trim_fmt() + &rest)
+    (count > 0).then(|| crate::table::render(&header, |column| column != 1, rows.take(most)) + &rest)
 }

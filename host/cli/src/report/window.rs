@@ -158,7 +158,7 @@ impl<'a> Window<'a> {
     }
 
     /// The fraction of the window in which the client had work on the GPU.
-    pub fn share(&self, client: &Client) -> f64 {
+    pub fn busy(&self, client: &Client) -> f64 {
         covered(client.work().map(|work| &work.span)) as f64 / self.length().max(1) as f64
     }
 

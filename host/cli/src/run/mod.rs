@@ -27,7 +27,7 @@ use crate::options::{self, LoaderArgs, RulesArgs};
 const EXAMPLES: &str = "Examples:
   cugate run --priority 10 -- python serve.py
   cugate run --memory 8GiB -- python train.py
-  cugate run --policy my.wasm --set quantum=5ms -- python train.py";
+  cugate run --policy my.wasm --set slice=5ms -- python train.py";
 
 /// Run a CUDA program under a policy
 ///
@@ -45,7 +45,7 @@ pub struct Args {
     /// Higher goes first [default: 0]
     #[arg(long, value_name = "N", env = variables::PRIORITY, allow_negative_numbers = true)]
     priority: Option<String>,
-    /// The job's share beside others, under the fair policy [default: 100]
+    /// The job's share beside others of its rank [default: 100]
     #[arg(long, value_name = "N", env = variables::WEIGHT)]
     weight: Option<String>,
     /// The job's name [default: the program's, or its script's]
@@ -119,7 +119,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     for error in finished.into_iter().chain(summary.map(|file| file.write(&ledger))).filter_map(Result::err) {
         say(format_args!("{error:#}"));
     }
-    let program = text::line(&args.command[0].to_string_lossy());
+    let program = text::path(&args.command[0]);
     match ended {
         Ok(status) => {
             if ledger.total(Counter::Processes) == 0 && status.signal().is_none() {

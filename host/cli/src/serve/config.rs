@@ -52,7 +52,8 @@ struct Written {
     #[serde(alias = "max_priority")]
     max_priority: Field,
     settings: Table,
-    limits: Table,
+    #[serde(alias = "policy_limits")]
+    policy_limits: Table,
     #[serde(alias = "user_max_priority")]
     user_max_priority: Table,
 }
@@ -83,10 +84,6 @@ impl Reader<'_> {
 
 fn text(value: &str) -> Result<String, String> {
     Ok(value.into())
-}
-
-fn priority(value: &str) -> Result<i32, units::ValueError> {
-    value.trim().parse().map_err(|_| units::ValueError::new(value, "a priority; give a whole number"))
 }
 
 impl Config {
@@ -126,16 +123,16 @@ impl Config {
             ..Self::default()
         };
         config.access.group = reader.field("group", &written.group, names::group)?;
-        config.access.max_priority = reader.field("max-priority", &written.max_priority, priority)?;
+        config.access.max_priority = reader.field("max-priority", &written.max_priority, units::priority)?;
         for (key, value) in &written.settings {
             config.settings.push((key.clone(), reader.value(key, value, text)?));
         }
-        for (key, value) in &written.limits {
+        for (key, value) in &written.policy_limits {
             reader.value(key, value, |value| config.limits.set(key, value))?;
         }
         for (user, value) in &written.user_max_priority {
             let id = reader.value(user, value, |_| names::user(user))?;
-            config.access.user_max_priority.insert(id, reader.value(user, value, priority)?);
+            config.access.user_max_priority.insert(id, reader.value(user, value, units::priority)?);
         }
         Ok(config)
     }

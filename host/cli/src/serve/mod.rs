@@ -45,7 +45,7 @@ pub struct Args {
     /// Let the members of this group join
     #[arg(long, value_name = "NAME|ID", value_parser = names::group)]
     group: Option<u32>,
-    /// The highest priority that other users may claim
+    /// The highest priority that other users may claim [default: any]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     max_priority: Option<i32>,
     /// Write a timeline of all clients that opens in Perfetto

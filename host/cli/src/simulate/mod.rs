@@ -11,10 +11,10 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use cugate_core::{Nanos, Policy, text, units};
 use cugate_simulate::{Outcome, Run, StreamOutcome};
-use cugate_wasm::{Loader, Source, WasmPolicy};
+use cugate_wasm::WasmPolicy;
 use serde::Serialize;
 
-use crate::options::{LoaderArgs, RulesArgs};
+use crate::options::{LoaderArgs, RulesArgs, load};
 use timeline::Timeline;
 
 const EXAMPLES: &str = "Examples:
@@ -76,10 +76,6 @@ struct PolicyReport {
     sha256: String,
     #[serde(flatten)]
     outcome: Outcome,
-}
-
-pub fn load(loader: &Loader, typed: &str) -> anyhow::Result<WasmPolicy> {
-    loader.load(&Source::parse(typed)?).with_context(|| format!("cannot load {}", text::line(typed)))
 }
 
 fn declares(policy: &WasmPolicy, key: &str) -> bool {

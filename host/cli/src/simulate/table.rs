@@ -1,23 +1,11 @@
 //! The results of a simulation, for people.
 
-use comfy_table::{CellAlignment, Table, presets};
 use cugate_core::units::show_duration;
 use cugate_core::{Nanos, SECOND, text};
 use cugate_simulate::StreamOutcome;
 
 use super::{PolicyReport, Report};
-
-/// Columns from `first_number` on are aligned to the right. Every cell is made safe for a terminal.
-pub fn render(header: &[&str], first_number: usize, rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let mut table = Table::new();
-    table.load_preset(presets::NOTHING).add_row_if(|_, _| !header.is_empty(), header);
-    table.add_rows(rows.into_iter().map(|row| row.iter().map(|cell| text::line(cell)).collect::<Vec<_>>()));
-    for (index, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((0, 2));
-        column.set_cell_alignment(if index < first_number { CellAlignment::Left } else { CellAlignment::Right });
-    }
-    table.trim_fmt()
-}
+use crate::table::render;
 
 pub fn stream_name(stream: &StreamOutcome) -> String {
     if stream.stream.is_empty() { stream.job.clone() } else { format!("{}/{}", stream.job, stream.stream) }
@@ -31,7 +19,7 @@ fn stream_row(name: String, policy: &str, stream: &StreamOutcome) -> Vec<String>
     let time = |time: Nanos| if time == 0 { "-".into() } else { show_duration(time) };
     let misses = stream.deadline_misses.map_or("-".into(), |misses| misses.to_string());
     let times = [stream.p50_ns, stream.p99_ns, stream.response_p99_ns].map(time);
-    let rest = [misses, format!("{:.1}", stream.throughput), percent(stream.share)];
+    let rest = [misses, format!("{:.1}", stream.throughput), percent(stream.gpu_share)];
     [name, policy.into()].into_iter().chain(times).chain(rest).collect()
 }
 
@@ -51,12 +39,16 @@ pub(super) fn report(report: &Report) -> String {
             report.policies.iter().map(move |run| stream_row(String::new(), &run.policy, &run.outcome.streams[index]));
         std::iter::once(stream_row(stream_name(alone), "(alone)", alone)).chain(shared)
     });
-    let streams = render(&["job", "policy", "p50", "p99", "p99 queued", "missed", "requests/s", "share"], 2, streams);
+    let streams = render(
+        &["job", "policy", "p50", "p99", "p99 queued", "missed", "requests/s", "share"],
+        |column| column >= 2,
+        streams,
+    );
     let mut header = vec!["policy", "GPU busy", "fairness", "launches", "held", "faults", "watchdog"];
     if report.policies.iter().any(|run| run.outcome.cost.is_some()) {
         header.extend(["launches/real s", "per decision"]);
     }
-    let policies = render(&header, 1, report.policies.iter().map(policy_row));
+    let policies = render(&header, |column| column >= 1, report.policies.iter().map(policy_row));
     let about = if report.about.is_empty() { String::new() } else { format!(": {}", text::line(&report.about)) };
     format!("{} on a simulated GPU{about}\n\n{streams}\n\n{policies}\n", show_duration(report.duration_ns))
 }

@@ -16,7 +16,7 @@ pub struct Timeline {
 }
 
 fn unwritable(path: &Path) -> String {
-    format!("cannot write the timeline {}", text::line(&path.to_string_lossy()))
+    format!("cannot write the timeline {}", text::path(&path))
 }
 
 impl Timeline {

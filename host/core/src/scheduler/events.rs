@@ -6,8 +6,6 @@ use crate::policy::Hook;
 use crate::types::*;
 use crate::world::Asked;
 
-/// The most hint keys of a job that are kept for a successor.
-const MAX_HINTS: usize = 32;
 /// The most launches of a client that are held at once; each takes a thread.
 const MAX_HELD: usize = 4096;
 
@@ -53,7 +51,7 @@ impl Scheduler {
             Event::Hint { job, key, value } => {
                 self.tell(Hook::Hint { job, key: &key, value: &value });
                 let hints = &mut self.world.job(job).hints;
-                if hints.len() < MAX_HINTS || hints.contains_key(&key) {
+                if hints.len() < Attributes::MAX_HINTS || hints.contains_key(&key) {
                     hints.insert(key, value);
                 }
             }

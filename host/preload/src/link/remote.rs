@@ -119,7 +119,7 @@ impl Remote {
                     complained = true;
                     guard::say(format_args!(
                         "running unscheduled until an arbiter answers in {} ({}); `cugate serve` starts one",
-                        text::line(&runtime.path.to_string_lossy()),
+                        text::path(&runtime.path),
                         text::line(&error.to_string()),
                     ));
                 }

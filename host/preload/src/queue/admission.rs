@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, MutexGuard};
 
+use cugate_core::pacing::{THROTTLE_DEPTH, weight};
 use cugate_core::{MICROSECOND, MILLISECOND, Mode, Nanos, Shape, Ticket};
 use cugate_cuda::STREAM_PER_THREAD;
 use cugate_ipc::message::Report;
@@ -13,13 +14,9 @@ use crate::guard::{self, lock};
 use crate::kernel::Kernel;
 use crate::local;
 
-/// What work counts for until it has been measured.
-const UNKNOWN: Nanos = 100 * MICROSECOND;
 /// The estimated GPU time between two completion events: on an open queue, and where somebody may be waiting.
 const MARKER_SPACING: Nanos = MILLISECOND;
 const CLOSE_MARKER_SPACING: Nanos = 100 * MICROSECOND;
-/// Without gates, a gated queue stays stoppable by keeping only this much in flight, or two launches.
-const THROTTLE_DEPTH: Nanos = 400 * MICROSECOND;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Wait {
@@ -36,10 +33,6 @@ pub struct Plan {
     pub gate: bool,
     /// Put an event after it.
     pub marker: bool,
-}
-
-pub(super) fn weight(estimate: Nanos) -> Nanos {
-    if estimate == 0 { UNKNOWN } else { estimate }
 }
 
 impl State {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
+use cugate_core::pacing::weight;
 use cugate_core::{MICROSECOND, MILLISECOND, Mode, Nanos};
 use cugate_cuda::STREAM_PER_THREAD;
 use cugate_ipc::ledger::Counter;
@@ -10,7 +11,6 @@ use cugate_ipc::message::Report;
 use cugate_ipc::now;
 use cugate_trace::{Record, Timing};
 
-use super::admission::weight;
 use super::{Pending, Position, Queue};
 use crate::guard::lock;
 use crate::{capture, local};

@@ -47,7 +47,7 @@ pub struct StreamOutcome {
     /// Requests that ended late, or were overdue when the run ended. Absent without a deadline.
     pub deadline_misses: Option<u64>,
     /// Its GPU time over the length of the run.
-    pub share: f64,
+    pub gpu_share: f64,
     /// The longest time that it had work and none finished.
     pub longest_stall_ns: Nanos,
 }
@@ -96,7 +96,7 @@ impl Tally {
             p99_ns: at(&self.rounds, 0.99),
             response_p50_ns: at(&self.responses, 0.5),
             response_p99_ns: at(&self.responses, 0.99),
-            share: self.gpu_time as f64 / duration as f64,
+            gpu_share: self.gpu_time as f64 / duration as f64,
             ..self.outcome
         }
     }

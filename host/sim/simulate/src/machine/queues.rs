@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use cugate_core::pacing::{GATE_SPACING, THROTTLE_DEPTH, weight};
 use cugate_core::*;
 use cugate_sim_gpu::{Finished, Op, StreamId};
 use cugate_trace::{Record, Timing};
@@ -9,13 +10,9 @@ use cugate_trace::{Record, Timing};
 use super::{Due, Machine, id};
 use crate::scenario::Step;
 
-/// A gate goes before a launch once this much estimated GPU time has passed since the last.
-const GATE_SPACING: Nanos = 60 * MICROSECOND;
 /// What a gate adds to the GPU's timeline and to its thread.
 const GATE_GPU: Nanos = 3_500;
 const GATE_CPU: Nanos = 2 * MICROSECOND;
-/// Where there are no gates, `gated` keeps this much in flight, and at least two launches.
-const WINDOW: Nanos = 400 * MICROSECOND;
 /// The driver blocks a thread whose stream has this many operations pending.
 const DRIVER_QUEUE: usize = 1024;
 const REPORT_PERIOD: Nanos = MILLISECOND;
@@ -119,7 +116,7 @@ impl Machine<'_, '_> {
         let queue = &mut self.queues[index];
         let process = &self.processes[queue.process];
         let windowed = mode == Mode::Gated && !has_gates && queue.in_flight.len() >= 2;
-        if self.gpu.pending(queue.stream) >= DRIVER_QUEUE || windowed && queue.in_flight_estimate >= WINDOW {
+        if self.gpu.pending(queue.stream) >= DRIVER_QUEUE || windowed && queue.in_flight_estimate > THROTTLE_DEPTH {
             return Admission::Full;
         } else if mode.runs() || process.stopped {
             return Admission::Go;
@@ -156,12 +153,12 @@ impl Machine<'_, '_> {
         let stoppable = self.has_gates() && matches!(self.mode(index), Mode::Gated | Mode::Closed);
         let queue = &mut self.queues[index];
         let process = &self.processes[queue.process];
-        let gated = stoppable && queue.since_gate >= GATE_SPACING;
+        let estimate = weight(process.estimates[step.shape]);
+        let gated = stoppable && queue.since_gate + estimate > GATE_SPACING;
         if gated {
             self.gpu.submit(queue.stream, Op::Gate, 0);
             queue.since_gate = 0;
         }
-        let estimate = Some(process.estimates[step.shape]).filter(|known| *known > 0).unwrap_or(GATE_SPACING);
         queue.since_gate += estimate;
         queue.in_flight_estimate += estimate;
         let ticket = if std::mem::take(&mut queue.asking) { queue.tickets } else { 0 };
