@@ -121,6 +121,13 @@ fn a_timer_loop_is_stopped() {
 }
 
 #[test]
+fn a_policy_that_is_slow_within_its_fuel_is_ejected() {
+    for verdict in in_both_placements(&wat_policy::load("slow-instructions"), "") {
+        assert_says(&verdict.messages, &["ejected", "50% of a core"]);
+    }
+}
+
+#[test]
 fn a_log_flood_is_thinned() {
     for verdict in in_both_placements(&wat_policy::load("log-flood"), "--policy-limit log=1KiB") {
         let lines = verdict.messages.matches("[2J flood").count();

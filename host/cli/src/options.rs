@@ -67,6 +67,7 @@ impl RulesArgs {
             refuse_allocations: self.refuse_allocations,
             timers: limits.timers,
             metrics: limits.metrics,
+            cpu: limits.cpu,
         }
     }
 }

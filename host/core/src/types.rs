@@ -197,10 +197,19 @@ pub struct Rules {
     pub timers: usize,
     /// How many metrics it may publish.
     pub metrics: usize,
+    /// The share of a core that its long hooks may take. The engine enforces it, since it needs a real clock.
+    pub cpu: f64,
 }
 
 impl Default for Rules {
     fn default() -> Self {
-        Self { max_hold: 5 * SECOND, min_progress: 0.01, refuse_allocations: false, timers: 4096, metrics: 256 }
+        Self {
+            max_hold: 5 * SECOND,
+            min_progress: 0.01,
+            refuse_allocations: false,
+            timers: 4096,
+            metrics: 256,
+            cpu: 0.5,
+        }
     }
 }

@@ -11,6 +11,8 @@ use cugate_ipc::page::{Flag, MAX_PEERS, SLOTS, SharedPage};
 use cugate_trace::Record;
 use rustc_hash::FxHashMap;
 
+use crate::timed::{BURST, Timed};
+
 /// The most GPU time that one report may claim.
 const MAX_GPU_TIME: Nanos = 24 * 3600 * SECOND;
 
@@ -34,7 +36,7 @@ struct Member {
 
 pub struct Engine {
     scheduler: Scheduler,
-    refuse_allocations: bool,
+    rules: Rules,
     traced: bool,
     members: FxHashMap<ClientId, Member>,
     /// Each queue's client, and its number there.
@@ -51,7 +53,7 @@ impl Engine {
     pub fn new(device: Device, placement: Placement, rules: Rules, traced: bool) -> Self {
         Self {
             scheduler: Scheduler::new(device, placement, rules),
-            refuse_allocations: rules.refuse_allocations,
+            rules,
             traced,
             members: FxHashMap::default(),
             queues: FxHashMap::default(),
@@ -63,6 +65,7 @@ impl Engine {
     }
 
     pub fn install(&mut self, now: Nanos, policy: Box<dyn Policy>, settings: &Pairs) -> Result<(), StartError> {
+        let policy = Box::new(Timed::new(policy, self.rules.cpu, BURST));
         let installed = self.scheduler.install(now, policy, settings);
         self.carry_out(now);
         installed
@@ -72,7 +75,7 @@ impl Engine {
     pub fn join(&mut self, now: Nanos, job: Job, client: Client, page: Arc<SharedPage>, traced: bool) {
         page.set_mode(Mode::Open, false);
         page.set_flag(Flag::Traced, self.traced);
-        page.set_flag(Flag::AskAllocations, self.refuse_allocations);
+        page.set_flag(Flag::AskAllocations, self.rules.refuse_allocations);
         page.peers.store(MAX_PEERS as u32, Relaxed);
         let traced = traced || self.traced;
         self.members

@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod engine;
+mod timed;
 mod trial;
 
 pub use engine::{Engine, Output};

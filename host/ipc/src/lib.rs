@@ -16,8 +16,19 @@ use cugate_core::{Nanos, SECOND};
 use rustix::time::{ClockId, clock_gettime};
 
 /// The machine's monotonic clock.
+#[inline]
 pub fn now() -> Nanos {
-    let time = clock_gettime(ClockId::Monotonic);
+    read(ClockId::Monotonic)
+}
+
+/// The CPU time that the calling thread has used.
+pub fn thread_time() -> Nanos {
+    read(ClockId::ThreadCPUTime)
+}
+
+#[inline]
+fn read(clock: ClockId) -> Nanos {
+    let time = clock_gettime(clock);
     time.tv_sec as u64 * SECOND + time.tv_nsec as u64
 }
 

@@ -75,6 +75,7 @@ impl Settings {
             refuse_allocations: read(REFUSE_ALLOCATIONS, units::switch)?.unwrap_or(usual.refuse_allocations),
             timers: limits.timers,
             metrics: limits.metrics,
+            cpu: limits.cpu,
         };
         let text = |value: &str| Ok::<_, String>(value.to_owned());
         Ok(Self {

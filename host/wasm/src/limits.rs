@@ -40,7 +40,7 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        let Rules { timers, metrics, .. } = Rules::default();
+        let Rules { timers, metrics, cpu, .. } = Rules::default();
         Self {
             fuel: 200_000_000,
             memory: 256 * MIB,
@@ -51,7 +51,7 @@ impl Default for Limits {
             compile_memory: 4 * GIB,
             log: 64 * KIB,
             state: MIB,
-            cpu: 0.5,
+            cpu,
             actions: 100_000,
             timers,
             metrics,
