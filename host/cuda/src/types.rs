@@ -9,6 +9,7 @@ pub const OUT_OF_MEMORY: Status = 2;
 pub const NOT_INITIALIZED: Status = 3;
 pub const NOT_FOUND: Status = 500;
 pub const NOT_READY: Status = 600;
+pub const NOT_SUPPORTED: Status = 801;
 
 /// Handles are pointers that only the driver follows, so we keep them as integers.
 pub type Handle = usize;

@@ -2,12 +2,14 @@
 
 use std::num::NonZero;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use cugate_cuda::*;
 use cugate_ipc::page::GATE_OPEN;
 
 use crate::capture;
-use crate::guard::lock;
+use crate::guard::{lock, say};
 use crate::link::Link;
 use crate::session::{Session, current_context};
 
@@ -22,6 +24,8 @@ pub struct Context {
     pub handle: Handle,
     pub link: &'static Link,
     gate: Option<DevicePointer>,
+    /// The driver has no stream memory waits.
+    gate_refused: AtomicBool,
     /// Untimed, then timed.
     spare: Mutex<[Vec<Event>; 2]>,
 }
@@ -48,7 +52,7 @@ impl Context {
             // SAFETY: it only fills the ordinal.
             let link = (unsafe { driver.context_device(&mut device) } == SUCCESS).then(|| session.link(device))??;
             let gate = capture::relaxed(driver, || register_gate(driver, link));
-            Some(Self { handle, link, gate, spare: Mutex::default() })
+            Some(Self { handle, link, gate, gate_refused: AtomicBool::new(false), spare: Mutex::default() })
         })?
     }
 
@@ -57,14 +61,18 @@ impl Context {
     }
 
     pub fn has_gate(&self) -> bool {
-        self.gate.is_some()
+        self.gate.is_some() && !self.gate_refused.load(Relaxed)
     }
 
     /// Makes later work on the stream wait while the gate is closed. The context must be current.
     pub fn insert_gate(&self, stream: Handle) -> bool {
         // SAFETY: the application is using the stream, and the word is registered for the context's life.
         let wait = |word| unsafe { self.driver().stream_wait_value(stream, word, GATE_OPEN, WAIT_VALUE_AT_LEAST) };
-        self.gate.map(wait) == Some(SUCCESS)
+        let status = self.gate.map(wait);
+        if matches!(status, Some(NOT_FOUND | NOT_SUPPORTED)) && !self.gate_refused.swap(true, Relaxed) {
+            say("this driver has no stream memory waits, so launches are held in place of gates, which is slower");
+        }
+        status == Some(SUCCESS)
     }
 
     /// Records an event on a stream that is not capturing. The context must be current.

@@ -1,6 +1,7 @@
 //! What the driver says of a GPU.
 
 use std::ffi::CStr;
+use std::path::Path;
 
 use cugate_core::Device;
 use cugate_cuda::device_attribute::*;
@@ -37,5 +38,14 @@ pub fn query(driver: &Driver, ordinal: Ordinal) -> Option<Found> {
         shared_memory_per_multiprocessor: attribute(SHARED_MEMORY_PER_MULTIPROCESSOR),
         memory: memory as u64,
     };
-    known.then(|| Found { device, uuid, under_mps: attribute(MPS_ENABLED) == 1 })
+    let mut under_mps = 0;
+    // SAFETY: it only fills the value.
+    let told = unsafe { driver.device_attribute(&mut under_mps, MPS_ENABLED, ordinal) } == SUCCESS;
+    known.then(|| Found { device, uuid, under_mps: if told { under_mps == 1 } else { mps_daemon_runs() } })
+}
+
+/// Drivers before CUDA 12.3 do not say whether MPS is in use, but use it whenever they find its daemon.
+fn mps_daemon_runs() -> bool {
+    let folder = std::env::var_os("CUDA_MPS_PIPE_DIRECTORY").unwrap_or("/tmp/nvidia-mps".into());
+    Path::new(&folder).join("control").exists()
 }

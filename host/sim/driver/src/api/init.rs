@@ -14,7 +14,7 @@ use crate::lease::Lease;
 
 const VERSION: i32 = 13010;
 
-fn number(variable: &str, range: RangeInclusive<i32>, fallback: i32) -> Result<i32> {
+pub(super) fn number(variable: &str, range: RangeInclusive<i32>, fallback: i32) -> Result<i32> {
     let Some(text) = std::env::var_os(variable) else { return Ok(fallback) };
     let value = text.to_str().and_then(|text| text.trim().parse().ok());
     value.filter(|value| range.contains(value)).ok_or_else(|| {
@@ -23,7 +23,7 @@ fn number(variable: &str, range: RangeInclusive<i32>, fallback: i32) -> Result<i
     })
 }
 
-fn version() -> Result<i32> {
+pub(super) fn version() -> Result<i32> {
     number("CUGATE_SIM_VERSION", 11030..=VERSION, VERSION)
 }
 

@@ -1,5 +1,7 @@
 //! Streams and stream memory operations.
 
+use std::sync::LazyLock;
+
 use cugate_sim_gpu::Op;
 
 use super::context::GREATEST_PRIORITY;
@@ -25,7 +27,8 @@ fn word(d: &Call, address: usize, size: usize) -> Result<Word> {
 
 fn wait(d: &Call, address: usize, size: usize, value: u64, flags: u32) -> Result<Work> {
     const FLUSH: u32 = 1 << 30;
-    ensure(flags & FLUSH == 0, NOT_SUPPORTED)?;
+    static SUPPORTED: LazyLock<Result<i32>> = LazyLock::new(|| super::init::number("CUGATE_SIM_WAITS", 0..=1, 1));
+    ensure((*SUPPORTED)? == 1 && flags & FLUSH == 0, NOT_SUPPORTED)?;
     let comparisons = [Comparison::AtLeast, Comparison::Equal, Comparison::And, Comparison::Nor];
     let comparison = *comparisons.get(flags as usize).ok_or(INVALID_VALUE)?;
     Ok(Work {
