@@ -134,7 +134,8 @@ impl fmt::Display for Notice {
             }
             Self::Log(line) => write!(f, "policy: {}", text::block(line)),
             Self::Faulted(fault) => {
-                write!(f, "the policy failed: {}", text::line(fault.0.lines().next().unwrap_or_default()))
+                let cause = fault.0.rsplit_once(Fault::BACKTRACE).map_or(&*fault.0, |(cause, _)| cause);
+                write!(f, "the policy failed: {}", text::block(cause))
             }
             Self::Exempted { name, cause, period, .. } => write!(
                 f,

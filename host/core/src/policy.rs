@@ -45,6 +45,11 @@ pub enum Request {
 #[error("{0}")]
 pub struct Fault(pub String);
 
+impl Fault {
+    /// What the backtrace, which comes last, begins with.
+    pub const BACKTRACE: &str = "\nbacktrace:";
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum StartError {
     #[error("policy `{policy}` has no setting `{key}`; {}", known_settings(known))]

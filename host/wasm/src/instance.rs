@@ -175,7 +175,7 @@ impl Sandbox {
             for (depth, frame) in frames.iter().enumerate() {
                 let name = frame.func_name().map(|name| rustc_demangle::demangle(text::clip(name, 1024)));
                 let name = name.map_or_else(|| format!("function {}", frame.func_index()), |name| format!("{name:#}"));
-                let heading = if depth == 0 { "\nbacktrace:" } else { "" };
+                let heading = if depth == 0 { Fault::BACKTRACE } else { "" };
                 let offset = frame.module_offset().unwrap_or(0);
                 write!(report, "{heading}\n{depth:>4}: {offset:#8x} {}", text::line(text::clip(&name, 200)))?;
             }

@@ -110,8 +110,7 @@ impl Scheduler {
         match seat.policy.call(self.world.now, hook, &mut self.requests) {
             Ok(answer) => Some(answer),
             Err(fault) => {
-                let dropped = self.requests.split_off(earlier);
-                self.requests.extend(dropped.into_iter().filter(|request| matches!(request, Request::Log(_))));
+                self.requests.truncate(earlier);
                 self.fault = Some(fault);
                 None
             }
