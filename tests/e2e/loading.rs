@@ -144,3 +144,25 @@ fn scheduling_goes_on_when_cupti_is_absent_or_a_profiler_has_it() {
         assert_eq!(scheduled.summary()["launches"], 9);
     }
 }
+
+#[test]
+fn the_policy_compiles_inside_a_constructor_under_dlopen() {
+    let host = compile("constructor-host", "lookup", "host.c");
+    let early =
+        compile("early.so", "workload", "-shared -fPIC -Wl,-Bsymbolic *.c ../lookup/constructor.c -l:libcuda.so.1");
+    let machine = Scheduled::embedded("ask").machine;
+    let mut command = machine.command(host);
+    command.arg(early).arg("hint phase loaded sleep 1000").env("LD_LIBRARY_PATH", simulated_driver());
+    command.env("LD_PRELOAD", library()).env("CUGATE_POLICY", "policy.wasm").env("CUGATE_CACHE", machine.path("cache"));
+    let outcome = command.succeeds();
+    assert!(outcome.stderr.contains("cugate: policy: loaded"), "{outcome:?}");
+}
+
+#[test]
+fn a_program_built_with_address_sanitizer_runs() {
+    let program = compile("sanitized", "workload", "-fsanitize=address *.c -l:libcuda.so.1");
+    for scheduled in [Scheduled::embedded("ask"), Scheduled::shared("gated", "")] {
+        scheduled.runner("").arg(&program).arg("gpu 0 mix 5 check").env("ASAN_OPTIONS", "detect_leaks=0").succeeds();
+        assert_eq!(scheduled.summary()["launches"], 1);
+    }
+}

@@ -26,7 +26,8 @@ fn streams_arguments_and_the_exit_status_pass_through() {
 
 #[test]
 fn signals_reach_the_command() {
-    for (signal, name) in [(Signal::TERM, "TERM"), (Signal::INT, "INT"), (Signal::HUP, "HUP"), (Signal::USR1, "USR1")] {
+    for signal in [Signal::TERM, Signal::INT, Signal::HUP, Signal::USR1, Signal::PROF, Signal::IO] {
+        let name = signal.as_raw();
         let machine = Machine::new();
         let script = format!("trap 'exit 9' {name}; echo ready; while :; do sleep 0.05; done");
         let mut job = machine.runner("--policy fifo").args(["sh", "-c", &script]).start();
@@ -139,4 +140,12 @@ fn every_bundled_policy_runs_a_job_in_both_placements() {
             assert_eq!([&summary["launches"], &summary["policy_faults"]], [220, 0], "{policy} {flags}");
         }
     }
+}
+
+#[test]
+fn an_empty_variable_counts_as_unset() {
+    let machine = Machine::new();
+    let empty = ["POLICY", "MEMORY", "MAX_HOLD", "POLICY_SHA256"].map(|name| (format!("CUGATE_{name}"), ""));
+    machine.run("--summary summary.json", "gpu 0 mix 5 check").envs(empty).succeeds();
+    assert_eq!(machine.json("summary.json")["launches"], 1);
 }

@@ -97,7 +97,8 @@ impl Queues {
 /// A per-thread stream ends with its thread.
 impl Drop for Queues {
     fn drop(&mut self) {
-        let _inside = Inside::enter();
+        // A signal handler that exits from the middle of a hook must not want the hook's locks.
+        let Some(_inside) = Inside::enter() else { return };
         let own = self.all.iter().filter(|(key, _)| key.stream == STREAM_PER_THREAD);
         shield(|| own.for_each(|(_, queue)| queue.retire(None)));
     }

@@ -48,8 +48,7 @@ impl Command {
     /// Runs it to its end. `None` means that it was killed at the timeout. It dies with this process,
     /// and has every signal blocked, so a Ctrl-C that the application survives does not stop it.
     pub fn run(self) -> io::Result<Option<ExitStatus>> {
-        let thread = thread::spawn("cugate-compile", move || self.run_keeper())?;
-        thread.join().map_err(|_| io::Error::other("its thread panicked"))?
+        thread::run_apart(move || self.run_keeper())?
     }
 
     fn run_keeper(&self) -> io::Result<Option<ExitStatus>> {

@@ -1,21 +1,49 @@
 //! Threads that stay out of the application's way.
 
+use std::ffi::c_void;
 use std::mem::MaybeUninit;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread::{Builder, JoinHandle};
 use std::{io, ptr};
 
 /// Starts a thread with every signal blocked, so that the application's signals go to its own threads.
 pub fn spawn<T: Send + 'static>(name: &str, body: impl FnOnce() -> T + Send + 'static) -> io::Result<JoinHandle<T>> {
+    with_signals_blocked(|| Builder::new().name(name.into()).spawn(body))
+}
+
+/// Runs `body` on such a thread, and waits for it. The caller may be a constructor under `dlopen`, which holds the
+/// loader's lock. A thread of the standard library needs that lock to start, and so does a thread-local with a
+/// destructor, which `body` must therefore not use.
+pub fn run_apart<F: FnOnce() -> T + Send, T: Send>(body: F) -> io::Result<T> {
+    extern "C" fn start<F: FnOnce() -> T, T>(task: *mut c_void) -> *mut c_void {
+        // SAFETY: it is the pair below, whose owner waits for this thread.
+        let (body, result) = unsafe { &mut *task.cast::<(Option<F>, Option<T>)>() };
+        *result = body.take().and_then(|body| catch_unwind(AssertUnwindSafe(body)).ok());
+        ptr::null_mut()
+    }
+    let (mut task, mut thread) = ((Some(body), None::<T>), MaybeUninit::uninit());
+    // SAFETY: `task` outlives the thread, which is joined if it was created.
+    unsafe {
+        let create = || libc::pthread_create(thread.as_mut_ptr(), ptr::null(), start::<F, T>, (&raw mut task).cast());
+        match with_signals_blocked(create) {
+            0 => libc::pthread_join(thread.assume_init(), ptr::null_mut()),
+            error => return Err(io::Error::from_raw_os_error(error)),
+        };
+    }
+    task.1.ok_or_else(|| io::Error::other("its thread panicked"))
+}
+
+fn with_signals_blocked<T>(body: impl FnOnce() -> T) -> T {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: `sigfillset` initialises `all`, and `pthread_sigmask` initialises `before`.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
     }
-    let thread = Builder::new().name(name.into()).spawn(body);
+    let result = body();
     // SAFETY: `before` was initialised above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
-    thread
+    result
 }
 
 /// Gives this thread, and those that it starts, an empty table of descriptors of their own. Kernels

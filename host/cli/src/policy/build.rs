@@ -72,7 +72,7 @@ fn build(project: &Project, loader: &Loader, output: &Path) -> Result<()> {
     replace(&project.folder, &bytes).with_context(|| format!("cannot write {output:?}"))?;
     let (name, took) = (text::line(&policy.description().name), start.elapsed().as_nanos() as u64);
     eprintln!("cugate: built {name} in {} ({size}, sha256 {:.12})", units::show_duration(took), policy.sha256());
-    println!("{}", text::path(&output));
+    println!("{}", text::path(output));
     Ok(())
 }
 

@@ -124,7 +124,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             Err(error) => return Err(error).with_context(|| format!("cannot start {}", text::line(&args.policy))),
         };
         let verdict = if problems.is_empty() { "ok  " } else { "FAIL" };
-        writeln!(out, "{verdict}  {}", text::path(&path))?;
+        writeln!(out, "{verdict}  {}", text::path(path))?;
         for line in problems.iter().chain(messages.iter().take(if problems.is_empty() { 0 } else { 4 })) {
             writeln!(out, "      {}", line.replace('\n', "\n      "))?;
         }

@@ -25,7 +25,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let name = name.with_context(|| format!("{:?} gives no name; use letters or digits, as in `mine`", args.name))?;
     let project = Project::create(&args.name, &name, args.lang)?;
     let completed = project.complete();
-    println!("{}", text::path(&args.name.join(project.source())));
+    println!("{}", text::path(args.name.join(project.source())));
     eprintln!("cugate: started the {} policy {name}; README.md beside it has the next steps", args.lang.name());
     // The project is whole without its toolchain, since a build writes what is still missing.
     if let Err(error) = args.lang.find_toolchain().and(completed) {

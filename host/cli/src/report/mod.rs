@@ -45,7 +45,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let same = path.canonicalize().ok() == Some(args.trace.canonicalize()?);
         ensure!(!same, "--svg names the trace itself; give another file");
         let written = std::fs::write(path, svg::draw(&window)?);
-        written.with_context(|| format!("cannot write {}; give --svg another path", text::path(&path)))?;
+        written.with_context(|| format!("cannot write {}; give --svg another path", text::path(path)))?;
     }
     let summary = Summary::new(&window);
     let report = if args.json { serde_json::to_string_pretty(&summary)? } else { tables::render(&summary, args.top) };

@@ -14,8 +14,10 @@ use super::witness::Witness;
 use crate::signals::Blocked;
 
 /// Job control reaches the whole process group by itself, and faults are our own.
-const PASSED_ON: [c_int; 13] =
-    [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGCONT, SIGABRT, SIGURG, SIGPWR, SIGXCPU];
+const PASSED_ON: [c_int; 17] = [
+    SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGCONT, SIGABRT, SIGURG, SIGPWR, SIGXCPU,
+    SIGXFSZ, SIGVTALRM, SIGPROF, SIGIO,
+];
 
 /// What we inherited for SIGPIPE. Rust's runtime replaces it before `main`, and resets it in children.
 static ON_BROKEN_PIPE: AtomicUsize = AtomicUsize::new(SIG_DFL);

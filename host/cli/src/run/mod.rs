@@ -148,11 +148,11 @@ fn default_name(command: &[OsString]) -> String {
     text::clip(&name.to_string_lossy(), Attributes::MAX_TEXT).into()
 }
 
-/// Puts a path ahead of what a list in the environment has already.
-fn prepend(command: &mut Command, variable: &str, path: &OsStr) {
+/// Puts an item ahead of what a list in the environment has already.
+fn prepend(command: &mut Command, variable: &str, item: &OsStr) {
     let ours = command.get_envs().find(|(name, _)| *name == variable).and_then(|(_, value)| value.map(OsString::from));
     let rest = ours.or_else(|| env::var_os(variable)).filter(|rest| !rest.is_empty());
-    let list: Vec<_> = [path].into_iter().chain(rest.as_deref()).collect();
+    let list: Vec<_> = [item].into_iter().chain(rest.as_deref()).collect();
     command.env(variable, list.join(OsStr::new(":")));
 }
 
@@ -212,6 +212,8 @@ impl Args {
         } else {
             prepend(command, "LD_PRELOAD", library.as_os_str());
         }
+        // AddressSanitizer would refuse to start behind any preloaded library.
+        prepend(command, "ASAN_OPTIONS", OsStr::new("verify_asan_link_order=0"));
         if self.simulated_gpu {
             prepend(command, "LD_LIBRARY_PATH", library::simulated_driver_folder()?.as_os_str());
         }

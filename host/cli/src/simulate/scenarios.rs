@@ -19,7 +19,7 @@ pub fn read(path: &Path, last: Option<Nanos>) -> anyhow::Result<Scenario> {
     if let Some((_, toml)) = BUILT_IN.iter().find(|(name, _)| path.as_os_str() == *name) {
         return Ok(Scenario::parse(toml)?);
     }
-    let shown = text::path(&path);
+    let shown = text::path(path);
     let mut head = Vec::new();
     File::open(path).and_then(|file| file.take(Scenario::LARGEST_FILE as u64 + 1).read_to_end(&mut head)).map_err(
         |error| {

@@ -16,7 +16,7 @@ pub struct Timeline {
 }
 
 fn unwritable(path: &Path) -> String {
-    format!("cannot write the timeline {}", text::path(&path))
+    format!("cannot write the timeline {}", text::path(path))
 }
 
 impl Timeline {

@@ -104,7 +104,10 @@ impl Remote {
 
     fn stay_joined(&self, link: &Link, runtime: &Runtime) {
         let (mut pause, mut complained) = (RETRY[0], false);
-        while !link.session.is_exiting() && link.page_file.get().is_some() {
+        while !link.session.is_exiting() {
+            if link.page_file.get().is_none() {
+                return guard::say("the program closed cugate's descriptors, so this process runs unscheduled");
+            }
             match self.join(link, runtime) {
                 Ok(socket) => {
                     self.note_attempt();
