@@ -221,7 +221,8 @@ fn deadline_meets_what_time_slicing_misses() {
 
 #[test]
 fn interactive_finds_the_server_unaided() {
-    let report = Report::built_in("interactive --job serve.priority=0", "inference-vs-two-trainers");
+    // Long enough that the requests before it is found do not make the tail.
+    let report = Report::built_in("interactive --job serve.priority=0 --duration 30s", "inference-vs-two-trainers");
     report.assert_slowdown("serve", 1.15, 1.9);
     report.assert_throughput("gpt2", 0.93);
     let crowded = Report::jobs("interactive", &[("serve", "start = '1s'", SERVER), ("train", "count = 8", MATMUL)]);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use cugate_core::{Attributes, MILLISECOND, Mode, Shape};
 use cugate_trace::{Record, Timing, Writer};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::harness::{Machine, Start};
@@ -124,4 +125,38 @@ fn a_run_of_two_processes_is_traced_in_both_placements() {
         let rows: Vec<_> = kernels.iter().map(|row| fields(row, ["name", "launches"])).collect();
         assert_eq!(rows, [json!(["spin", 20]), json!(["spin", 20])]);
     }
+}
+
+#[test]
+fn a_recorded_run_replays_in_the_simulator() {
+    let machine = Machine::new();
+    machine.run("--trace trace.json", "gpu 0 stream 1 repeat 30 [repeat 4 [spin 500] sync]").succeeds();
+    let replayed = machine.cugate("simulate --policy fair --scenario trace.json --json").succeeds().stdout;
+    let replayed: Value = serde_json::from_str(&replayed).unwrap();
+    let round = replayed["alone"][0]["p50_ns"].as_u64().unwrap();
+    assert!((1_900_000..3_000_000).contains(&round), "four kernels of 500 µs took {round} ns");
+}
+
+#[test]
+fn the_arbiter_traces_every_job() {
+    let machine = Machine::new();
+    let arbiter = machine.serve("--trace trace.json");
+    for name in ["first", "second"] {
+        machine.run(&format!("--name {name}"), "gpu 0 repeat 20 [spin 500] sync").succeeds();
+    }
+    arbiter.signal(Signal::TERM);
+    arbiter.finish();
+    let clients = report(&machine, "")["clients"].as_array().unwrap().clone();
+    let rows: Vec<_> = clients.iter().map(|row| fields(row, ["name", "launches"])).collect();
+    assert_eq!(rows, [json!(["first", 20]), json!(["second", 20])]);
+}
+
+#[test]
+fn a_reset_flushes_the_trace_and_a_kill_leaves_it_readable() {
+    let machine = Machine::new();
+    let mut job = machine.run("--trace trace.json", "gpu 0 repeat 20 [spin 50] sync reset pid await-line").start();
+    job.workload_pid();
+    job.signal_group(Signal::KILL);
+    job.finish();
+    assert_eq!(report(&machine, "")["launches"], 20);
 }

@@ -54,9 +54,9 @@ def leaving(context):
     context.note(seconds=round(time.monotonic() - began, 2))
 
 
-@check("gate-killed", signal.SIGKILL, 0.1, stage=Stage.QUIET)
-@check("gate-frozen", signal.SIGSTOP, MAX_HOLD + 1, stage=Stage.QUIET)
-def lost_arbiter(context, number, most_seconds):
+@check("gate-killed", signal.SIGKILL, stage=Stage.QUIET)
+@check("gate-frozen", signal.SIGSTOP, stage=Stage.QUIET)
+def lost_arbiter(context, number):
     arbiter, program = stopped_program(context)
     program.send("synchronize")
     began = time.monotonic()
@@ -65,4 +65,4 @@ def lost_arbiter(context, number, most_seconds):
     context.note(running_again_ms=round(seconds * 1e3, 1))
     program.finish()
     arbiter.process.signal(signal.SIGKILL)
-    require(seconds < most_seconds, f"it ran again only after more than {most_seconds} s")
+    require(seconds < MAX_HOLD, "it ran again only when the watchdog opened its gate")

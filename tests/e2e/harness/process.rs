@@ -33,9 +33,17 @@ impl Start for Command {
         self.stdin(Stdio::piped()).stdout(stdout.try_clone().unwrap()).stderr(stderr.try_clone().unwrap());
         let words: Vec<_> = std::iter::once(self.get_program()).chain(self.get_args()).collect();
         let name = format!("{words:?}");
-        // For a test run that is itself killed. The signal comes when the starting thread ends.
-        // SAFETY: the closure makes one system call.
-        unsafe { self.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?)) };
+        let prepare = || {
+            // A test run in the background, or under nohup, inherits these as ignored.
+            for signal in [libc::SIGINT, libc::SIGHUP] {
+                // SAFETY: the default disposition is no handler.
+                unsafe { libc::signal(signal, libc::SIG_DFL) };
+            }
+            // For a test run that is itself killed. The signal comes when the starting thread ends.
+            Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?)
+        };
+        // SAFETY: the closure makes only system calls.
+        unsafe { self.pre_exec(prepare) };
         let child = self.process_group(0).spawn().unwrap_or_else(|error| panic!("cannot start {name}: {error}"));
         Process { name, child, stdout, stderr, reaped: false }
     }
