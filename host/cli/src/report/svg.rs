@@ -26,7 +26,7 @@ const COLOURS: [&str; 6] = ["#0969da", "#1a7f5a", "#8250df", "#bf3989", "#0e7490
 const INK: &str = "#1f2328";
 const MUTED: &str = "#59636e";
 const RULE: &str = "#d8dee4";
-const HELD: &str = "#f59e0b";
+const WAITING: &str = "#f59e0b";
 const CLOSED: &str = "#fbd5d0";
 
 pub fn draw(window: &Window) -> std::result::Result<String, Error> {
@@ -34,7 +34,7 @@ pub fn draw(window: &Window) -> std::result::Result<String, Error> {
     let left_out = clients.len().saturating_sub(MAX_CLIENTS);
     clients.sort_by_cached_key(|(_, client)| Reverse(total(client.work().map(|work| &work.span))));
     clients.truncate(MAX_CLIENTS);
-    clients.sort_by_key(|(id, client)| (Reverse(client.attributes.priority), **id));
+    clients.sort_by_key(|(id, client)| (client.gpu, Reverse(client.attributes.priority), **id));
     let bottom = TOP + clients.iter().map(|(_, client)| height(client)).sum::<f64>();
 
     let mut canvas = Canvas { svg: String::new(), window };
@@ -165,7 +165,10 @@ impl Canvas<'_> {
             }
         }
         self.shade(narrow.into_iter(), top, bar, colour)?;
-        self.shade(queues.iter().flat_map(|queue| &queue.held), top + bar + 1.0, 3.0, HELD)
+        let pixel = self.window.length() / COLUMNS as u64;
+        let stalls = queues.iter().flat_map(|queue| queue.stalls(self.window.span.start));
+        let stalls: Vec<_> = stalls.filter(|stall| stall.end - stall.start > pixel).collect();
+        self.shade(queues.iter().flat_map(|queue| &queue.held).chain(&stalls), top + bar + 1.0, 3.0, WAITING)
     }
 
     /// Fills each column as strongly as the spans cover it, and faintly if they touch it at all.
@@ -212,7 +215,7 @@ impl Canvas<'_> {
     fn legend(&mut self, y: f64, left_out: usize) -> Result {
         let mut x = LEFT;
         for (colour, height, label) in
-            [(MUTED, 12.0, "on the GPU"), (CLOSED, 12.0, "closed"), (HELD, 3.0, "launch held")]
+            [(MUTED, 12.0, "on the GPU"), (CLOSED, 12.0, "closed"), (WAITING, 3.0, "waiting")]
         {
             let top = y - 4.0 - height / 2.0;
             writeln!(self.svg, r#"<rect x="{x}" y="{top}" width="16" height="{height}" rx="1.5" fill="{colour}"/>"#)?;

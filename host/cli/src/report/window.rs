@@ -24,6 +24,18 @@ pub struct Queue<'a> {
     pub held: Vec<Span>,
 }
 
+impl Queue<'_> {
+    /// The times, since `from`, in which it had been given work and ran none.
+    pub fn stalls(&self, from: Nanos) -> impl Iterator<Item = Span> {
+        let mut free_since = from;
+        self.work.iter().filter_map(move |Work { span, delay, .. }| {
+            let stall = span.start.saturating_sub(*delay).max(free_since)..span.start;
+            free_since = free_since.max(span.end);
+            (!stall.is_empty()).then_some(stall)
+        })
+    }
+}
+
 #[derive(Default)]
 pub struct Client<'a> {
     pub program: &'a str,
@@ -168,5 +180,18 @@ impl<'a> Window<'a> {
 
     fn queue(&mut self, client: u32, queue: u32) -> &mut Queue<'a> {
         self.client(client).queues.entry(queue).or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn waiting_behind_its_own_work_is_no_stall() {
+        let shape = Shape::default();
+        let work = [(10..20, 8), (20..30, 15), (35..40, 25), (50..60, 0)];
+        let work = work.map(|(span, delay)| Work { shape: &shape, span, delay }).into();
+        assert_eq!(Vec::from_iter(Queue { work, held: Vec::new() }.stalls(4)), [4..10, 30..35]);
     }
 }
