@@ -20,8 +20,8 @@ const BOM: &[u8] = b"\xef\xbb\xbf";
 pub enum ReadError {
     #[error("cannot read the trace {}: {cause}; check the path", text::path(path))]
     Io { path: PathBuf, cause: io::Error },
-    #[error("{} is not a cugate trace; record one with `cugate run --trace FILE`", text::path(.0))]
-    NotATrace(PathBuf),
+    #[error("{} is not a cugate trace ({cause}); record one with `cugate run --trace FILE`", text::path(path))]
+    NotATrace { path: PathBuf, cause: String },
     #[error(
         "{} is a trace of version {found}, and this cugate reads version {VERSION}; upgrade cugate",
         text::path(path)
@@ -77,13 +77,17 @@ pub fn read(path: impl AsRef<Path>) -> Result<Vec<Record>, ReadError> {
     match decoder.version {
         Some(VERSION) => Ok(decoder.records),
         Some(found) => Err(ReadError::Version { path: path.into(), found }),
-        None => Err(ReadError::NotATrace(path.into())),
+        None => {
+            let cause = decoder.mistake.map_or("it has no version".into(), |mistake| mistake.to_string());
+            Err(ReadError::NotATrace { path: path.into(), cause: text::line(text::clip(&cause, 200)) })
+        }
     }
 }
 
 #[derive(Default)]
 struct Decoder {
     version: Option<u64>,
+    mistake: Option<serde_json::Error>,
     records: Vec<Record>,
     symbols: HashMap<String, Arc<str>>,
     names: HashSet<Arc<str>>,
@@ -114,7 +118,10 @@ impl Decoder {
         if self.version.is_none() {
             // A JSON tool has laid it out afresh.
             reader.seek(SeekFrom::Start(start as u64))?;
-            serde_json::from_reader::<_, Vec<Event>>(reader).into_iter().flatten().for_each(|event| self.decode(event));
+            match serde_json::from_reader::<_, Vec<Event>>(reader) {
+                Ok(events) => events.into_iter().for_each(|event| self.decode(event)),
+                Err(mistake) => self.mistake = Some(mistake),
+            }
         }
         Ok(())
     }

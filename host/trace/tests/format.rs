@@ -174,9 +174,11 @@ fn other_files_and_versions_are_named() {
     assert!(matches!(read(&path), Err(ReadError::Version { found: 2, .. })));
     for other in ["", "hello", "[]", r#"{"traceEvents":[]}"#] {
         fs::write(&path, other).unwrap();
-        assert!(matches!(read(&path), Err(ReadError::NotATrace(_))), "{other}");
+        assert!(matches!(read(&path), Err(ReadError::NotATrace { .. })), "{other}");
     }
-    assert!(matches!(read("/dev/zero"), Err(ReadError::NotATrace(_))));
+    fs::write(&path, "[\n  {\n    \"pid\": \"one\"\n  }\n]").unwrap();
+    assert!(read(&path).unwrap_err().to_string().contains("line 3"));
+    assert!(matches!(read("/dev/zero"), Err(ReadError::NotATrace { .. })));
     assert!(Writer::create("/dev/null").is_err());
 }
 
