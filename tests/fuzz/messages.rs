@@ -7,7 +7,11 @@ use cugate_ipc::frame;
 use cugate_ipc::message::{Hello, Reply};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let _ = (frame::decode::<Hello>(bytes), frame::decode::<Reply>(bytes), frame::split(&mut { bytes }, frame::MAX_TO_ARBITER));
+    let _ = (
+        frame::decode::<Hello>(bytes),
+        frame::decode::<Reply>(bytes),
+        frame::split(&mut { bytes }, frame::MAX_TO_ARBITER),
+    );
     let ((mut engine, page, _file), mut now) = (engine(), 0);
     // A separator mutates far better than a length does.
     for report in bytes.split(|byte| *byte == 0xfe).filter_map(|body| frame::decode(body).ok()) {
