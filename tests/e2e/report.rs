@@ -62,6 +62,11 @@ fn fields<const N: usize>(row: &Value, keys: [&str; N]) -> Value {
     keys.iter().map(|key| row[key].clone()).collect()
 }
 
+/// The name and launches of each row in one of the report's tables.
+fn launches_in(machine: &Machine, table: &str) -> Vec<Value> {
+    report(machine, "")[table].as_array().unwrap().iter().map(|row| fields(row, ["name", "launches"])).collect()
+}
+
 #[test]
 fn it_sums_by_client_and_kernel_within_a_window() {
     let machine = Machine::new();
@@ -121,9 +126,7 @@ fn a_run_of_two_processes_is_traced_in_both_placements() {
         let work = "gpu 0 stream 1 repeat 20 [spin 500] sync";
         machine.run(&format!("{flags} --trace trace.json"), &format!("fork [{work}] {work} reap")).succeeds();
         assert!(machine.json("trace.json").is_array());
-        let kernels = report(&machine, "")["kernels"].as_array().unwrap().clone();
-        let rows: Vec<_> = kernels.iter().map(|row| fields(row, ["name", "launches"])).collect();
-        assert_eq!(rows, [json!(["spin", 20]), json!(["spin", 20])]);
+        assert_eq!(launches_in(&machine, "kernels"), [json!(["spin", 20]), json!(["spin", 20])]);
     }
 }
 
@@ -146,9 +149,7 @@ fn the_arbiter_traces_every_job() {
     }
     arbiter.signal(Signal::TERM);
     arbiter.finish();
-    let clients = report(&machine, "")["clients"].as_array().unwrap().clone();
-    let rows: Vec<_> = clients.iter().map(|row| fields(row, ["name", "launches"])).collect();
-    assert_eq!(rows, [json!(["first", 20]), json!(["second", 20])]);
+    assert_eq!(launches_in(&machine, "clients"), [json!(["first", 20]), json!(["second", 20])]);
 }
 
 #[test]

@@ -60,14 +60,12 @@ pub struct RulesArgs {
 
 impl RulesArgs {
     pub fn rules(&self, limits: &Limits) -> Rules {
-        let usual = Rules::default();
+        let usual = limits.rules();
         Rules {
             max_hold: self.max_hold.unwrap_or(usual.max_hold),
             min_progress: self.min_progress.unwrap_or(usual.min_progress),
             refuse_allocations: self.refuse_allocations,
-            timers: limits.timers,
-            metrics: limits.metrics,
-            cpu: limits.cpu,
+            ..usual
         }
     }
 }

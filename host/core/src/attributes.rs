@@ -7,8 +7,6 @@ impl Attributes {
     pub const MAX_LABELS: usize = 32;
     /// The most bytes in a name, or in the key or value of a label or hint.
     pub const MAX_TEXT: usize = 256;
-    /// The most hint keys of a job that are kept for a successor.
-    pub const MAX_HINTS: usize = 32;
     const MAX_WEIGHT: u32 = 1_000_000;
 
     /// Sets `name`, `priority`, `weight` or `label.KEY`. An empty value removes a label.

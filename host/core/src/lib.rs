@@ -6,6 +6,7 @@
 
 mod attributes;
 mod event;
+mod hints;
 mod meter;
 pub mod pacing;
 mod policy;
@@ -19,6 +20,7 @@ mod watchdog;
 mod world;
 
 pub use event::{Action, Event, Notice};
+pub use hints::Hints;
 pub use policy::{Fault, Hook, Policy, Request, StartError};
 pub use scheduler::Scheduler;
 pub use types::*;

@@ -88,6 +88,11 @@ pub fn join_pairs<'a>(pairs: impl IntoIterator<Item = (&'a String, &'a String)>)
     pairs.into_iter().map(escaped).collect::<Vec<_>>().join(",")
 }
 
+/// A value of [`fraction`] for people, to two decimals at most: `12.5%`.
+pub fn show_fraction(fraction: f64) -> String {
+    format!("{}%", (fraction * 1e4).round() / 1e2)
+}
+
 /// A duration for people, to three or four figures: `1.62ms`.
 pub fn show_duration(nanos: Nanos) -> String {
     let unit = 10u64.pow(nanos.max(1).ilog10().saturating_sub(2));

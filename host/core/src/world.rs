@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use rustc_hash::FxHashMap;
 
 use crate::event::Action;
+use crate::hints::Hints;
 use crate::meter::Meter;
 use crate::timers::Timers;
 use crate::types::*;
@@ -17,7 +18,7 @@ pub struct JobState {
     pub job: Job,
     pub mode: Mode,
     pub clients: BTreeSet<ClientId>,
-    pub hints: BTreeMap<String, String>,
+    pub hints: Hints,
     pub busy_queues: usize,
     moving_clients: usize,
     pub memory: u64,
@@ -109,7 +110,7 @@ impl World {
             job,
             mode: Mode::Open,
             clients: BTreeSet::new(),
-            hints: BTreeMap::new(),
+            hints: Hints::new(),
             busy_queues: 0,
             moving_clients: 0,
             memory: 0,

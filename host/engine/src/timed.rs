@@ -56,8 +56,8 @@ impl Timed {
 
     #[cold]
     fn fault(&self) -> Fault {
-        let percent = (self.share * 1e4).round() / 1e2;
-        Fault(format!("its long hooks take more than {percent}% of a core (`--policy-limit cpu=PERCENT`)"))
+        let percent = units::show_fraction(self.share);
+        Fault(format!("its long hooks take more than {percent} of a core (`--policy-limit cpu=PERCENT`)"))
     }
 }
 

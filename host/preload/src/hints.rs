@@ -1,20 +1,19 @@
 //! The hint call, which `host/include/cugate.h` looks up.
 
-use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char};
 use std::sync::Mutex;
 
-use cugate_core::{Attributes, text};
+use cugate_core::{Attributes, Hints, text};
 use cugate_ipc::message::Report;
 
 use crate::guard::{Inside, lock, shield};
 use crate::session::Session;
 
-/// The last value of each key, for a scheduler that we meet later.
-static LATEST: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
+/// For a scheduler that we meet later.
+static LATEST: Mutex<Hints> = Mutex::new(Hints::new());
 
 pub fn latest() -> Vec<Report> {
-    lock(&LATEST).clone().into_iter().map(|(key, value)| Report::Hint { key, value }).collect()
+    lock(&LATEST).iter().map(|(key, value)| Report::Hint { key: key.clone(), value: value.clone() }).collect()
 }
 
 /// # Safety
@@ -31,10 +30,8 @@ unsafe extern "C" fn cugate_hint(key: *const c_char, value: *const c_char) {
         let (key, value) = (read(key), read(value));
         // Before the session, a fork could leave this locked by a thread that is not in the child.
         let latest = if Session::get().is_some() { Some(lock(&LATEST)) } else { LATEST.try_lock().ok() };
-        if let Some(mut latest) =
-            latest.filter(|latest| latest.len() < Attributes::MAX_HINTS || latest.contains_key(&key))
-        {
-            latest.insert(key.clone(), value.clone());
+        if let Some(mut latest) = latest {
+            latest.keep(key.clone(), value.clone());
         }
         for link in Session::running().into_iter().flat_map(Session::links) {
             link.send(link.generation(), [Report::Hint { key: key.clone(), value: value.clone() }]);

@@ -68,14 +68,12 @@ impl Settings {
         for (key, value) in read(POLICY_LIMITS, units::pairs)?.unwrap_or_default() {
             limits.set(key, value).map_err(|error| format!("{POLICY_LIMITS}: {error}"))?;
         }
-        let usual = Rules::default();
+        let usual = limits.rules();
         let rules = Rules {
             max_hold: read(MAX_HOLD, units::max_hold)?.unwrap_or(usual.max_hold),
             min_progress: read(MIN_PROGRESS, units::fraction)?.unwrap_or(usual.min_progress),
             refuse_allocations: read(REFUSE_ALLOCATIONS, units::switch)?.unwrap_or(usual.refuse_allocations),
-            timers: limits.timers,
-            metrics: limits.metrics,
-            cpu: limits.cpu,
+            ..usual
         };
         let text = |value: &str| Ok::<_, String>(value.to_owned());
         Ok(Self {

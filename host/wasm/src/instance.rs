@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::mem;
 
+use cugate_core::units::show_fraction;
 use cugate_core::{Description, Fault, Hook, Nanos, Request, Setup, text};
 use wasmtime::component::{self, ComponentNamedList, Lift, Lower, TypedFunc};
 use wasmtime::{Error, Result, Store, Trap, WasmBacktrace, format_err};
@@ -93,9 +94,9 @@ impl Instance {
                 _ => self.cpu.charge_event(now, used, store.data().set_timer),
             };
             within_share.then_some(answer).ok_or_else(|| {
-                let percent = (store.data().limits.cpu * 1e4).round() / 1e2;
+                let percent = show_fraction(store.data().limits.cpu);
                 format_err!(
-                    "its timers and long hooks use more than {percent}% of a core (`--policy-limit cpu=PERCENT`)"
+                    "its timers and long hooks use more than {percent} of a core (`--policy-limit cpu=PERCENT`)"
                 )
             })
         })

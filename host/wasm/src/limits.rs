@@ -68,6 +68,11 @@ pub enum LimitError {
 }
 
 impl Limits {
+    /// The default rules, with those of these limits that are enforced outside the sandbox.
+    pub fn rules(&self) -> Rules {
+        Rules { timers: self.timers, metrics: self.metrics, cpu: self.cpu, ..Rules::default() }
+    }
+
     /// Sets one limit from what a person typed.
     pub fn set(&mut self, key: impl AsRef<str>, value: impl AsRef<str>) -> Result<(), LimitError> {
         let (key, value) = (key.as_ref().trim(), value.as_ref());

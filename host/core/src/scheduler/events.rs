@@ -50,10 +50,7 @@ impl Scheduler {
             }
             Event::Hint { job, key, value } => {
                 self.tell(Hook::Hint { job, key: &key, value: &value });
-                let hints = &mut self.world.job(job).hints;
-                if hints.len() < Attributes::MAX_HINTS || hints.contains_key(&key) {
-                    hints.insert(key, value);
-                }
+                self.world.job(job).hints.keep(key, value);
             }
             Event::Memory { client, bytes } => self.set_memory(client, bytes),
         }

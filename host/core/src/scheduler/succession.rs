@@ -138,7 +138,7 @@ fn replay(world: &World, policy: &mut dyn Policy, requests: &mut Vec<Request>) -
         if job.memory > 0 {
             tell(Hook::MemoryChanged(id, job.memory))?;
         }
-        for (key, value) in &job.hints {
+        for (key, value) in job.hints.iter() {
             tell(Hook::Hint { job: id, key, value })?;
         }
         let queues = job.clients.iter().flat_map(|client| &world.clients[client].queues);

@@ -21,12 +21,12 @@ pub fn query(driver: &Driver, ordinal: Ordinal) -> Option<Found> {
             && driver.device_name(name.as_mut_ptr().cast(), name.len() as i32 - 1, ordinal) == SUCCESS
             && driver.device_memory(&mut memory, ordinal) == SUCCESS
     };
-    let attribute = |which| {
+    let told = |which| {
         let mut value = 0;
         // SAFETY: it only fills the value.
-        unsafe { driver.device_attribute(&mut value, which, ordinal) };
-        value as u32
+        (unsafe { driver.device_attribute(&mut value, which, ordinal) } == SUCCESS).then_some(value as u32)
     };
+    let attribute = |which| told(which).unwrap_or(0);
     let hex = format!("{:032x}", u128::from_be_bytes(uuid));
     let device = Device {
         uuid: format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]),
@@ -38,10 +38,7 @@ pub fn query(driver: &Driver, ordinal: Ordinal) -> Option<Found> {
         shared_memory_per_multiprocessor: attribute(SHARED_MEMORY_PER_MULTIPROCESSOR),
         memory: memory as u64,
     };
-    let mut under_mps = 0;
-    // SAFETY: it only fills the value.
-    let told = unsafe { driver.device_attribute(&mut under_mps, MPS_ENABLED, ordinal) } == SUCCESS;
-    known.then(|| Found { device, uuid, under_mps: if told { under_mps == 1 } else { mps_daemon_runs() } })
+    known.then(|| Found { device, uuid, under_mps: told(MPS_ENABLED).map_or_else(mps_daemon_runs, |on| on == 1) })
 }
 
 /// Drivers before CUDA 12.3 do not say whether MPS is in use, but use it whenever they find its daemon.

@@ -1,0 +1,25 @@
+//! The hints that are kept for a policy or a scheduler that comes later.
+
+use std::collections::BTreeMap;
+
+const MAX_KEYS: usize = 32;
+
+/// The last value of each key. New keys past the limit are not kept.
+#[derive(Default)]
+pub struct Hints(BTreeMap<String, String>);
+
+impl Hints {
+    pub const fn new() -> Self {
+        Self(BTreeMap::new())
+    }
+
+    pub fn keep(&mut self, key: String, value: String) {
+        if self.0.len() < MAX_KEYS || self.0.contains_key(&key) {
+            self.0.insert(key, value);
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter()
+    }
+}
