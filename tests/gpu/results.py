@@ -18,9 +18,9 @@ def compare(context, command, counted=True, options=(), reloading=False):
     policy = PolicyFile(context)
     counts = context.folder / "counts"
     counter = {"CUDA_INJECTION64_PATH": context.built("counter"), "COUNTER_FILE": counts} if counted else {}
-    runs = [context.start("native", command), context.embedded(policy.path, command, *options, env=counter)]
     arbiter = context.arbiter(*options)
     context.rival(arbiter).send("bursts")
+    runs = [context.start("native", command), context.embedded(policy.path, command, *options, env=counter)]
     runs.append(arbiter.join("gated", command, *context.summarizing("gated")))
 
     versions = itertools.cycle(policy.bundled)
