@@ -23,7 +23,7 @@ CHECKS = {}
 
 
 class Stage(enum.IntEnum):
-    """Every check starts at once, and one of a later stage then waits for the earlier stages to end."""
+    """Every check starts at once, and then waits for the earlier stages to end. Those of the last go one by one."""
 
     LIGHT = 0
     HEAVY = 1
@@ -74,8 +74,9 @@ class Context:
         self.deadline = time.monotonic() + seconds * self.args.patience
 
     def wait_for_turn(self):
-        for other in self.suite.contexts:
-            if other.stage < self.stage:
+        contexts = self.suite.contexts
+        for place, other in enumerate(contexts):
+            if other.stage < self.stage or (other.stage == self.stage == Stage.ALONE and place < contexts.index(self)):
                 other.done.wait()
         self.allow(TURN_SECONDS)
 

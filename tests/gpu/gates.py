@@ -66,3 +66,25 @@ def lost_arbiter(context, number):
     program.finish()
     arbiter.process.signal(signal.SIGKILL)
     require(seconds < MAX_HOLD, "it ran again only when the watchdog opened its gate")
+
+
+@check("gate-peer-killed", signal.SIGKILL, stage=Stage.ALONE)
+@check("gate-peer-frozen", signal.SIGSTOP, stage=Stage.ALONE)
+def lost_peer(context, number):
+    arbiter = context.arbiter("--set", "min-share=0%", "--max-hold", f"{MAX_HOLD}s")
+    rival = context.rival(arbiter)
+    program = arbiter.join("subject", [context.built("puppet")])
+    program.reply()
+    context.wait_for_turn()
+    rival.send("hog")
+    time.sleep(0.2)
+    program.send("launch")
+    require(program.reply()["stopped"], "the higher priority did not stop the launches")
+    program.send("synchronize")
+    began = time.monotonic()
+    rival.signal(number)
+    seconds = program.expect("out", "value")[0] - began
+    context.note(running_again_ms=round(seconds * 1e3, 1))
+    program.finish()
+    rival.signal(signal.SIGKILL)
+    require(not arbiter.status()["policy"]["watchdog_hits"], "it ran again only when the watchdog opened its gate")

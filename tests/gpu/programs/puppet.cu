@@ -38,6 +38,15 @@ static void run(const std::string &command, Chain &chain) {
             spin<<<1, 1, 0, chain.stream>>>(300000);
             MUST(cudaStreamSynchronize(chain.stream));
         }
+    } else if (command == "hog") {
+        // Never idle: each batch is launched before the one ahead of it is waited for.
+        cudaEvent_t previous;
+        MUST(cudaEventCreateWithFlags(&previous, cudaEventDisableTiming));
+        while (!input_waiting(0)) {
+            MUST(cudaEventRecord(previous, chain.stream));
+            for (int kernel = 0; kernel < 100; kernel++) spin<<<1, 1, 0, chain.stream>>>(500000);
+            MUST(cudaEventSynchronize(previous));
+        }
     } else if (command == "flood") {
         chain.launch(20000);
     } else if (command == "free") {
