@@ -133,19 +133,6 @@ fn a_plain_preload_schedules_by_its_variables() {
 }
 
 #[test]
-fn scheduling_goes_on_when_cupti_is_absent_or_a_profiler_has_it() {
-    let taken = compile("taken-cupti.so", "", "-shared -fPIC -Wl,-soname,libcupti.so.13 taken_cupti.c");
-    for (libraries, mention) in [(&[][..], "CUPTI"), (&[&*taken], "profiler")] {
-        let scheduled = Scheduled::embedded("ask");
-        let mut command = scheduled.runner("--cupti --trace trace.json");
-        command.arg(workload()).arg("gpu 0 repeat 9 [mix 5] check").env("LD_PRELOAD", preload(libraries));
-        let outcome = command.succeeds();
-        assert_eq!(outcome.stderr.lines().filter(|line| line.contains(mention)).count(), 1, "{outcome:?}");
-        assert_eq!(scheduled.summary()["launches"], 9);
-    }
-}
-
-#[test]
 fn the_policy_compiles_inside_a_constructor_under_dlopen() {
     let host = compile("constructor-host", "lookup", "host.c");
     let early =

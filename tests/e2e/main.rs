@@ -12,6 +12,7 @@ mod capture;
 mod compat;
 mod config;
 mod contexts;
+mod cupti;
 mod fork_and_exit;
 mod interception;
 mod jobs;

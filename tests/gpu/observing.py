@@ -1,5 +1,6 @@
 """What policies and operators are told, memory caps, and the installed wheel."""
 
+import json
 import os
 import re
 import sys
@@ -82,6 +83,23 @@ def cupti(context):
     report = context.start("report", [context.args.cugate, "report", trace]).finish()
     require(context.figures["exact"], f"the trace has no exact times\n{program.text('err')}")
     require("cudaLaunchKernel" in report and "fold" in report, f"the report lacks the calls or the kernels\n{report}")
+
+
+@check("cupti-arbiter", stage=Stage.HEAVY)
+def cupti_in_the_arbiters_trace(context):
+    traces = [context.folder / name for name in ("job.json", "arbiter.json")]
+    arbiter = context.arbiter("--trace", traces[1])
+    trainer = arbiter.join("subject", workload("train"), "--cupti", "--trace", traces[0])
+    trainer.reply()
+    context.wait_for_turn()
+    trainer.ask("prepare")
+    trainer.ask("window", start=time.monotonic(), seconds=2)
+    trainer.finish()
+    arbiter.process.stop()
+    own, shared = (json.loads(arbiter.command("report", "--json", trace)) for trace in traces)
+    context.note(**{key: f"{shared[key]}/{own[key]}" for key in ("launches", "estimated", "dropped")})
+    require(shared["launches"] == own["launches"] > 0, "the two traces differ")
+    require(not shared["estimated"] and shared["api"], "the arbiter's trace has estimates, or no calls")
 
 
 @check("memory-torch", "torch", {})

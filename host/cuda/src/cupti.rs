@@ -21,7 +21,7 @@ const MEMSET: u32 = 2;
 const RUNTIME_CALL: u32 = 5;
 const KERNEL: u32 = 10;
 const RUNTIME_DOMAIN: u32 = 2;
-const FLUSH_PERIOD_MILLISECONDS: u32 = 500;
+const FLUSH_PERIOD_MILLISECONDS: u32 = 100;
 
 pub type BufferRequested = unsafe extern "C" fn(buffer: *mut *mut u8, size: *mut usize, most_records: *mut usize);
 pub type BufferCompleted =

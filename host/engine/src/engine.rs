@@ -191,8 +191,8 @@ impl Engine {
             }
             Report::Trace(mut record) => {
                 // A client speaks only of itself, and the engine's owner introduces it.
-                if self.traced && !matches!(*record, Record::Client { .. }) {
-                    *record.client_mut()? = client;
+                if self.traced && !matches!(*record, Record::Client { .. } | Record::Policy { .. }) {
+                    record.client_mut().into_iter().for_each(|subject| *subject = client);
                     self.outputs.push(Output::Reported(*record));
                 }
                 return None;

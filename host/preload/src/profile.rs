@@ -13,18 +13,20 @@ use cugate_trace::{Record, Timing};
 use rustc_hash::FxHashMap;
 
 use crate::guard::{lock, say, shield};
+use crate::link::Link;
 use crate::queue::Queue;
 use crate::session::Session;
 
-/// In words, since CUPTI wants its buffers aligned.
-type Buffer = [u64; 1 << 17];
+/// In words, since CUPTI wants its buffers aligned. It hands over only full ones until it is flushed, so a small
+/// one, of about 250 launches, keeps the trace close behind the program.
+type Buffer = [u64; 1 << 13];
 /// How many calls are remembered, to tell when work was issued.
 const RECENT_CALLS: usize = 1 << 16;
 
 #[derive(Default)]
 struct Seen {
-    /// The client and queue of each of CUPTI's stream ids.
-    streams: FxHashMap<u32, (u32, u32)>,
+    /// The link and queue of each of CUPTI's stream ids.
+    streams: FxHashMap<u32, (&'static Link, u32)>,
     /// The start of each recent call, by correlation.
     issued: BTreeMap<u32, Nanos>,
     /// Count and time by function.
@@ -67,7 +69,7 @@ impl Profile {
             (if queue.stream > STREAM_PER_THREAD { queue.stream } else { 0 }, queue.stream == STREAM_PER_THREAD);
         // SAFETY: the application is using the stream and its context.
         if unsafe { self.cupti.stream_id(queue.context.handle, stream, per_thread.into(), &mut id) } == SUCCESS {
-            lock(&self.seen).streams.insert(id, (queue.context.link.trace_id, queue.number));
+            lock(&self.seen).streams.insert(id, (queue.context.link, queue.number));
         }
     }
 
@@ -81,10 +83,10 @@ impl Profile {
         self.flush();
         let mut calls: Vec<_> = std::mem::take(&mut lock(&self.seen).calls).into_iter().collect();
         calls.sort_by_key(|(_, (_, time))| std::cmp::Reverse(*time));
-        match session.links().next().filter(|_| session.trace.is_some()) {
+        match session.links().find(|link| link.reaches_a_trace()) {
             Some(link) => {
                 let record = |(name, (calls, time))| Record::Api { client: link.trace_id, name, calls, time };
-                calls.into_iter().map(record).for_each(|record| link.trace_locally(record));
+                link.trace_burst(calls.into_iter().map(record).collect());
             }
             None => say(calls.iter().fold(
                 format!("{:<40} {:>10} {:>10}", "runtime API", "calls", "time"),
@@ -97,9 +99,11 @@ impl Profile {
         }
     }
 
-    fn note(&self, session: &Session, seen: &mut Seen, Timed { start, end, correlation, activity }: Timed<'_>) {
+    /// Counts a call, or gives the record of a piece of work and its link.
+    fn note(&self, session: &Session, seen: &mut Seen, timed: Timed<'_>) -> Option<(&'static Link, Record)> {
+        let Timed { start, end, correlation, activity } = timed;
         // A forced flush hands over work that has not run, with no times.
-        let Some(duration) = end.checked_sub(start).filter(|_| start != 0) else { return };
+        let duration = end.checked_sub(start).filter(|_| start != 0)?;
         let start = start.wrapping_add(self.offset);
         let named =
             |kind, name: &str| Shape { kind, name_hash: name_hash(name), name: name.into(), ..Shape::default() };
@@ -113,31 +117,21 @@ impl Profile {
                 if seen.issued.len() > RECENT_CALLS {
                     seen.issued.pop_first();
                 }
-                return;
+                return None;
             }
             Activity::Kernel { stream, name, grid, block, shared_memory, registers } => {
-                let kernel = named(LaunchKind::Kernel, &name.to_string_lossy());
+                let kernel = named(LaunchKind::Kernel, text::clip(&name.to_string_lossy(), Shape::MAX_NAME));
                 (stream, Shape { grid, block, shared_memory, registers: registers.into(), ..kernel })
             }
             Activity::Copy { stream, bytes } => (stream, Shape { bytes, ..named(LaunchKind::Copy, "copy") }),
             Activity::Memset { stream, bytes } => (stream, Shape { bytes, ..named(LaunchKind::Memset, "memset") }),
         };
         // A graph's kernels may run on streams of the driver's own.
-        let elsewhere = || session.links().next().map(|link| (link.trace_id, u32::MAX - stream));
-        if let Some((trace, (client, queue))) =
-            session.trace.as_ref().zip(seen.streams.get(&stream).copied().or_else(elsewhere))
-        {
-            let issued = seen.issued.get(&correlation).map_or(start, |issued| start.min(*issued));
-            trace.write(Record::Work {
-                client,
-                queue,
-                shape: Arc::new(shape),
-                issued,
-                start,
-                duration,
-                timing: Timing::Exact,
-            });
-        }
+        let elsewhere = || session.links().next().map(|link| (link, u32::MAX - stream));
+        let (link, queue) = seen.streams.get(&stream).copied().or_else(elsewhere)?;
+        let issued = seen.issued.get(&correlation).map_or(start, |issued| start.min(*issued));
+        let (client, shape, timing) = (link.trace_id, Arc::new(shape), Timing::Exact);
+        Some((link, Record::Work { client, queue, shape, issued, start, duration, timing }))
     }
 }
 
@@ -158,8 +152,12 @@ unsafe extern "C" fn take_buffer(_: usize, _: u32, buffer: *mut u8, size: usize,
         let profile = session.profile.as_ref()?;
         let mut seen = lock(&profile.seen);
         // SAFETY: CUPTI has completed this buffer, and it is freed only below.
-        unsafe { profile.cupti.activities(buffer, used) }.for_each(|timed| profile.note(session, &mut seen, timed));
+        let activities = unsafe { profile.cupti.activities(buffer, used) };
+        let work: Vec<_> = activities.filter_map(|timed| profile.note(session, &mut seen, timed)).collect();
         drop(seen);
+        for burst in work.chunk_by(|(one, _), (next, _)| one.ordinal == next.ordinal) {
+            burst[0].0.trace_burst(burst.iter().map(|(_, record)| record.clone()).collect());
+        }
         session.trace.as_ref().map(cugate_trace::Writer::flush)
     });
     // SAFETY: `give_buffer` made it.

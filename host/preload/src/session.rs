@@ -160,8 +160,8 @@ impl Session {
         }
         self.monitor.look_once();
         capture::end_observing();
-        self.links().for_each(Link::close);
         self.profile.iter().for_each(|profile| profile.finish(self));
+        self.links().for_each(Link::close);
         self.flush_trace();
     }
 }

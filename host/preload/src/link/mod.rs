@@ -4,6 +4,7 @@ mod descriptor;
 mod device;
 mod embedded;
 mod remote;
+mod tracing;
 mod watchdog;
 
 use std::ffi::c_void;
@@ -146,6 +147,7 @@ impl Link {
     /// At exit.
     pub fn close(&'static self) {
         self.catch_up();
+        self.tracing_arbiter().map(|remote| remote.drain(self));
         self.abandon();
         if let Scheduler::Embedded(embedded) = &self.scheduler {
             embedded.finish(self);
@@ -286,32 +288,6 @@ impl Link {
         let mapped =
             unsafe { mmap(std::ptr::null_mut(), bytes, ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED, file, 0) };
         Some((mapped.ok()?, bytes))
-    }
-
-    pub fn is_traced(&self) -> bool {
-        self.session.trace.is_some() || self.page.has(Flag::Traced)
-    }
-
-    /// Writes a record to our own trace, and gives the report to send if the arbiter keeps one.
-    pub fn trace(&self, record: impl FnOnce(u32) -> Record) -> Option<Report> {
-        let record = self.is_traced().then(|| record(self.trace_id))?;
-        let report = self.for_arbiter_trace(|| record.clone());
-        // CUPTI gives the same work with exact times.
-        if !matches!(record, Record::Work { .. }) || self.session.profile.is_none() {
-            self.trace_locally(record);
-        }
-        report
-    }
-
-    pub fn for_arbiter_trace(&self, record: impl FnOnce() -> Record) -> Option<Report> {
-        self.page.has(Flag::Traced).then(|| Report::Trace(Box::new(record())))
-    }
-
-    pub fn trace_locally(&self, mut record: Record) {
-        if let Some(trace) = &self.session.trace {
-            record.client_mut().into_iter().for_each(|client| *client = self.trace_id);
-            trace.write(record);
-        }
     }
 
     /// Counts and traces a notice. The job's processes hear the same ones, and each counts once.

@@ -24,6 +24,8 @@ const FIRST_WAIT: Nanos = 2 * SECOND;
 const RETRY: [Nanos; 2] = [20 * MILLISECOND, 640 * MILLISECOND];
 /// An arbiter that is this far behind is given up on.
 const MAX_BACKLOG: usize = 8 << 20;
+/// How long a trace's records wait for the arbiter to read what is ahead of them.
+const DRAIN_WAIT: Nanos = 200 * MILLISECOND;
 
 #[derive(Default)]
 struct Connection {
@@ -36,6 +38,8 @@ struct Connection {
 pub struct Remote {
     connection: Mutex<Connection>,
     tried: AtomicBool,
+    /// The last wait for the socket to drain was in vain.
+    stalled: AtomicBool,
     bell: Bell,
 }
 
@@ -84,6 +88,25 @@ impl Remote {
 
     pub fn flush(&self, link: &Link) -> bool {
         lock(&self.connection).flush(link)
+    }
+
+    /// Waits a little for all that is unsent to leave, and says whether it has.
+    pub fn drain(&self, link: &Link) -> bool {
+        let deadline = now() + DRAIN_WAIT;
+        while self.flush(link) {
+            if now() >= deadline {
+                return false;
+            }
+            guard::sleep(MILLISECOND);
+        }
+        true
+    }
+
+    /// The same, but an arbiter that has stalled is not waited for again until it reads.
+    pub fn keeps_up(&self, link: &Link) -> bool {
+        let drained = if self.stalled.load(Relaxed) { !self.flush(link) } else { self.drain(link) };
+        self.stalled.store(!drained, Relaxed);
+        drained
     }
 
     pub fn hang_up(&self, link: &Link) {

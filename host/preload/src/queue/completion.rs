@@ -147,7 +147,8 @@ impl Queue {
         drop(state);
         if link.is_traced() {
             let at = seen.end;
-            let work = self.trace(seen, &launches);
+            // CUPTI gives the same work with exact times.
+            let work = if link.session.profile.is_some() { Vec::new() } else { self.trace(seen, &launches) };
             let wait = waited_for.then(|| link.trace(|client| Record::Synchronized { client, at })).flatten();
             if wait.is_some() || !work.is_empty() {
                 link.send(generation, work.into_iter().chain(wait));
