@@ -1,5 +1,5 @@
-/* A libcupti that, at its first flush, reports 20,000 calls of cudaLaunchKernel and as many kernels of 7 us each.
-   Their name is so long that together they are more than a client may leave unsent to the arbiter. */
+/* A libcupti that, at its first flush, reports 20,000 calls of cudaLaunchKernel, each followed 3 us later by a kernel
+   of 7 us. Their name is so long that together they are more than a client may leave unsent to the arbiter. */
 #include <stdint.h>
 #include <string.h>
 
@@ -48,20 +48,23 @@ int cuptiActivityGetNextRecord(Record *buffer, size_t used, Record **record) {
     return *record < buffer + used / sizeof(Record) ? 0 : NO_MORE_RECORDS;
 }
 
-int cuptiActivityFlushAll(void) {
+/* As in the real one, a call's record follows its kernel's, in the same buffer or the next. */
+static Record record(uint32_t index) {
     static char name[1000];
-    static uint32_t launch;
     memset(name, 'k', sizeof name - 1);
-    while (launch < LAUNCHES) {
+    uint32_t launch = index / 2;
+    uint64_t at = EPOCH + launch * 10000ull;
+    if (index % 2) return (Record){.call = {RUNTIME_CALL, 211, at, at + 2000, .correlation = launch}};
+    return (Record){.kernel = {KERNEL, .start = at + 3000, at + 10000, .correlation = launch, .name = name}};
+}
+
+int cuptiActivityFlushAll(void) {
+    static uint32_t given;
+    while (given < 2 * LAUNCHES) {
         Record *buffer;
         size_t size, most_records, count = 0;
         request(&buffer, &size, &most_records);
-        for (; launch < LAUNCHES && (count + 2) * sizeof(Record) <= size; launch++) {
-            uint64_t at = EPOCH + launch * 10000ull;
-            buffer[count++] = (Record){.call = {RUNTIME_CALL, 211, at, at + 2000, .correlation = launch}};
-            buffer[count++] =
-                (Record){.kernel = {KERNEL, .start = at + 3000, at + 10000, .correlation = launch, .name = name}};
-        }
+        while (given < 2 * LAUNCHES && (count + 1) * sizeof(Record) <= size) buffer[count++] = record(given++);
         complete(0, 0, buffer, size, count * sizeof(Record));
     }
     return 0;

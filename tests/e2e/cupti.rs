@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
+use cugate_trace::Record;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -45,6 +46,9 @@ fn exact_times_replace_the_estimates_in_the_trace_of_the_job_and_in_that_of_the_
         let figures = json!([report["launches"], report["estimated"], report["dropped"]]);
         assert_eq!(figures, json!([LAUNCHES, 0, 0]), "{trace}");
         assert_eq!(report["clients"][0]["gpu_time_ns"], LAUNCHES * 7000, "{trace}");
+        let work = cugate_trace::read(&machine.path(trace)).unwrap().into_iter();
+        let on_time = work.filter(|work| matches!(work, Record::Work { issued, start, .. } if start - issued == 3000));
+        assert_eq!(on_time.count() as u64, LAUNCHES, "{trace}");
         assert_eq!(json!([report["api"][0]["name"], report["api"][0]["calls"]]), json!(["cudaLaunchKernel", LAUNCHES]));
     }
 }

@@ -98,6 +98,9 @@ def cupti_in_the_arbiters_trace(context):
     arbiter.process.stop()
     own, shared = (json.loads(arbiter.command("report", "--json", trace)) for trace in traces)
     context.note(**{key: f"{shared[key]}/{own[key]}" for key in ("launches", "estimated", "dropped")})
+    work = [event for event in json.loads(traces[1].read_text()) if event.get("cat") == "kernel"]
+    context.note(after_their_call=round(sum(event["args"]["issued"] < event["ts"] for event in work) / len(work), 3))
+    require(context.figures["after_their_call"] > 0.9, "the kernels lack the times of their calls")
     require(shared["launches"] == own["launches"] > 0, "the two traces differ")
     require(not shared["estimated"] and shared["api"], "the arbiter's trace has estimates, or no calls")
 

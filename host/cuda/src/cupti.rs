@@ -18,6 +18,7 @@ const LIBRARIES: [&str; 5] = [
 
 const COPY: u32 = 1;
 const MEMSET: u32 = 2;
+const DRIVER_CALL: u32 = 4;
 const RUNTIME_CALL: u32 = 5;
 const KERNEL: u32 = 10;
 const RUNTIME_DOMAIN: u32 = 2;
@@ -44,13 +45,14 @@ table! {
 }
 
 pub enum Activity<'a> {
-    Call { name: &'a CStr },
+    RuntimeCall { name: &'a CStr },
+    DriverCall,
     Kernel { stream: u32, name: &'a CStr, grid: [u32; 3], block: [u32; 3], shared_memory: u32, registers: u16 },
     Copy { stream: u32, bytes: u64 },
     Memset { stream: u32, bytes: u64 },
 }
 
-/// Times are on CUPTI's clock. Work has the correlation of the call that launched it.
+/// Times are on CUPTI's clock. Work has the correlation of the call that launched it, whose record comes later.
 pub struct Timed<'a> {
     pub start: u64,
     pub end: u64,
@@ -79,7 +81,7 @@ impl Cupti {
             check(self.unsubscribe(subscriber))?;
             check(self.register(requested, completed))?;
             self.flush_period(FLUSH_PERIOD_MILLISECONDS);
-            [KERNEL, COPY, MEMSET, RUNTIME_CALL].into_iter().try_for_each(|kind| check(self.enable(kind)))
+            [KERNEL, COPY, MEMSET, RUNTIME_CALL, DRIVER_CALL].into_iter().try_for_each(|kind| check(self.enable(kind)))
         }
     }
 
@@ -110,8 +112,9 @@ impl Cupti {
                 RUNTIME_CALL => {
                     let mut name = ptr::null();
                     self.callback_name(RUNTIME_DOMAIN, at(record, 4), &mut name);
-                    (8, 32, Activity::Call { name: text(name) })
+                    (8, 32, Activity::RuntimeCall { name: text(name) })
                 }
+                DRIVER_CALL => (8, 32, Activity::DriverCall),
                 KERNEL => {
                     let (stream, name, registers) = (at(record, 48), text(at(record, 104)), at(record, 6));
                     let shared_memory = at::<u32>(record, 76).saturating_add(at(record, 80));

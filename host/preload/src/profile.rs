@@ -22,6 +22,17 @@ use crate::session::Session;
 type Buffer = [u64; 1 << 13];
 /// How many calls are remembered, to tell when work was issued.
 const RECENT_CALLS: usize = 1 << 16;
+/// How much work may wait for the record of its call. All the kernels of a graph come before theirs.
+const MOST_WAITING: usize = 1 << 14;
+
+struct Work {
+    link: &'static Link,
+    queue: u32,
+    correlation: u32,
+    shape: Arc<Shape>,
+    start: Nanos,
+    duration: Nanos,
+}
 
 #[derive(Default)]
 struct Seen {
@@ -29,8 +40,18 @@ struct Seen {
     streams: FxHashMap<u32, (&'static Link, u32)>,
     /// The start of each recent call, by correlation.
     issued: BTreeMap<u32, Nanos>,
-    /// Count and time by function.
+    waiting: Vec<Work>,
+    /// Count and time by function of the runtime API.
     calls: BTreeMap<String, (u64, Nanos)>,
+}
+
+impl Seen {
+    fn note_call(&mut self, correlation: u32, start: Nanos) {
+        self.issued.entry(correlation).and_modify(|first| *first = start.min(*first)).or_insert(start);
+        if self.issued.len() > RECENT_CALLS {
+            self.issued.pop_first();
+        }
+    }
 }
 
 pub struct Profile {
@@ -76,6 +97,7 @@ impl Profile {
     pub fn flush(&self) {
         // SAFETY: it calls `take_buffer`, for which we hold no lock.
         unsafe { self.cupti.flush_all(1) };
+        self.pass_on(0);
     }
 
     /// Puts the table of calls in the trace, or without one on standard error.
@@ -99,26 +121,21 @@ impl Profile {
         }
     }
 
-    /// Counts a call, or gives the record of a piece of work and its link.
-    fn note(&self, session: &Session, seen: &mut Seen, timed: Timed<'_>) -> Option<(&'static Link, Record)> {
-        let Timed { start, end, correlation, activity } = timed;
+    fn note(&self, session: &Session, seen: &mut Seen, Timed { start, end, correlation, activity }: Timed<'_>) {
         // A forced flush hands over work that has not run, with no times.
-        let duration = end.checked_sub(start).filter(|_| start != 0)?;
+        let Some(duration) = end.checked_sub(start).filter(|_| start != 0) else { return };
         let start = start.wrapping_add(self.offset);
         let named =
             |kind, name: &str| Shape { kind, name_hash: name_hash(name), name: name.into(), ..Shape::default() };
         let (stream, shape) = match activity {
-            Activity::Call { name } => {
+            Activity::RuntimeCall { name } => {
                 let name = name.to_string_lossy();
                 let total =
                     seen.calls.entry(name.rsplit_once("_v").map_or(&*name, |(name, _)| name).into()).or_default();
                 *total = (total.0 + 1, total.1 + duration);
-                seen.issued.insert(correlation, start);
-                if seen.issued.len() > RECENT_CALLS {
-                    seen.issued.pop_first();
-                }
-                return None;
+                return seen.note_call(correlation, start);
             }
+            Activity::DriverCall => return seen.note_call(correlation, start),
             Activity::Kernel { stream, name, grid, block, shared_memory, registers } => {
                 let kernel = named(LaunchKind::Kernel, text::clip(&name.to_string_lossy(), Shape::MAX_NAME));
                 (stream, Shape { grid, block, shared_memory, registers: registers.into(), ..kernel })
@@ -128,10 +145,26 @@ impl Profile {
         };
         // A graph's kernels may run on streams of the driver's own.
         let elsewhere = || session.links().next().map(|link| (link, u32::MAX - stream));
-        let (link, queue) = seen.streams.get(&stream).copied().or_else(elsewhere)?;
-        let issued = seen.issued.get(&correlation).map_or(start, |issued| start.min(*issued));
-        let (client, shape, timing) = (link.trace_id, Arc::new(shape), Timing::Exact);
-        Some((link, Record::Work { client, queue, shape, issued, start, duration, timing }))
+        if let Some((link, queue)) = seen.streams.get(&stream).copied().or_else(elsewhere) {
+            seen.waiting.push(Work { link, queue, correlation, shape: Arc::new(shape), start, duration });
+        }
+    }
+
+    /// Traces the work whose call is known, and the oldest of the rest until only `keep` wait.
+    fn pass_on(&self, keep: usize) {
+        let mut seen = lock(&self.seen);
+        let Seen { issued, waiting, .. } = &mut *seen;
+        let mut ready: Vec<_> = waiting.extract_if(.., |work| issued.contains_key(&work.correlation)).collect();
+        ready.extend(waiting.drain(..waiting.len().saturating_sub(keep)));
+        let record = |&Work { link, queue, correlation, ref shape, start, duration }| {
+            let issued = issued.get(&correlation).map_or(start, |issued| start.min(*issued));
+            let (client, shape, timing) = (link.trace_id, shape.clone(), Timing::Exact);
+            Record::Work { client, queue, shape, issued, start, duration, timing }
+        };
+        let bursts = ready.chunk_by(|one, next| one.link.ordinal == next.link.ordinal);
+        let bursts: Vec<_> = bursts.map(|burst| (burst[0].link, burst.iter().map(record).collect())).collect();
+        drop(seen);
+        bursts.into_iter().for_each(|(link, records)| link.trace_burst(records));
     }
 }
 
@@ -152,12 +185,9 @@ unsafe extern "C" fn take_buffer(_: usize, _: u32, buffer: *mut u8, size: usize,
         let profile = session.profile.as_ref()?;
         let mut seen = lock(&profile.seen);
         // SAFETY: CUPTI has completed this buffer, and it is freed only below.
-        let activities = unsafe { profile.cupti.activities(buffer, used) };
-        let work: Vec<_> = activities.filter_map(|timed| profile.note(session, &mut seen, timed)).collect();
+        unsafe { profile.cupti.activities(buffer, used) }.for_each(|timed| profile.note(session, &mut seen, timed));
         drop(seen);
-        for burst in work.chunk_by(|(one, _), (next, _)| one.ordinal == next.ordinal) {
-            burst[0].0.trace_burst(burst.iter().map(|(_, record)| record.clone()).collect());
-        }
+        profile.pass_on(MOST_WAITING);
         session.trace.as_ref().map(cugate_trace::Writer::flush)
     });
     // SAFETY: `give_buffer` made it.

@@ -8,6 +8,9 @@ use cugate_trace::Record;
 use super::remote::Remote;
 use super::{Link, Scheduler};
 
+/// The most records of a burst that are sent at once.
+const BATCH: usize = 256;
+
 impl Link {
     pub fn is_traced(&self) -> bool {
         self.session.trace.is_some() || self.page.has(Flag::Traced)
@@ -37,9 +40,11 @@ impl Link {
     /// a backlog would hold up the reports that scheduling needs.
     pub fn trace_burst(&self, records: Vec<Record>) {
         if let Some(remote) = self.tracing_arbiter() {
-            let dropped = [Record::Dropped { at: now(), count: records.len() as u64 }];
-            let sent = if remote.keeps_up(self) { &records[..] } else { &dropped };
-            self.send(self.generation(), sent.iter().map(|record| Report::Trace(Box::new(record.clone()))));
+            for batch in records.chunks(BATCH) {
+                let dropped = [Record::Dropped { at: now(), count: batch.len() as u64 }];
+                let sent = if remote.keeps_up(self) { batch } else { &dropped };
+                self.send(self.generation(), sent.iter().map(|record| Report::Trace(Box::new(record.clone()))));
+            }
         }
         records.into_iter().for_each(|record| self.trace_locally(record));
     }
