@@ -131,6 +131,15 @@ fn a_run_of_two_processes_is_traced_in_both_placements() {
 }
 
 #[test]
+fn work_that_the_program_waited_for_is_placed_at_the_end_of_the_wait() {
+    let machine = Machine::new();
+    let round = "set-flag 0 wait-flag spin 100 thread [sleep 2000 set-flag 1] sync join";
+    machine.run("--trace trace.json", &format!("gpu 0 stream 1 repeat 40 [{round}]")).succeeds();
+    let delay = report(&machine, "")["clients"][0]["delay_p50_ns"].as_u64().unwrap();
+    assert!(delay >= 1_800_000, "kernels that were blocked for 2 ms started after {delay} ns");
+}
+
+#[test]
 fn a_recorded_run_replays_in_the_simulator() {
     let machine = Machine::new();
     machine.run("--trace trace.json", "gpu 0 stream 1 repeat 30 [repeat 4 [spin 500] sync]").succeeds();

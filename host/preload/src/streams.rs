@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
+use cugate_core::{MICROSECOND, Nanos};
 use cugate_cuda::{Handle, STREAM_PER_THREAD, SUCCESS, Status};
+use cugate_ipc::now;
 use rustc_hash::FxHashMap;
 
 use crate::guard::lock;
@@ -13,6 +15,8 @@ use crate::{capture, local};
 
 /// Past this we forget them all, which only delays our noticing that their work has finished.
 const MAX_EVENTS: usize = 4096;
+/// Synchronizing with work that has already finished takes less than this.
+const LONGEST_WITHOUT_WAITING: Nanos = 50 * MICROSECOND;
 
 /// Where each of the application's events was last recorded, if work was in flight there.
 #[derive(Default)]
@@ -60,10 +64,13 @@ pub fn destroy(stream: Handle, call: &dyn Fn() -> Status) -> Status {
     status
 }
 
-fn synchronize_all(places: impl IntoIterator<Item = (Arc<Queue>, Position)>, call: &dyn Fn() -> Status) -> Status {
+fn synchronize_all(places: &[(Arc<Queue>, Position)], call: &dyn Fn() -> Status) -> Status {
+    // Of several queues, we cannot tell which one the call waited for.
+    let called = matches!(places, [(queue, _)] if queue.context.link.is_traced()).then(now);
     let status = call();
     if status == SUCCESS {
-        places.into_iter().for_each(|(queue, position)| queue.synchronized(position));
+        let just_finished = called.is_some_and(|called| now() - called > LONGEST_WITHOUT_WAITING);
+        places.iter().for_each(|(queue, position)| queue.synchronized(*position, just_finished));
     }
     status
 }
@@ -74,7 +81,7 @@ fn at_end(queue: Arc<Queue>) -> (Arc<Queue>, Position) {
 }
 
 pub fn synchronize(stream: Handle, call: &dyn Fn() -> Status) -> Status {
-    synchronize_all(Session::running().and_then(|session| known_queue(session, stream)).map(at_end), call)
+    synchronize_all(Session::running().and_then(|session| known_queue(session, stream)).map(at_end).as_slice(), call)
 }
 
 /// Zero is the current context.
@@ -82,11 +89,11 @@ pub fn synchronize_context(context: Handle, call: &dyn Fn() -> Status) -> Status
     let Some(session) = Session::running() else { return call() };
     let context = if context == 0 { current_context(session.driver) } else { context };
     let queues = session.monitor.watched().into_iter().filter(|queue| queue.context.handle == context);
-    synchronize_all(queues.map(at_end).collect::<Vec<_>>(), call)
+    synchronize_all(&queues.map(at_end).collect::<Vec<_>>(), call)
 }
 
 pub fn synchronize_event(event: Handle, call: &dyn Fn() -> Status) -> Status {
-    synchronize_all(Session::running().and_then(|session| session.events.place(event)), call)
+    synchronize_all(Session::running().and_then(|session| session.events.place(event)).as_slice(), call)
 }
 
 pub fn record(event: Handle, stream: Handle, call: &dyn Fn() -> Status) -> Status {

@@ -89,7 +89,10 @@ impl Queue {
     }
 
     /// The application has waited for this position itself.
-    pub fn synchronized(&self, position: Position) {
+    pub fn synchronized(&self, position: Position, just_finished: bool) {
+        if just_finished {
+            lock(&self.state).unfinished_at = now();
+        }
         if let Some(_observing) = capture::observe() {
             self.finish(position, true);
         }
