@@ -8,7 +8,7 @@ use cugate_trace::{Record, Timing, Writer};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{Machine, Start};
+use crate::harness::{Machine, Start, wait_until};
 use crate::wat_policy::assert_says;
 
 const HOSTILE: &str = "</text><script>&\x1b[2J\u{ffff}";
@@ -159,6 +159,28 @@ fn the_arbiter_traces_every_job() {
     arbiter.signal(Signal::TERM);
     arbiter.finish();
     assert_eq!(launches_in(&machine, "clients"), [json!(["first", 20]), json!(["second", 20])]);
+}
+
+#[test]
+fn both_traces_and_their_replays_have_the_attributes_as_last_set() {
+    let machine = Machine::new();
+    let arbiter = machine.serve("--trace arbiter.json");
+    let script = "gpu 0 spin 500 sync say ready await-line repeat 9 [spin 500 sync]";
+    let mut job = machine.run("--name job --trace job.json", script).start();
+    job.wait_for_stdout("ready");
+    machine.cugate("set job priority=7").succeeds();
+    wait_until("the job to hear of it", || {
+        fs::read_to_string(machine.path("job.json")).unwrap().contains(r#""priority":7"#)
+    });
+    job.send_line();
+    job.succeeds();
+    arbiter.signal(Signal::TERM);
+    arbiter.finish();
+    machine.cugate("simulate --policy fair --scenario arbiter.json --timeline replay.json").succeeds();
+    for trace in ["job.json", "arbiter.json", "replay.json"] {
+        let report = machine.cugate(&format!("report --json {trace}")).succeeds().stdout;
+        assert_eq!(serde_json::from_str::<Value>(&report).unwrap()["clients"][0]["priority"], 7, "{trace}");
+    }
 }
 
 #[test]

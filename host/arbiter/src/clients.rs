@@ -22,12 +22,20 @@ const MAX_GPUS_PER_USER: usize = 16;
 pub struct Membership {
     pub job: JobId,
     pub gpu: String,
+    name: String,
     page: Arc<SharedPage>,
     /// Tells a client that rejoins from a new one.
     page_inode: u64,
     traced: bool,
     pulse: u32,
     silent: Nanos,
+}
+
+impl Membership {
+    fn introduction(&self, client: ConnectionId, attributes: &Attributes) -> Record {
+        let (name, job, gpu) = (self.name.clone(), self.job.to_string(), self.gpu.clone());
+        Record::Client { client, name, job, attributes: attributes.clone(), gpu }
+    }
 }
 
 pub fn membership(connection: &Connection) -> Option<&Membership> {
@@ -89,9 +97,18 @@ impl Arbiter {
         let (gpu, name) = (device.uuid.clone(), text::clip(name, Attributes::MAX_TEXT).to_owned());
         let engine = self.gpus.engine_for(now, device).inspect_err(|_| self.jobs.leave(job.id))?;
         engine.join(now, job.clone(), Client { id, job: job.id, name: name.clone(), pid }, page.clone(), traced);
-        let attributes = job.attributes.clone();
-        self.trace(Record::Client { client: id, name, job: job.id.to_string(), attributes, gpu: gpu.clone() });
-        Ok((Stage::Client(Membership { job: job.id, gpu, page, page_inode, traced, pulse: 0, silent: 0 }), job))
+        let member = Membership { job: job.id, gpu, name, page, page_inode, traced, pulse: 0, silent: 0 };
+        self.trace(member.introduction(id, &job.attributes));
+        Ok((Stage::Client(member), job))
+    }
+
+    /// Tells a job's processes, and the trace, of its new attributes.
+    pub(crate) fn publish_attributes(&mut self, job: JobId, attributes: Attributes) {
+        let members = self.connections.iter().filter_map(|(id, connection)| Some((*id, membership(connection)?)));
+        for (id, member) in members.filter(|(_, member)| member.job == job) {
+            self.trace(member.introduction(id, &attributes));
+        }
+        self.tell(|connection| connection.job() == Some(job), &Reply::Attributes(attributes));
     }
 
     /// Passes on what the engines have to say.

@@ -73,7 +73,7 @@ impl Arbiter {
             self.gpus.engines.values_mut().for_each(|engine| engine.handle(now, event.clone()));
         }
         if changed {
-            self.tell(|connection| connection.job() == Some(id), &Reply::Attributes(attributes));
+            self.publish_attributes(id, attributes);
         }
         Ok(())
     }

@@ -108,9 +108,7 @@ impl Link {
             reported_memory: 0.into(),
             heard: Default::default(),
         }));
-        let (name, job) = (session.settings.program.clone(), session.settings.job.clone());
-        let (attributes, gpu) = (lock(&session.attributes).clone(), link.device.uuid.clone());
-        link.trace_locally(Record::Client { client: link.trace_id, name, job, attributes, gpu });
+        link.introduce();
         match &link.scheduler {
             Scheduler::Embedded(embedded) => embedded.start(link)?,
             Scheduler::Remote(remote) => remote.start(link)?,

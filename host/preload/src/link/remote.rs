@@ -185,7 +185,10 @@ impl Remote {
 fn listen(link: &Link, mut socket: &Descriptor) {
     while let Ok(reply) = frame::read(&mut socket) {
         match reply {
-            Reply::Attributes(attributes) => *lock(&link.session.attributes) = attributes,
+            Reply::Attributes(attributes) => {
+                *lock(&link.session.attributes) = attributes;
+                link.introduce();
+            }
             Reply::Notice(notice) => link.hear(&notice),
             Reply::Trace(record) => link.trace_locally(record),
             _ => {}

@@ -7,6 +7,7 @@ use cugate_trace::Record;
 
 use super::remote::Remote;
 use super::{Link, Scheduler};
+use crate::guard::lock;
 
 /// The most records of a burst that are sent at once.
 const BATCH: usize = 256;
@@ -26,6 +27,13 @@ impl Link {
             Scheduler::Remote(remote) if self.page.has(Flag::Traced) && self.generation() != 0 => Some(remote),
             _ => None,
         }
+    }
+
+    /// Says in our own trace who this client is, with the job's present attributes.
+    pub(super) fn introduce(&self) {
+        let (name, job) = (self.session.settings.program.clone(), self.session.settings.job.clone());
+        let (attributes, gpu) = (lock(&self.session.attributes).clone(), self.device.uuid.clone());
+        self.trace_locally(Record::Client { client: self.trace_id, name, job, attributes, gpu });
     }
 
     /// Writes a record to our own trace, and gives the report to send if the arbiter keeps one.

@@ -39,7 +39,10 @@ impl Scenario {
                         attributes.name = name;
                     }
                     match jobs.iter_mut().find(|(key, ..)| *key == job) {
-                        Some((.., members)) => members.push(client),
+                        Some((_, latest, members)) => {
+                            *latest = attributes;
+                            members.push(client);
+                        }
                         None => jobs.push((job, attributes, vec![client])),
                     }
                 }
