@@ -48,11 +48,12 @@ int cuptiActivityGetNextRecord(Record *buffer, size_t used, Record **record) {
     return *record < buffer + used / sizeof(Record) ? 0 : NO_MORE_RECORDS;
 }
 
-/* As in the real one, a call's record follows its kernel's, in the same buffer or the next. */
+/* As in the real one, a call's record follows its kernel's, in the same buffer or the next, and a run of
+   launches may come before an earlier one. */
 static Record record(uint32_t index) {
     static char name[1000];
     memset(name, 'k', sizeof name - 1);
-    uint32_t launch = index / 2;
+    uint32_t run = index / 2 / 500, launch = (run ^ 1) * 500 + index / 2 % 500;
     uint64_t at = EPOCH + launch * 10000ull;
     if (index % 2) return (Record){.call = {RUNTIME_CALL, 211, at, at + 2000, .correlation = launch}};
     return (Record){.kernel = {KERNEL, .start = at + 3000, at + 10000, .correlation = launch, .name = name}};

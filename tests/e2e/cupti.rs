@@ -49,6 +49,7 @@ fn exact_times_replace_the_estimates_in_the_trace_of_the_job_and_in_that_of_the_
         let work = cugate_trace::read(&machine.path(trace)).unwrap().into_iter();
         let on_time = work.filter(|work| matches!(work, Record::Work { issued, start, .. } if start - issued == 3000));
         assert_eq!(on_time.count() as u64, LAUNCHES, "{trace}");
+        assert!(!std::fs::read_to_string(machine.path(trace)).unwrap().contains("overlapping"), "{trace}");
         assert_eq!(json!([report["api"][0]["name"], report["api"][0]["calls"]]), json!(["cudaLaunchKernel", LAUNCHES]));
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::sync::{Arc, Mutex};
 
 use cugate_core::units::show_duration;
-use cugate_core::{LaunchKind, Nanos, Shape, name_hash, text};
+use cugate_core::{LaunchKind, MILLISECOND, Nanos, Shape, name_hash, text};
 use cugate_cuda::cupti::{Activity, Cupti, Timed};
 use cugate_cuda::{STREAM_PER_THREAD, SUCCESS};
 use cugate_ipc::ledger::{Counter, Ledger};
@@ -22,7 +22,9 @@ use crate::session::Session;
 type Buffer = [u64; 1 << 13];
 /// How many calls are remembered, to tell when work was issued.
 const RECENT_CALLS: usize = 1 << 16;
-/// How much work may wait for the record of its call. All the kernels of a graph come before theirs.
+/// Each thread has its own buffers, and a call's record follows those of its work. So work waits this long for its
+/// call, and for earlier work of other threads, but no more than so much of it waits.
+const HOLD_BACK: Nanos = 200 * MILLISECOND;
 const MOST_WAITING: usize = 1 << 14;
 
 struct Work {
@@ -30,8 +32,17 @@ struct Work {
     queue: u32,
     correlation: u32,
     shape: Arc<Shape>,
+    issued: Option<Nanos>,
     start: Nanos,
     duration: Nanos,
+}
+
+impl Work {
+    fn record(&self) -> Record {
+        let &Self { link, queue, ref shape, issued, start, duration, .. } = self;
+        let (client, issued) = (link.trace_id, issued.map_or(start, |issued| start.min(issued)));
+        Record::Work { client, queue, shape: shape.clone(), issued, start, duration, timing: Timing::Exact }
+    }
 }
 
 #[derive(Default)]
@@ -146,25 +157,25 @@ impl Profile {
         // A graph's kernels may run on streams of the driver's own.
         let elsewhere = || session.links().next().map(|link| (link, u32::MAX - stream));
         if let Some((link, queue)) = seen.streams.get(&stream).copied().or_else(elsewhere) {
-            seen.waiting.push(Work { link, queue, correlation, shape: Arc::new(shape), start, duration });
+            seen.waiting.push(Work { link, queue, correlation, shape: Arc::new(shape), issued: None, start, duration });
         }
     }
 
-    /// Traces the work whose call is known, and the oldest of the rest until only `keep` wait.
-    fn pass_on(&self, keep: usize) {
+    /// Traces the work that has waited, in order, except what started within `hold_back` of the latest.
+    fn pass_on(&self, hold_back: Nanos) {
         let mut seen = lock(&self.seen);
         let Seen { issued, waiting, .. } = &mut *seen;
-        let mut ready: Vec<_> = waiting.extract_if(.., |work| issued.contains_key(&work.correlation)).collect();
-        ready.extend(waiting.drain(..waiting.len().saturating_sub(keep)));
-        let record = |&Work { link, queue, correlation, ref shape, start, duration }| {
-            let issued = issued.get(&correlation).map_or(start, |issued| start.min(*issued));
-            let (client, shape, timing) = (link.trace_id, shape.clone(), Timing::Exact);
-            Record::Work { client, queue, shape, issued, start, duration, timing }
-        };
-        let bursts = ready.chunk_by(|one, next| one.link.ordinal == next.link.ordinal);
-        let bursts: Vec<_> = bursts.map(|burst| (burst[0].link, burst.iter().map(record).collect())).collect();
+        for work in waiting.iter_mut().filter(|work| work.issued.is_none()) {
+            work.issued = issued.get(&work.correlation).copied();
+        }
+        waiting.sort_by_key(|work| work.start);
+        let latest = waiting.last().map_or(0, |work| work.start);
+        let due = waiting.partition_point(|work| latest - work.start >= hold_back);
+        let ready: Vec<_> = waiting.drain(..due.max(waiting.len().saturating_sub(MOST_WAITING))).collect();
         drop(seen);
-        bursts.into_iter().for_each(|(link, records)| link.trace_burst(records));
+        for burst in ready.chunk_by(|one, next| one.link.ordinal == next.link.ordinal) {
+            burst[0].link.trace_burst(burst.iter().map(Work::record).collect());
+        }
     }
 }
 
@@ -187,7 +198,7 @@ unsafe extern "C" fn take_buffer(_: usize, _: u32, buffer: *mut u8, size: usize,
         // SAFETY: CUPTI has completed this buffer, and it is freed only below.
         unsafe { profile.cupti.activities(buffer, used) }.for_each(|timed| profile.note(session, &mut seen, timed));
         drop(seen);
-        profile.pass_on(MOST_WAITING);
+        profile.pass_on(HOLD_BACK);
         session.trace.as_ref().map(cugate_trace::Writer::flush)
     });
     // SAFETY: `give_buffer` made it.

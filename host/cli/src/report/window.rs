@@ -161,6 +161,9 @@ impl<'a> Window<'a> {
             let end = client.work().map(|work| extent.start + work.span.end).max().unwrap_or(0);
             client.closed.extend(cut(since, end.max(since)));
         }
+        // CUPTI hands over each thread's work separately.
+        let queues = window.clients.values_mut().flat_map(|client| client.queues.values_mut());
+        queues.for_each(|queue| queue.work.sort_by_key(|work| work.span.start));
         window.events.sort_by_key(|event| event.at_ns);
         Ok(window)
     }
