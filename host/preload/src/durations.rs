@@ -1,6 +1,6 @@
 //! Learns how long one kind of work takes, from intervals between events.
 
-use cugate_core::{MICROSECOND, Nanos};
+use cugate_core::{MICROSECOND, MILLISECOND, Nanos};
 
 const KEPT: usize = 16;
 /// What the pair of events adds to the interval between them.
@@ -9,6 +9,11 @@ const EVENT_OVERHEAD: Nanos = 4 * MICROSECOND;
 const TIME_SLICE: Nanos = 2_300 * MICROSECOND;
 /// Intervals this close, plus an eighth, count as the same.
 const JITTER: Nanos = 40 * MICROSECOND;
+/// Work is timed about once in this much of its own GPU time, sooner if its length varies, and at least once in so many
+/// launches. Each timing stalls the GPU for about [`EVENT_OVERHEAD`].
+const STEADY_PERIOD: Nanos = 10 * MILLISECOND;
+const UNEVEN_PERIOD: Nanos = MILLISECOND;
+const MOST_UNTIMED: Nanos = 128;
 
 #[derive(Default)]
 pub struct Durations {
@@ -20,8 +25,8 @@ pub struct Learned {
     /// The GPU time in the interval just added.
     pub own: Nanos,
     pub estimate: Nanos,
-    /// Its length varies, so the estimate is a poor charge for any one launch.
-    pub erratic: bool,
+    /// About how many launches can go untimed before the next.
+    pub untimed: u32,
 }
 
 impl Durations {
@@ -53,8 +58,12 @@ impl Durations {
         let long = longer_than(usual);
         let counted = &sorted[..sorted.len() - usize::from(long == 1 && count > 2)];
         let estimate = counted.iter().copied().map(own).sum::<Nanos>() / counted.len() as Nanos;
-        let erratic = if long == 1 { interval > usual } else { sorted.iter().any(|&interval| own(interval) > usual) };
-        Learned { own: own(interval), estimate, erratic }
+        let untimed = match long {
+            1 if interval > usual => UNEVEN_PERIOD / interval,
+            2.. if sorted.iter().any(|&interval| own(interval) > usual) => UNEVEN_PERIOD / estimate,
+            _ => STEADY_PERIOD / estimate,
+        };
+        Learned { own: own(interval), estimate, untimed: untimed.min(MOST_UNTIMED) as u32 }
     }
 }
 
@@ -62,43 +71,43 @@ impl Durations {
 mod tests {
     use super::*;
 
-    /// The estimate in microseconds, and whether it is erratic.
-    fn learn(microseconds: &[Nanos], peers: u32) -> (Nanos, bool) {
+    /// The estimate in microseconds, and how many launches go untimed.
+    fn learn(microseconds: &[Nanos], peers: u32) -> (Nanos, u32) {
         let mut durations = Durations::default();
         let learned = microseconds.iter().map(|interval| durations.add(interval * MICROSECOND + EVENT_OVERHEAD, peers));
-        learned.map(|learned| (learned.estimate / MICROSECOND, learned.erratic)).collect::<Vec<_>>().pop().unwrap()
+        learned.map(|learned| (learned.estimate / MICROSECOND, learned.untimed)).collect::<Vec<_>>().pop().unwrap()
     }
 
     #[test]
     fn the_first_interval_only_stands_in() {
-        assert_eq!(learn(&[9000], 0), (9000, false));
-        assert_eq!(learn(&[9000, 50], 0), (50, false));
+        assert_eq!(learn(&[9000], 0), (9000, 1));
+        assert_eq!(learn(&[9000, 50], 0), (50, 128));
     }
 
     #[test]
     fn work_of_varying_length_gets_its_mean() {
-        assert_eq!(learn(&[100, 100, 900, 100, 900], 0), (500, true));
+        assert_eq!(learn(&[100, 100, 900, 100, 900], 0), (500, 2));
     }
 
     #[test]
     fn a_lone_outlier_is_looked_into_and_left_out() {
-        assert_eq!(learn(&[10, 10, 10, 4000], 0), (10, true));
-        assert_eq!(learn(&[10, 10, 10, 4000, 10], 0), (10, false));
+        assert_eq!(learn(&[10, 10, 10, 4000], 0), (10, 0));
+        assert_eq!(learn(&[10, 10, 10, 4000, 10], 0), (10, 128));
     }
 
     #[test]
     fn the_time_slices_of_peers_are_left_out() {
-        assert_eq!(learn(&[1400, 1400, 3500, 3500, 1400, 3500], 1), (1400, false));
+        assert_eq!(learn(&[1400, 1400, 3500, 3500, 1400, 3500], 1), (1400, 7));
     }
 
     #[test]
     fn the_time_slices_of_peers_are_left_out_of_uneven_work() {
-        assert_eq!(learn(&[50, 50, 250, 250, 50, 250, 2300], 1), (183, true));
+        assert_eq!(learn(&[50, 50, 250, 250, 50, 250, 2300], 1), (183, 5));
     }
 
     #[test]
     fn work_that_grows_is_followed_beside_peers_too() {
-        assert_eq!(learn(&[1, 1, 1, 500, 500], 1), (250, true));
-        assert_eq!(learn(&[[1; 4].as_slice(), &[500; KEPT]].concat(), 1), (500, false));
+        assert_eq!(learn(&[1, 1, 1, 500, 500], 1), (250, 3));
+        assert_eq!(learn(&[[1; 4].as_slice(), &[500; KEPT]].concat(), 1), (500, 20));
     }
 }

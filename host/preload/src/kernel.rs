@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::hash::{Hash, Hasher};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use cugate_core::{LaunchKind, Nanos, Shape, name_hash, text};
@@ -11,6 +11,9 @@ use cugate_cuda::{Driver, Handle, Ordinal, SUCCESS, function_attribute};
 
 use crate::durations::Durations;
 use crate::guard::lock;
+
+/// Until an interval has come back.
+const UNTIMED_AT_FIRST: u32 = 8;
 
 /// A launch, as its call describes it.
 #[derive(Clone, Copy, Default, Eq)]
@@ -74,7 +77,7 @@ pub struct Kernel {
     /// Its handle may now mean something else.
     pub stale: AtomicBool,
     estimate: AtomicU64,
-    erratic: AtomicBool,
+    untimed: AtomicU32,
     durations: Mutex<Durations>,
     shape: OnceLock<Arc<Shape>>,
 }
@@ -85,7 +88,7 @@ impl Kernel {
             work,
             stale: false.into(),
             estimate: 0.into(),
-            erratic: false.into(),
+            untimed: UNTIMED_AT_FIRST.into(),
             durations: Mutex::default(),
             shape: OnceLock::new(),
         }
@@ -104,13 +107,13 @@ impl Kernel {
     pub fn measured(&self, interval: Nanos, peers: u32) -> Nanos {
         let learned = lock(&self.durations).add(interval, peers);
         self.estimate.store(learned.estimate, Relaxed);
-        self.erratic.store(learned.erratic, Relaxed);
+        self.untimed.store(learned.untimed, Relaxed);
         learned.own
     }
 
-    /// Whether its launches should each be timed.
-    pub fn is_erratic(&self) -> bool {
-        self.erratic.load(Relaxed)
+    /// About how many of its launches can go untimed in a row.
+    pub fn untimed(&self) -> u32 {
+        self.untimed.load(Relaxed)
     }
 
     /// Asks the driver, once, for what only a policy or a trace needs. Call it where the work is launched.

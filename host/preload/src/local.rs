@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use cugate_core::{MILLISECOND, Nanos};
 use cugate_cuda::{Handle, STREAM_PER_THREAD};
 use rustc_hash::FxHashMap;
 
@@ -16,11 +15,8 @@ use crate::registry::StreamKey;
 use crate::session::Session;
 
 const MAX_CACHED_KERNELS: usize = 1 << 13;
-/// Work is timed at each of its first launches, then about once in this much of its own GPU time,
-/// and at least once in so many launches.
+/// Work is timed at each of its first launches.
 const FIRST_SAMPLES: u32 = 4;
-const SAMPLE_PERIOD: Nanos = 10 * MILLISECOND;
-const RAREST_SAMPLE: Nanos = 128;
 
 /// A small number for the calling thread, unique in the process.
 pub fn thread() -> u32 {
@@ -46,13 +42,14 @@ impl Sampler {
 
     /// Whether to time this launch.
     pub fn is_due(&mut self) -> bool {
-        if self.skip > 0 && !self.kernel.is_erratic() {
+        let period = self.kernel.untimed();
+        self.skip = self.skip.min(period + period / 2);
+        if self.skip > 0 {
             self.skip -= 1;
             return false;
         }
         self.samples = self.samples.wrapping_add(1);
         if self.samples >= FIRST_SAMPLES {
-            let period = SAMPLE_PERIOD.checked_div(self.kernel.estimate()).map_or(8, |n| n.min(RAREST_SAMPLE)) as u32;
             // Varying the period keeps it from locking on to a cycle in the program.
             self.skip = period / 2 + (self.samples.wrapping_mul(0x9e37_79b9) >> 16) % period.max(1);
         }
