@@ -46,7 +46,7 @@ fn exact_times_replace_the_estimates_in_the_trace_of_the_job_and_in_that_of_the_
         let figures = json!([report["launches"], report["estimated"], report["dropped"]]);
         assert_eq!(figures, json!([LAUNCHES, 0, 0]), "{trace}");
         assert_eq!(report["clients"][0]["gpu_time_ns"], LAUNCHES * 7000, "{trace}");
-        let work = cugate_trace::read(&machine.path(trace)).unwrap().into_iter();
+        let work = cugate_trace::read(machine.path(trace)).unwrap().into_iter();
         let on_time = work.filter(|work| matches!(work, Record::Work { issued, start, .. } if start - issued == 3000));
         assert_eq!(on_time.count() as u64, LAUNCHES, "{trace}");
         assert!(!std::fs::read_to_string(machine.path(trace)).unwrap().contains("overlapping"), "{trace}");
