@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use cugate_trace::Record;
 use rustix::process::Signal;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::harness::*;
 use crate::scheduled::Scheduled;
@@ -31,10 +31,6 @@ fn stop_once_the_job_has_left(machine: &Machine, arbiter: Process) {
     arbiter.finish();
 }
 
-fn report(machine: &Machine, trace: &str) -> Value {
-    serde_json::from_str(&machine.cugate(&format!("report --json {trace}")).succeeds().stdout).unwrap()
-}
-
 #[test]
 fn exact_times_replace_the_estimates_in_the_trace_of_the_job_and_in_that_of_the_arbiter() {
     let machine = Machine::new();
@@ -42,7 +38,7 @@ fn exact_times_replace_the_estimates_in_the_trace_of_the_job_and_in_that_of_the_
     profiled(&machine, "--trace job.json", "gpu 0 repeat 9 [mix 5] check").succeeds();
     stop_once_the_job_has_left(&machine, arbiter);
     for trace in ["job.json", "arbiter.json"] {
-        let report = report(&machine, trace);
+        let report = machine.report(trace);
         let figures = json!([report["launches"], report["estimated"], report["dropped"]]);
         assert_eq!(figures, json!([LAUNCHES, 0, 0]), "{trace}");
         assert_eq!(report["clients"][0]["gpu_time_ns"], LAUNCHES * 7000, "{trace}");
@@ -78,7 +74,7 @@ fn what_a_stopped_arbiter_does_not_read_is_dropped_and_counted() {
     job.send_line();
     job.succeeds();
     stop_once_the_job_has_left(&machine, arbiter);
-    let report = report(&machine, "trace.json");
+    let report = machine.report("trace.json");
     let [kept, dropped] = ["launches", "dropped"].map(|key| report[key].as_u64().unwrap());
     // The table of calls is one more record.
     let kept = kept + report["api"].as_array().unwrap().len() as u64;

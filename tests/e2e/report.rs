@@ -54,17 +54,18 @@ fn write_trace(machine: &Machine) {
     writer.flush().unwrap();
 }
 
-fn report(machine: &Machine, flags: &str) -> Value {
-    serde_json::from_str(&machine.cugate(&format!("report trace.json --json {flags}")).succeeds().stdout).unwrap()
-}
-
 fn fields<const N: usize>(row: &Value, keys: [&str; N]) -> Value {
     keys.iter().map(|key| row[key].clone()).collect()
 }
 
 /// The name and launches of each row in one of the report's tables.
 fn launches_in(machine: &Machine, table: &str) -> Vec<Value> {
-    report(machine, "")[table].as_array().unwrap().iter().map(|row| fields(row, ["name", "launches"])).collect()
+    machine.report("trace.json")[table]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|row| fields(row, ["name", "launches"]))
+        .collect()
 }
 
 #[test]
@@ -72,13 +73,13 @@ fn it_sums_by_client_and_kernel_within_a_window() {
     let machine = Machine::new();
     write_trace(&machine);
     let keys = ["launches", "gpu_busy", "held_ns", "closed_ns", "delay_p99_ns"];
-    let whole = report(&machine, "");
+    let whole = machine.report("trace.json");
     assert_eq!(fields(&whole, ["version", "span_ns", "estimated", "dropped"]), json!([1, 10_000_000, 3, 4]));
     assert_eq!(fields(&whole["clients"][0], keys), json!([2, 0.4, 0, 0, 1_000_000]));
     assert_eq!(fields(&whole["clients"][1], keys), json!([1, 0.6, 1_000_000, 2_000_000, 1_000_000]));
     assert_eq!(fields(&whole["kernels"][1], ["name", "launches", "gpu_time_ns"]), json!(["add", 2, 4_000_000]));
 
-    let part = report(&machine, "--from 1ms --span 4ms");
+    let part = machine.report("trace.json --from 1ms --span 4ms");
     assert_eq!(fields(&part["clients"][0], keys), json!([1, 0.25, 0, 0, 0]));
     assert_eq!(fields(&part["clients"][1], keys), json!([1, 0.75, 1_000_000, 1_000_000, 1_000_000]));
 }
@@ -113,10 +114,10 @@ fn mistakes_are_explained_and_lose_nothing() {
         assert!(!outcome.status.success());
         assert_says(&outcome.stderr, &[cause]);
     }
-    assert_eq!(report(&machine, "")["launches"], 3);
+    assert_eq!(machine.report("trace.json")["launches"], 3);
 
     Writer::create(machine.path("trace.json")).unwrap();
-    assert_eq!(report(&machine, "--svg empty.svg")["launches"], 0);
+    assert_eq!(machine.report("trace.json --svg empty.svg")["launches"], 0);
 }
 
 #[test]
@@ -135,7 +136,7 @@ fn work_that_the_program_waited_for_is_placed_at_the_end_of_the_wait() {
     let machine = Machine::new();
     let round = "set-flag 0 wait-flag spin 100 thread [sleep 2000 set-flag 1] sync join";
     machine.run("--trace trace.json", &format!("gpu 0 stream 1 repeat 40 [{round}]")).succeeds();
-    let delay = report(&machine, "")["clients"][0]["delay_p50_ns"].as_u64().unwrap();
+    let delay = machine.report("trace.json")["clients"][0]["delay_p50_ns"].as_u64().unwrap();
     assert!(delay >= 1_800_000, "kernels that were blocked for 2 ms started after {delay} ns");
 }
 
@@ -178,8 +179,7 @@ fn both_traces_and_their_replays_have_the_attributes_as_last_set() {
     arbiter.finish();
     machine.cugate("simulate --policy fair --scenario arbiter.json --timeline replay.json").succeeds();
     for trace in ["job.json", "arbiter.json", "replay.json"] {
-        let report = machine.cugate(&format!("report --json {trace}")).succeeds().stdout;
-        assert_eq!(serde_json::from_str::<Value>(&report).unwrap()["clients"][0]["priority"], 7, "{trace}");
+        assert_eq!(machine.report(trace)["clients"][0]["priority"], 7, "{trace}");
     }
 }
 
@@ -190,5 +190,5 @@ fn a_reset_flushes_the_trace_and_a_kill_leaves_it_readable() {
     job.workload_pid();
     job.signal_group(Signal::KILL);
     job.finish();
-    assert_eq!(report(&machine, "")["launches"], 20);
+    assert_eq!(machine.report("trace.json")["launches"], 20);
 }

@@ -54,17 +54,23 @@ def leaving(context):
     context.note(seconds=round(time.monotonic() - began, 2))
 
 
+def time_to_run_again(context, program, holder, number):
+    """The seconds from signalling the process that holds `program` up until its work is done. Both are then ended."""
+    program.send("synchronize")
+    began = time.monotonic()
+    holder.signal(number)
+    seconds = program.expect("out", "value")[0] - began
+    context.note(running_again_ms=round(seconds * 1e3, 1))
+    program.finish()
+    holder.signal(signal.SIGKILL)
+    return seconds
+
+
 @check("gate-killed", signal.SIGKILL, stage=Stage.QUIET)
 @check("gate-frozen", signal.SIGSTOP, stage=Stage.QUIET)
 def lost_arbiter(context, number):
     arbiter, program = stopped_program(context)
-    program.send("synchronize")
-    began = time.monotonic()
-    arbiter.process.signal(number)
-    seconds = program.expect("out", "value")[0] - began
-    context.note(running_again_ms=round(seconds * 1e3, 1))
-    program.finish()
-    arbiter.process.signal(signal.SIGKILL)
+    seconds = time_to_run_again(context, program, arbiter.process, number)
     require(seconds < MAX_HOLD, "it ran again only when the watchdog opened its gate")
 
 
@@ -80,11 +86,5 @@ def lost_peer(context, number):
     time.sleep(0.2)
     program.send("launch")
     require(program.reply()["stopped"], "the higher priority did not stop the launches")
-    program.send("synchronize")
-    began = time.monotonic()
-    rival.signal(number)
-    seconds = program.expect("out", "value")[0] - began
-    context.note(running_again_ms=round(seconds * 1e3, 1))
-    program.finish()
-    rival.signal(signal.SIGKILL)
+    time_to_run_again(context, program, rival, number)
     require(not arbiter.status()["policy"]["watchdog_hits"], "it ran again only when the watchdog opened its gate")

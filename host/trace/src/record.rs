@@ -18,7 +18,8 @@ pub enum Timing {
 /// Times are on the machine's monotonic clock. `client` is unique in a trace, and `queue` in a client.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Record {
-    /// Comes before the client's other records, and again when its job's attributes change. Clients of one job have the same `job`.
+    /// Comes before the client's other records, and again when its job's attributes change. Clients of one
+    /// job have the same `job`.
     Client {
         client: u32,
         name: String,

@@ -137,6 +137,11 @@ impl Machine {
         outcome.status.success().then(|| serde_json::from_str(&outcome.stdout).unwrap())
     }
 
+    /// `cugate report --json`.
+    pub fn report(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.cugate(&format!("report --json {arguments}")).succeeds().stdout).unwrap()
+    }
+
     /// Waits until the job of this name, on some GPU, meets the condition, and returns its status.
     #[track_caller]
     pub fn wait_for_job(&self, name: &str, condition: impl Fn(&Value) -> bool) -> Value {
