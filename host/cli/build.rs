@@ -27,7 +27,7 @@ fn main() {
     // OUT_DIR is TARGET/PROFILE/build/PACKAGE/out.
     let target = out.ancestors().nth(4).expect("OUT_DIR is inside a target folder").join("libraries");
 
-    let profile = if variable("PROFILE") == "release" { "library" } else { "release" };
+    let (profile, folder) = if variable("PROFILE") == "release" { ("library", "library") } else { ("dev", "debug") };
     let mut cargo = Command::new(variable("CARGO"));
     cargo.args(["build", "--profile", profile, "--locked", "-p", "cugate-preload", "-p", "cugate-sim-driver"]);
     cargo.arg("--target-dir").arg(&target).current_dir(&root);
@@ -35,7 +35,7 @@ fn main() {
     let status = cargo.status().expect("cargo can be run");
     assert!(status.success(), "building the shared libraries failed");
 
-    let (built, mut digest) = (target.join(profile), Sha256::new());
+    let (built, mut digest) = (target.join(folder), Sha256::new());
     for library in LIBRARIES {
         let bytes = fs::read(built.join(library)).expect("the library was built");
         digest.update(&bytes);
