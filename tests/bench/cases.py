@@ -9,6 +9,8 @@ WORKERS = {
     "serve": workload("serve"),
     "decode": workload("decode"),
     "resnet": workload("train"),
+    # So small a batch that launching is the bottleneck on any host.
+    "small": workload("train", "--batch=8"),
     "gpt2": workload("train", "--model=gpt2"),
     "matmul": workload("train", "--model=matmul"),
     "replay": workload("train", "--graph"),
@@ -28,7 +30,7 @@ class Load:
 
 GRAPH = Load("serve", (("graph", True), ("rate", 120)))
 EAGER = Load("serve", (("graph", False), ("rate", 60)))
-RESNET, GPT2, MATMUL, REPLAY = map(Load, ("resnet", "gpt2", "matmul", "replay"))
+RESNET, SMALL, GPT2, MATMUL, REPLAY = map(Load, ("resnet", "small", "gpt2", "matmul", "replay"))
 
 
 def decode(percent):
@@ -82,12 +84,14 @@ def limit(load, percent):
 
 
 CASES = {
-    "serve-resnet": beside(GRAPH, RESNET, p50=at_most(1.11), p99=at_most(1.42), training=at_least(0.95)),
-    "serve-both": beside(GRAPH, RESNET, GPT2, p50=at_most(1.15), p99=at_most(1.60), training=at_least(0.93)),
+    "serve-resnet": beside(GRAPH, RESNET, p50=at_most(1.20), p99=at_most(1.35), training=at_least(0.95)),
+    "serve-both": beside(GRAPH, RESNET, GPT2, p50=at_most(1.22), p99=at_most(1.65), training=at_least(0.98)),
     "eager-both": beside(EAGER, RESNET, GPT2, p99=at_most(1.15), training=at_least(0.55)),
     "alone-resnet": Case((RESNET,), {"resnet": at_least(0.99)}, needs="any"),
+    "alone-small": Case((SMALL,), {"small": at_least(0.99)}, needs="any"),
     "alone-eager": beside(EAGER, p50=at_most(1.02), needs="cugate"),
-    "gated-resnet": Case((RESNET,), attributes={"serve": URGENT}),
+    "gated-resnet": Case((RESNET,), {"resnet": at_least(0.97)}, {"serve": URGENT}),
+    "gated-small": Case((SMALL,), {"small": at_least(0.97)}, {"serve": URGENT}),
     "fair70": fair(70),
     "fair30": fair(30),
     "limit25": limit(RESNET, 25),

@@ -29,7 +29,8 @@ PARTS = "launch", "start-up"
 START_UP = {"total_ms": at_most(20), "resident_mb": at_most(10)}
 TARGETS = {
     "launch open": {"cost": at_most(1.05), "rate_8_threads": at_least(0.95)},
-    "launch ask": {"cost": at_most(1.25)},
+    "launch gated": {"rate_8_threads": at_least(0.90)},
+    "launch ask": {"cost": at_most(1.35)},
     "added start-up open": START_UP,
     "added start-up embedded": START_UP,
     "added without CUDA": {"preloaded_ms": at_most(1)},

@@ -59,7 +59,7 @@ def build_inference(name):
     return batch, lambda: network(batch)
 
 
-def build_training(name):
+def build_training(name, size=None):
     if name == "matmul":
         square = torch.randn(8192, 8192, device="cuda", dtype=torch.bfloat16)
 
@@ -69,7 +69,7 @@ def build_training(name):
 
         return multiply
     network = _network(name)
-    batch = _batch(name, 128 if name == "resnet50" else 16, 512)
+    batch = _batch(name, size or (128 if name == "resnet50" else 16), 512)
     optimizer = torch.optim.SGD(network.parameters(), lr=1e-4, momentum=0.9)
 
     def step(batch=batch):

@@ -9,8 +9,8 @@ from models import build_training, captured
 
 
 class Trainer(worker.Worker):
-    def __init__(self, model, graph):
-        self.step = build_training(model)
+    def __init__(self, model, batch, graph):
+        self.step = build_training(model, batch)
         self.wants_graph = graph
         self.rest()
 
@@ -41,10 +41,11 @@ class Trainer(worker.Worker):
 def main():
     parser = worker.options(__doc__)
     parser.add_argument("--model", choices=["resnet50", "gpt2", "matmul"], default="resnet50")
+    parser.add_argument("--batch", type=int, help="the default is 128 for resnet50, and 16 for gpt2")
     parser.add_argument("--graph", action="store_true", help="replay each step from one CUDA graph")
     args = parser.parse_args()
     worker.choose_stream(args.stream)
-    Trainer(args.model, args.graph).main(args)
+    Trainer(args.model, args.batch, args.graph).main(args)
 
 
 if __name__ == "__main__":

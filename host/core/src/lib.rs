@@ -8,7 +8,7 @@ mod attributes;
 mod event;
 mod hints;
 mod meter;
-pub mod pacing;
+pub mod pacer;
 mod policy;
 mod scheduler;
 pub mod status;

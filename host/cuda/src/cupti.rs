@@ -21,6 +21,7 @@ const MEMSET: u32 = 2;
 const DRIVER_CALL: u32 = 4;
 const RUNTIME_CALL: u32 = 5;
 const KERNEL: u32 = 10;
+const PEER_COPY: u32 = 22;
 const RUNTIME_DOMAIN: u32 = 2;
 const FLUSH_PERIOD_MILLISECONDS: u32 = 100;
 
@@ -40,16 +41,24 @@ table! {
     flush_all = "cuptiActivityFlushAll"(forced: u32);
     next_record = "cuptiActivityGetNextRecord"(buffer: *mut u8, used: usize, record: &mut *const u8);
     timestamp = "cuptiGetTimestamp"(nanoseconds: &mut u64);
+    device_id = "cuptiGetDeviceId"(context: Handle, id: &mut u32);
     stream_id = "cuptiGetStreamIdEx"(context: Handle, stream: Handle, per_thread: u8, id: &mut u32);
     callback_name = "cuptiGetCallbackName"(domain: u32, id: u32, name: &mut *const c_char);
+}
+
+/// Where work ran, by CUPTI's ids.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub device: u32,
+    pub stream: u32,
 }
 
 pub enum Activity<'a> {
     RuntimeCall { name: &'a CStr },
     DriverCall,
-    Kernel { stream: u32, name: &'a CStr, grid: [u32; 3], block: [u32; 3], shared_memory: u32, registers: u16 },
-    Copy { stream: u32, bytes: u64 },
-    Memset { stream: u32, bytes: u64 },
+    Kernel { place: Place, name: &'a CStr, grid: [u32; 3], block: [u32; 3], shared_memory: u32, registers: u16 },
+    Copy { place: Place, bytes: u64 },
+    Memset { place: Place, bytes: u64 },
 }
 
 /// Times are on CUPTI's clock. Work has the correlation of the call that launched it, whose record comes later.
@@ -81,7 +90,9 @@ impl Cupti {
             check(self.unsubscribe(subscriber))?;
             check(self.register(requested, completed))?;
             self.flush_period(FLUSH_PERIOD_MILLISECONDS);
-            [KERNEL, COPY, MEMSET, RUNTIME_CALL, DRIVER_CALL].into_iter().try_for_each(|kind| check(self.enable(kind)))
+            [KERNEL, COPY, PEER_COPY, MEMSET, RUNTIME_CALL, DRIVER_CALL]
+                .into_iter()
+                .try_for_each(|kind| check(self.enable(kind)))
         }
     }
 
@@ -108,6 +119,7 @@ impl Cupti {
         // SAFETY: the offsets are those of `cupti_activity.h` for each kind, and names are terminated.
         unsafe {
             let text = |name: *const c_char| if name.is_null() { c"unknown" } else { CStr::from_ptr(name) };
+            let place = |offset| Place { device: at(record, offset), stream: at(record, offset + 8) };
             let (times, correlation, activity) = match at(record, 0) {
                 RUNTIME_CALL => {
                     let mut name = ptr::null();
@@ -116,13 +128,14 @@ impl Cupti {
                 }
                 DRIVER_CALL => (8, 32, Activity::DriverCall),
                 KERNEL => {
-                    let (stream, name, registers) = (at(record, 48), text(at(record, 104)), at(record, 6));
+                    let (place, name, registers) = (place(40), text(at(record, 104)), at(record, 6));
                     let shared_memory = at::<u32>(record, 76).saturating_add(at(record, 80));
                     let (grid, block) = (at(record, 52), at(record, 64));
-                    (16, 92, Activity::Kernel { stream, name, grid, block, shared_memory, registers })
+                    (16, 92, Activity::Kernel { place, name, grid, block, shared_memory, registers })
                 }
-                COPY => (16, 44, Activity::Copy { stream: at(record, 40), bytes: at(record, 8) }),
-                MEMSET => (16, 44, Activity::Memset { stream: at(record, 40), bytes: at(record, 8) }),
+                COPY => (16, 44, Activity::Copy { place: place(32), bytes: at(record, 8) }),
+                PEER_COPY => (16, 60, Activity::Copy { place: place(32), bytes: at(record, 8) }),
+                MEMSET => (16, 44, Activity::Memset { place: place(32), bytes: at(record, 8) }),
                 _ => return None,
             };
             Some(Timed {

@@ -20,6 +20,7 @@ macro_rules! table {
 
             $(
                 #[doc = concat!("Calls `", $symbol, "`.\n\n# Safety\nHandles must be live, and pointers valid, as CUDA requires.")]
+                #[inline]
                 pub unsafe fn $method(&self, $($argument: $type),*) -> Status {
                     // SAFETY: passed on to the caller.
                     self.$method.map_or(NOT_FOUND, |function| unsafe { function($($argument),*) })

@@ -31,11 +31,16 @@ pub fn socket_in(folder: &File) -> PathBuf {
 }
 
 impl Runtime {
+    /// A folder that the user has named.
+    pub fn at(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), named: true }
+    }
+
     /// `CUGATE_DIR`, or else the user's own folder. That is not under `XDG_RUNTIME_DIR`, which
     /// differs between a login, a service and a batch job, and vanishes at logout.
     pub fn from_environment() -> Self {
         match std::env::var_os(variables::DIR).filter(|path| !path.is_empty()) {
-            Some(path) => Self { path: path.into(), named: true },
+            Some(path) => Self::at(path),
             None => Self { path: format!("/tmp/cugate-{}", geteuid().as_raw()).into(), named: false },
         }
     }

@@ -27,7 +27,7 @@ pub struct Driver(&'static Library);
 impl Driver {
     pub fn load() -> Result<Self> {
         // SAFETY: the CUDA driver is made to be loaded so, and it is never unloaded.
-        let library = unsafe { Library::new(LIBRARY.to_str()?) }.ok().context("libcuda.so.1 cannot be loaded")?;
+        let library = unsafe { Library::new(LIBRARY) }.ok().context("libcuda.so.1 cannot be loaded")?;
         Ok(Self(Box::leak(Box::new(library))))
     }
 

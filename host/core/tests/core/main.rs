@@ -1,5 +1,6 @@
 //! The core, driven in virtual time.
 
+mod pacer;
 mod properties;
 mod rig;
 mod succession;

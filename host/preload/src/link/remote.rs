@@ -1,22 +1,25 @@
 //! The connection to the arbiter. Without one the process runs unscheduled, and keeps trying to rejoin.
 
 use std::io;
-use std::os::unix::net::UnixStream;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use cugate_core::{MILLISECOND, Nanos, SECOND, text};
-use cugate_ipc::futex::Bell;
 use cugate_ipc::message::{JobClaim, Reply, Report, Role};
 use cugate_ipc::runtime::{Runtime, greet};
 use cugate_ipc::{frame, now};
 use rustix::io::Errno;
 use rustix::net::{self, SendFlags, Shutdown};
 
-use super::descriptor::Descriptor;
-use super::{Generation, Link, watchdog};
-use crate::guard::{self, lock};
+use super::channel::Channel;
+use super::line::{Generation, Line};
+use super::watchdog;
+use crate::process::descriptor::Descriptor;
+use crate::process::guard::{self, lock};
+use crate::process::say::say;
+use crate::process::threads;
+use crate::process::wakeup::Flag;
 
 /// How long the first launch waits for the arbiter's welcome.
 const FIRST_WAIT: Nanos = 2 * SECOND;
@@ -34,18 +37,18 @@ struct Connection {
     unsent: Vec<u8>,
 }
 
-#[derive(Default)]
 pub struct Remote {
+    line: &'static Line,
     connection: Mutex<Connection>,
-    tried: AtomicBool,
+    /// Raised after the first attempt to join.
+    tried: Flag,
     /// The last wait for the socket to drain was in vain.
     stalled: AtomicBool,
-    bell: Bell,
 }
 
 impl Connection {
     /// Sends what the socket takes without waiting, and says whether more remains.
-    fn flush(&mut self, link: &Link) -> bool {
+    fn flush(&mut self, line: &Line) -> bool {
         if self.unsent.is_empty() {
             return false;
         }
@@ -53,13 +56,13 @@ impl Connection {
         match socket.map(|socket| net::send(socket, &self.unsent, SendFlags::DONTWAIT | SendFlags::NOSIGNAL)) {
             Some(Ok(sent)) => drop(self.unsent.drain(..sent)),
             Some(Err(Errno::AGAIN | Errno::INTR)) if self.unsent.len() < MAX_BACKLOG => {}
-            _ => self.hang_up(link),
+            _ => self.shut_down(line),
         }
         !self.unsent.is_empty()
     }
 
-    fn hang_up(&mut self, link: &Link) {
-        link.abandon();
+    fn shut_down(&mut self, line: &Line) {
+        line.disconnect();
         self.unsent = Vec::new();
         if let Some(socket) = self.socket.take() {
             socket.get().map(|socket| net::shutdown(socket, Shutdown::Both));
@@ -67,83 +70,91 @@ impl Connection {
     }
 }
 
-impl Remote {
-    pub fn start(&'static self, link: &'static Link) -> io::Result<()> {
-        let runtime = Runtime::from_environment();
-        guard::spawn("cugate-watchdog", move || watchdog::run(link, self))?;
-        guard::spawn("cugate-link", move || self.stay_joined(link, &runtime))?;
-        self.bell.wait(Some(now() + FIRST_WAIT), || self.tried.load(SeqCst));
-        Ok(())
-    }
-
-    pub fn send(&self, link: &Link, generation: Generation, reports: impl IntoIterator<Item = Report>) {
+impl Channel for Remote {
+    fn send(&self, generation: Generation, reports: &mut dyn Iterator<Item = Report>) {
         let mut connection = lock(&self.connection);
         if connection.generation == generation && connection.socket.is_some() {
-            reports.into_iter().for_each(|report| frame::encode(&report, &mut connection.unsent));
-            if connection.flush(link) {
-                link.session.monitor.wake();
+            reports.for_each(|report| frame::encode(&report, &mut connection.unsent));
+            if connection.flush(self.line) {
+                self.line.process.wakeup.needed.raise();
             }
         }
     }
 
-    pub fn flush(&self, link: &Link) -> bool {
-        lock(&self.connection).flush(link)
+    fn flush(&self) -> bool {
+        lock(&self.connection).flush(self.line)
     }
 
-    /// Waits a little for all that is unsent to leave, and says whether it has.
-    pub fn drain(&self, link: &Link) -> bool {
-        let deadline = now() + DRAIN_WAIT;
-        while self.flush(link) {
-            if now() >= deadline {
-                return false;
-            }
-            guard::sleep(MILLISECOND);
-        }
-        true
-    }
-
-    /// The same, but an arbiter that has stalled is not waited for again until it reads.
-    pub fn keeps_up(&self, link: &Link) -> bool {
-        let drained = if self.stalled.load(Relaxed) { !self.flush(link) } else { self.drain(link) };
+    /// An arbiter that has stalled is not waited for again until it reads.
+    fn keeps_up(&self) -> bool {
+        let drained = if self.stalled.load(Relaxed) { !self.flush() } else { self.drain() };
         self.stalled.store(!drained, Relaxed);
         drained
     }
 
-    pub fn hang_up(&self, link: &Link) {
-        link.abandon();
-        lock(&self.connection).hang_up(link);
+    fn hang_up(&self) {
+        self.line.disconnect();
+        lock(&self.connection).shut_down(self.line);
     }
 
-    pub fn close_in_child(&self) {
+    fn finish(&self) {
+        if self.line.tracer.arbiter_traces() {
+            self.drain();
+        }
+        self.line.disconnect();
+    }
+
+    fn leave_to_parent(&self) {
         if let Ok(connection) = self.connection.try_lock() {
             connection.socket.iter().for_each(|socket| socket.close());
         }
     }
+}
 
-    fn note_attempt(&self) {
-        self.tried.store(true, SeqCst);
-        self.bell.ring();
+impl Remote {
+    /// Returns once it has joined, or has failed to.
+    pub fn start(line: &'static Line, runtime: Runtime) -> io::Result<&'static Self> {
+        let (connection, tried, stalled) = Default::default();
+        let remote = &*Box::leak(Box::new(Self { line, connection, tried, stalled }));
+        threads::spawn("cugate-watchdog", || watchdog::run(line, || remote.hang_up()))?;
+        threads::spawn("cugate-link", move || remote.stay_joined(&runtime))?;
+        remote.tried.wait(Some(now() + FIRST_WAIT));
+        Ok(remote)
     }
 
-    fn stay_joined(&self, link: &Link, runtime: &Runtime) {
-        let (mut pause, mut complained) = (RETRY[0], false);
-        while !link.session.is_exiting() {
-            if link.page_file.get().is_none() {
-                return guard::say("the program closed cugate's descriptors, so this process runs unscheduled");
+    fn drain(&self) -> bool {
+        let deadline = now() + DRAIN_WAIT;
+        while self.flush() {
+            if now() >= deadline {
+                return false;
             }
-            match self.join(link, runtime) {
+            threads::sleep(MILLISECOND);
+        }
+        true
+    }
+
+    /// Ends after a panic too: nothing would report the end of the work that a new connection announces.
+    fn stay_joined(&self, runtime: &Runtime) {
+        let (mut pause, mut first, mut complained) = (RETRY[0], true, false);
+        while self.line.process.is_scheduled() {
+            if self.line.page_file.get().is_none() {
+                return say("the program closed cugate's descriptors, so this process runs unscheduled");
+            }
+            match self.join(runtime) {
                 Ok(socket) => {
-                    self.note_attempt();
+                    self.tried.raise();
                     if std::mem::take(&mut complained) {
-                        guard::say("joined the arbiter");
+                        say("joined the arbiter");
                     }
-                    listen(link, &socket);
-                    self.hang_up(link);
+                    if !guard::is_bypassed() {
+                        self.listen(&socket);
+                    }
+                    self.hang_up();
                     pause = RETRY[0];
                 }
-                Err(error) if !complained && (pause == RETRY[1] || !self.tried.load(SeqCst)) => {
+                Err(error) if !complained && (pause == RETRY[1] || first) => {
                     complained = true;
-                    guard::say(format_args!(
+                    say(format_args!(
                         "running unscheduled until an arbiter answers in {} ({}); `cugate serve` starts one",
                         text::path(&runtime.path),
                         text::line(&error.to_string()),
@@ -151,23 +162,23 @@ impl Remote {
                 }
                 Err(_) => {}
             }
-            self.note_attempt();
-            guard::sleep(pause);
-            pause = (pause * 2).min(RETRY[1]);
+            self.tried.raise();
+            threads::sleep(pause);
+            (pause, first) = ((pause * 2).min(RETRY[1]), false);
         }
     }
 
-    fn join(&self, link: &Link, runtime: &Runtime) -> io::Result<Arc<Descriptor>> {
-        let session = link.session;
-        let socket: UnixStream = runtime.connect()?;
-        let job = JobClaim { key: session.settings.job.clone(), attributes: lock(&session.attributes).clone() };
-        let (name, device) = (session.settings.program.clone(), link.device.clone());
-        greet(&socket, Role::Client { job, name, device, traced: session.trace.is_some() }, link.page_file.get())?;
+    fn join(&self, runtime: &Runtime) -> io::Result<Arc<Descriptor>> {
+        let (line, process) = (self.line, self.line.process);
+        let socket = runtime.connect()?;
+        let job = JobClaim { key: process.settings.job.clone(), attributes: lock(&process.attributes).clone() };
+        let (name, device) = (process.settings.program.clone(), line.gpu.device.clone());
+        greet(&socket, Role::Client { job, name, device, traced: process.trace.is_some() }, line.page_file.get())?;
         let socket = Arc::new(Descriptor::adopt(socket.into())?);
         match frame::read(&mut &*socket)? {
             Reply::Welcome { attributes, max_hold } => {
-                *lock(&session.attributes) = attributes;
-                link.max_hold.store(max_hold, Relaxed);
+                *lock(&process.attributes) = attributes;
+                line.max_hold.store(max_hold, Relaxed);
             }
             Reply::Refused(why) => return Err(io::Error::other(why)),
             _ => return Err(io::ErrorKind::InvalidData.into()),
@@ -176,22 +187,22 @@ impl Remote {
         let generation = connection.generation.wrapping_add(1).max(1);
         *connection = Connection { socket: Some(socket.clone()), generation, unsent: Vec::new() };
         drop(connection);
-        link.connected(generation);
+        line.connect(generation, |reports| self.send(generation, reports));
         Ok(socket)
     }
-}
 
-/// Returns when the connection ends.
-fn listen(link: &Link, mut socket: &Descriptor) {
-    while let Ok(reply) = frame::read(&mut socket) {
-        match reply {
-            Reply::Attributes(attributes) => {
-                *lock(&link.session.attributes) = attributes;
-                link.introduce();
+    /// Returns when the connection ends.
+    fn listen(&self, mut socket: &Descriptor) {
+        while let Ok(reply) = frame::read(&mut socket) {
+            match reply {
+                Reply::Attributes(attributes) => {
+                    *lock(&self.line.process.attributes) = attributes;
+                    self.line.tracer.introduce();
+                }
+                Reply::Notice(notice) => self.line.hear(&notice),
+                Reply::Trace(record) => self.line.tracer.for_job(record),
+                _ => {}
             }
-            Reply::Notice(notice) => link.hear(&notice),
-            Reply::Trace(record) => link.trace_locally(record),
-            _ => {}
         }
     }
 }

@@ -1,14 +1,13 @@
 //! The client's own guard against an arbiter that has stopped. It makes no CUDA call, and opens the
 //! gate before it takes any lock, so it works while every other thread is stuck in the driver.
 
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::Relaxed;
 
 use cugate_core::Nanos;
 use cugate_ipc::page::{PULSE_PERIOD, PULSE_TIMEOUT};
 
-use super::remote::Remote;
-use super::{GRACE, Link};
-use crate::guard;
+use super::line::{GRACE, Line};
+use crate::process::threads;
 
 /// How many periods it stays awake without work, so that a bursty client need not wake it.
 const LINGER: u32 = 2;
@@ -29,21 +28,20 @@ impl Unchanged {
     }
 }
 
-pub fn run(link: &Link, remote: &Remote) {
-    let page = &link.page;
-    let has_work = || link.busy_queues.load(SeqCst) > 0 && link.generation() != 0;
+pub fn run(line: &Line, hang_up: impl Fn()) {
+    let page = &line.page;
     loop {
-        link.woke.wait(None, has_work);
+        line.wait_for_work();
         let (mut silent, mut closed, mut idle) = (Unchanged::default(), Unchanged::default(), 0);
         while idle < LINGER {
             page.client_pulse.fetch_add(1, Relaxed);
-            guard::sleep(PULSE_PERIOD);
-            let busy = has_work();
+            threads::sleep(PULSE_PERIOD);
+            let busy = line.has_work();
             idle = if busy { 0 } else { idle + 1 };
             let silent = silent.after_period(page.arbiter_pulse.load(Relaxed), busy);
             let closed = closed.after_period(page.openings.load(Relaxed), busy && page.gate_is_closed());
-            if silent >= PULSE_TIMEOUT || closed > link.max_hold().saturating_add(GRACE + PULSE_PERIOD) {
-                remote.hang_up(link);
+            if silent >= PULSE_TIMEOUT || closed > line.max_hold().saturating_add(GRACE + PULSE_PERIOD) {
+                hang_up();
             }
         }
     }

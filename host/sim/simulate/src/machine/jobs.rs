@@ -30,6 +30,7 @@ pub struct Process<'a> {
     pub mode: Mode,
     pub stopped: bool,
     pub gone: bool,
+    pub held_threads: u32,
     /// The duration that each shape last had; zero before its first run.
     pub estimates: Vec<Nanos>,
 }
@@ -88,6 +89,7 @@ impl<'a> Machine<'a, '_> {
                     mode: Mode::Open,
                     stopped: false,
                     gone: false,
+                    held_threads: 0,
                     estimates: vec![0; process.shapes.len()],
                 });
             }

@@ -77,13 +77,19 @@ enum Due {
     Change(usize, usize),
     Leave(usize),
     Thread(usize),
-    Report(usize),
+    /// A throttled thread has waited long enough.
+    Retry(usize),
+    /// The monitor visits a queue.
+    Visit(usize),
+    /// A process has begun to hold a thread, so its monitor visits every queue.
+    Hurry(usize),
 }
 
 struct Machine<'a, 't> {
     scenario: &'a Scenario,
     gpu: Gpu,
     scheduler: Scheduler,
+    max_hold: Nanos,
     agenda: BinaryHeap<Reverse<(Nanos, Due)>>,
     /// The scheduler's next wake, as of its last call.
     wake: Nanos,
@@ -122,6 +128,7 @@ impl<'a, 't> Machine<'a, 't> {
             scenario,
             gpu: Gpu::new(spec),
             scheduler: Scheduler::new(device, scenario.placement, rules),
+            max_hold: rules.max_hold,
             agenda: BinaryHeap::new(),
             wake: Nanos::MAX,
             fresh: Vec::new(),
@@ -179,7 +186,11 @@ impl<'a, 't> Machine<'a, 't> {
                     Due::Change(job, change) => self.change(job, change),
                     Due::Leave(job) => self.leave(job),
                     Due::Thread(thread) => self.resume(thread),
-                    Due::Report(queue) => self.poll(queue),
+                    Due::Retry(thread) => self.retry(thread),
+                    Due::Visit(queue) => self.visit(queue, false),
+                    Due::Hurry(process) => {
+                        self.processes[process].queues.clone().for_each(|queue| self.visit(queue, true))
+                    }
                 }
             }
         }

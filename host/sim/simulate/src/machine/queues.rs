@@ -1,10 +1,10 @@
-//! What the library does for a queue: gates, holds, and telling the scheduler what has finished.
+//! The library's part in a queue: it drives the same pacer, with the GPU model in place of the driver.
 
 use std::collections::VecDeque;
 
-use cugate_core::pacing::{GATE_SPACING, THROTTLE_DEPTH, weight};
+use cugate_core::pacer::*;
 use cugate_core::*;
-use cugate_sim_gpu::{Finished, Op, StreamId};
+use cugate_sim_gpu::{Op, StreamId};
 use cugate_trace::{Record, Timing};
 
 use super::{Due, Machine, id};
@@ -15,24 +15,16 @@ const GATE_GPU: Nanos = 3_500;
 const GATE_CPU: Nanos = 2 * MICROSECOND;
 /// The driver blocks a thread whose stream has this many operations pending.
 const DRIVER_QUEUE: usize = 1024;
-const REPORT_PERIOD: Nanos = MILLISECOND;
-/// In `ask` mode, a report goes out for each this much GPU time.
-const ASK_REPORT: Nanos = 50 * MICROSECOND;
-/// Unless its thread waits for it, a queue is noticed to be idle this long after its work ends.
-const IDLE_NOTICE: Nanos = 1_500 * MICROSECOND;
 
-struct InFlight {
-    step: Step,
-    issued: Nanos,
+/// A launch between its plan and its submission.
+struct Planned {
+    plan: Plan,
     estimate: Nanos,
     ticket: Ticket,
-}
-
-#[derive(Default)]
-struct Unreported {
-    launches: u32,
-    gpu_time: Nanos,
-    through: Ticket,
+    /// Its thread waits for a release.
+    held: bool,
+    /// When its throttled thread has arranged to look again.
+    retry_at: Option<Nanos>,
 }
 
 pub struct QueueState {
@@ -40,103 +32,110 @@ pub struct QueueState {
     stream: StreamId,
     pub thread: Option<usize>,
     mode: Option<Mode>,
-    /// As the scheduler was last told.
-    busy: bool,
-    in_flight: VecDeque<InFlight>,
-    in_flight_estimate: Nanos,
-    since_gate: Nanos,
+    /// A launch's detail is its true length, and a marker is its own position.
+    pacer: Pacer<Nanos, Position>,
+    planned: Option<Planned>,
+    /// What the GPU has yet to finish, with the time at which each was issued.
+    in_flight: VecDeque<(Step, Nanos)>,
+    /// How many launches the GPU has finished.
+    run: Position,
     tickets: Ticket,
-    /// Its thread waits for a release.
-    asking: bool,
-    unreported: Unreported,
-    reported_at: Nanos,
-    finished_at: Nanos,
-    polling: bool,
 }
 
 /// What must happen before a launch.
 pub enum Admission {
-    Go,
-    /// Wait for earlier work to finish, or for another mode.
+    /// The driver has no room until earlier work finishes.
     Full,
-    Asked,
+    Planned(Wait),
 }
 
 impl QueueState {
     pub fn new(process: usize, stream: StreamId) -> Self {
-        let (thread, mode, busy, in_flight, in_flight_estimate, since_gate) = Default::default();
-        let (tickets, asking, unreported, reported_at, finished_at, polling) = Default::default();
-        Self {
-            process,
-            stream,
-            thread,
-            mode,
-            busy,
-            in_flight,
-            in_flight_estimate,
-            since_gate,
-            tickets,
-            asking,
-            unreported,
-            reported_at,
-            finished_at,
-            polling,
-        }
+        let (thread, mode, planned, in_flight, run, tickets) = Default::default();
+        Self { process, stream, thread, mode, pacer: Pacer::new(GATE_SPACING, true), planned, in_flight, run, tickets }
     }
 }
 
 impl Machine<'_, '_> {
-    fn mode(&self, index: usize) -> Mode {
+    fn orders(&self, index: usize) -> Orders {
         let queue = &self.queues[index];
-        queue.mode.unwrap_or(self.processes[queue.process].mode)
+        let (process, has_gate) = (&self.processes[queue.process], self.has_gates());
+        let awaited = match process.held_threads {
+            _ if has_gate => Awaited::IfAsked,
+            0 => Awaited::No,
+            _ => Awaited::Yes,
+        };
+        Orders { mode: queue.mode.unwrap_or(process.mode), stopped: process.stopped, has_gate, awaited }
     }
 
     pub(super) fn set_queue_mode(&mut self, index: usize, mode: Option<Mode>) {
         self.queues[index].mode = mode;
-        let (client, at, mode) = (id(self.queues[index].process), self.now(), self.mode(index));
+        let (client, at, mode) = (id(self.queues[index].process), self.now(), self.orders(index).mode);
         self.record(|_| Record::Mode { client, queue: Some(id(index)), at, mode, stopped: false });
         if let Some(thread) = self.queues[index].thread {
             self.retry(thread);
         }
     }
 
-    fn set_busy(&mut self, index: usize, busy: bool) {
-        let now = self.now();
-        let queue = &mut self.queues[index];
-        if std::mem::replace(&mut queue.busy, busy) != busy {
-            (queue.reported_at, queue.since_gate) = (now, GATE_SPACING);
-            self.busy_queues = if busy { self.busy_queues + 1 } else { self.busy_queues - 1 };
-            self.tell(if busy { Event::Busy(id(index)) } else { Event::Idle(id(index)) });
-        }
-    }
-
     pub(super) fn admit(&mut self, index: usize, thread: usize, step: &Step) -> Admission {
-        self.set_busy(index, true);
-        let (mode, has_gates) = (self.mode(index), self.has_gates());
+        let now = self.now();
+        if self.gpu.pending(self.queues[index].stream) >= DRIVER_QUEUE {
+            return Admission::Full;
+        }
+        if self.queues[index].pacer.begin(|| now) {
+            self.busy_queues += 1;
+            self.tell(Event::Busy(id(index)));
+        }
+        let orders = self.orders(index);
         let queue = &mut self.queues[index];
         let process = &self.processes[queue.process];
-        let windowed = mode == Mode::Gated && !has_gates && queue.in_flight.len() >= 2;
-        if self.gpu.pending(queue.stream) >= DRIVER_QUEUE || windowed && queue.in_flight_estimate > THROTTLE_DEPTH {
-            return Admission::Full;
-        } else if mode.runs() || process.stopped {
-            return Admission::Go;
+        let estimate = process.estimates[step.shape];
+        let plan = queue.pacer.plan(orders, estimate, if estimate == 0 { Sample::Needed } else { Sample::No });
+        let asks = plan.wait == Wait::Ask;
+        queue.tickets += Ticket::from(asks);
+        let ticket = if asks { queue.tickets } else { 0 };
+        queue.planned = Some(Planned { plan, estimate, ticket, held: asks, retry_at: None });
+        if asks {
+            let shape = process.plan.shapes[step.shape].0.clone();
+            self.ask(index, Event::Ask { queue: id(index), ticket, thread: id(thread), shape, estimate });
         }
-        (queue.tickets, queue.asking) = (queue.tickets + 1, true);
-        let (shape, estimate) = (process.plan.shapes[step.shape].0.clone(), process.estimates[step.shape]);
-        let ticket = queue.tickets;
-        self.tell(Event::Ask { queue: id(index), ticket, thread: id(thread), shape, estimate });
-        Admission::Asked
+        Admission::Planned(plan.wait)
+    }
+
+    fn ask(&mut self, index: usize, event: Event) {
+        let process = self.queues[index].process;
+        self.processes[process].held_threads += 1;
+        self.tell(event);
+        let held = self.queues[index].planned.as_ref().is_some_and(|planned| planned.held);
+        if held && !self.has_gates() && self.processes[process].held_threads == 1 {
+            self.schedule(self.now(), Due::Hurry(process));
+        }
     }
 
     pub(super) fn released(&mut self, index: usize, waited: Nanos) {
-        let (client, start) = (id(self.queues[index].process), self.now() - waited);
+        let (process, start) = (self.queues[index].process, self.now() - waited);
         if waited > 0 {
             self.outcome.held += 1;
-            self.record(|_| Record::Held { client, queue: id(index), start, duration: waited });
+            self.record(|_| Record::Held { client: id(process), queue: id(index), start, duration: waited });
         }
-        if let Some(thread) = self.queues[index].thread {
+        let queue = &mut self.queues[index];
+        if let (Some(thread), Some(planned)) = (queue.thread, &mut queue.planned) {
+            planned.held = false;
+            self.processes[process].held_threads -= 1;
             self.schedule(self.now(), Due::Thread(thread));
         }
+    }
+
+    /// Whether the queue's throttled launch must go on waiting.
+    pub(super) fn is_throttled(&mut self, index: usize, thread: usize) -> bool {
+        self.look(index, false);
+        let (now, mode) = (self.now(), self.orders(index).mode);
+        let queue = &mut self.queues[index];
+        let Some(until) = queue.pacer.throttle(now, mode, self.max_hold) else { return false };
+        if queue.planned.as_mut().is_some_and(|planned| planned.retry_at.replace(until) != Some(until)) {
+            self.schedule(until, Due::Retry(thread));
+        }
+        true
     }
 
     /// Makes later work of one queue wait for what another has been given.
@@ -148,38 +147,36 @@ impl Machine<'_, '_> {
         }
     }
 
-    /// Hands a launch to the GPU, and returns the CPU time that a gate added.
+    /// Hands the planned launch to the GPU, and returns the CPU time that a gate added.
     pub(super) fn submit(&mut self, index: usize, step: Step, issued: Nanos) -> Nanos {
-        let stoppable = self.has_gates() && matches!(self.mode(index), Mode::Gated | Mode::Closed);
+        let orders = self.orders(index);
         let queue = &mut self.queues[index];
-        let process = &self.processes[queue.process];
-        let estimate = weight(process.estimates[step.shape]);
-        let gated = stoppable && queue.since_gate + estimate > GATE_SPACING;
-        if gated {
+        let Some(Planned { plan, estimate, ticket, .. }) = queue.planned.take() else { return 0 };
+        if plan.gate {
             self.gpu.submit(queue.stream, Op::Gate, 0);
-            queue.since_gate = 0;
         }
-        queue.since_gate += estimate;
-        queue.in_flight_estimate += estimate;
-        let ticket = if std::mem::take(&mut queue.asking) { queue.tickets } else { 0 };
-        queue.in_flight.push_back(InFlight { step, issued, estimate, ticket });
-        let (duration, occupancy) = (step.duration + u64::from(gated) * GATE_GPU, process.plan.shapes[step.shape].1);
+        let duration = step.duration + u64::from(plan.gate) * GATE_GPU;
+        let occupancy = self.processes[queue.process].plan.shapes[step.shape].1;
         self.gpu.submit(queue.stream, Op::Run { duration, occupancy }, index as u64);
-        u64::from(gated) * GATE_CPU
+        queue.in_flight.push_back((step, issued));
+        let launched = Launched { accepted: true, estimate, ticket, detail: Some(step.duration) };
+        let Committed { watch, hurry } = queue.pacer.commit(orders, launched);
+        if plan.marker {
+            let position = queue.pacer.checkpoint();
+            queue.pacer.mark(position, position);
+        }
+        if watch || hurry {
+            self.visit(index, hurry);
+        }
+        u64::from(plan.gate) * GATE_CPU
     }
 
-    pub(super) fn finished(&mut self, finished: &Finished) {
+    pub(super) fn finished(&mut self, finished: &cugate_sim_gpu::Finished) {
         let (index, now) = (finished.tag as usize, finished.end);
-        let mode = self.mode(index);
         let queue = &mut self.queues[index];
-        let (Some(launch), Some(thread)) = (queue.in_flight.pop_front(), queue.thread) else { return };
-        let InFlight { step, issued, estimate, ticket } = launch;
-        (queue.in_flight_estimate, queue.finished_at) = (queue.in_flight_estimate - estimate, now);
-        queue.unreported.launches += 1;
-        queue.unreported.gpu_time += step.duration;
-        queue.unreported.through = queue.unreported.through.max(ticket);
-        let prompt = mode == Mode::Ask && (queue.unreported.gpu_time >= ASK_REPORT || queue.in_flight.is_empty());
-        let (process, due) = (queue.process, now.max(queue.reported_at + REPORT_PERIOD));
+        let (Some((step, issued)), Some(thread)) = (queue.in_flight.pop_front(), queue.thread) else { return };
+        queue.run += 1;
+        let process = queue.process;
         self.processes[process].estimates[step.shape] = step.duration;
         self.jobs[self.processes[process].job].gpu_time += step.duration;
         self.outcome.launches += 1;
@@ -189,54 +186,63 @@ impl Machine<'_, '_> {
             let (start, duration, timing) = (now - step.duration, step.duration, Timing::Exact);
             Record::Work { client: id(process), queue: id(index), shape, issued, start, duration, timing }
         });
-        if prompt {
-            self.report(index);
-        }
-        self.poll_at(index, due);
         self.progressed(thread, step.duration);
     }
 
-    fn poll_at(&mut self, index: usize, at: Nanos) {
-        if !std::mem::replace(&mut self.queues[index].polling, true) {
-            self.schedule(at, Due::Report(index));
+    /// The monitor's visit. One that an earlier visit has replaced is not due.
+    pub(super) fn visit(&mut self, index: usize, hurried: bool) {
+        let (now, orders) = (self.now(), self.orders(index));
+        match self.queues[index].pacer.visit(now, orders, hurried) {
+            Visit::NotDue | Visit::Leave => return,
+            Visit::Rest => {}
+            Visit::Look { tail, .. } => self.look(index, tail),
+        }
+        let orders = self.orders(index);
+        let next = self.queues[index].pacer.plan_visit(now, orders);
+        self.schedule(next, Due::Visit(index));
+    }
+
+    fn look(&mut self, index: usize, tail: bool) {
+        let (now, orders) = (self.now(), self.orders(index));
+        let QueueState { pacer, run, in_flight, .. } = &mut self.queues[index];
+        let reached = pacer.look(now, orders, tail).reached(|marker| marker <= *run, || Some(in_flight.is_empty()));
+        if self.finish_up_to(index, reached, false) {
+            self.report_idle(index);
         }
     }
 
-    /// The library's helper thread looks at the queue.
-    pub(super) fn poll(&mut self, index: usize) {
-        self.queues[index].polling = false;
-        self.report(index);
-        let queue = &self.queues[index];
-        if queue.busy && queue.in_flight.is_empty() && !queue.asking {
-            match queue.finished_at + IDLE_NOTICE {
-                noticed if noticed <= self.now() => self.set_busy(index, false),
-                noticed => self.poll_at(index, noticed),
-            }
-        }
-    }
-
-    fn report(&mut self, index: usize) {
-        let Unreported { launches, gpu_time, through } = std::mem::take(&mut self.queues[index].unreported);
-        if launches > 0 {
-            self.queues[index].reported_at = self.now();
+    /// Reports the finished work, and says whether the queue is now idle.
+    fn finish_up_to(&mut self, index: usize, position: Position, waited: bool) -> bool {
+        let now = self.now();
+        let pacer = &mut self.queues[index].pacer;
+        let mut finished = pacer.take_finished(position);
+        finished.spans.iter_mut().for_each(|span| span.gpu_time = span.detail.unwrap_or(span.gpu_time));
+        let progress = pacer.settle(now, &finished, waited.then_some(position));
+        if let Some(Completed { launches, gpu_time, through }) = progress.completed {
             self.tell(Event::Completed { queue: id(index), launches, gpu_time, through });
         }
+        progress.idle
+    }
+
+    fn report_idle(&mut self, index: usize) {
+        self.busy_queues -= 1;
+        self.tell(Event::Idle(id(index)));
     }
 
     /// A thread's wait for its queues has returned.
     pub(super) fn synchronized(&mut self, process: usize, thread: usize) {
         let (queues, client, at) = (self.processes[process].queues.clone(), id(process), self.now());
-        let own: Vec<_> = queues.filter(|&queue| self.queues[queue].thread == Some(thread)).collect();
-        own.iter().for_each(|&queue| self.report(queue));
+        let mut idle: Vec<_> = queues.filter(|&queue| self.queues[queue].thread == Some(thread)).collect();
+        idle.retain(|&queue| self.finish_up_to(queue, self.queues[queue].run, true));
         self.record(|_| Record::Synchronized { client, at });
         self.tell(Event::Synchronized { client, thread: id(thread) });
-        own.iter().for_each(|&queue| self.set_busy(queue, false));
+        idle.into_iter().for_each(|queue| self.report_idle(queue));
     }
 
     pub(super) fn drop_queue(&mut self, index: usize) {
         let queue = &mut self.queues[index];
         self.gpu.remove_stream(queue.stream);
-        self.busy_queues -= usize::from(queue.busy);
+        self.busy_queues -= usize::from(queue.pacer.is_busy());
         *queue = QueueState::new(queue.process, queue.stream);
     }
 }

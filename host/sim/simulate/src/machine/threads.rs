@@ -1,5 +1,6 @@
 //! The application's side: threads that take requests, launch their work and wait for it.
 
+use cugate_core::pacer::Wait;
 use cugate_core::*;
 
 use super::queues::Admission;
@@ -14,8 +15,11 @@ const WAKE: Nanos = 5 * MICROSECOND;
 enum Next {
     BeginRound,
     Admit,
-    /// Blocked until its queue has room.
+    /// Blocked until the driver has room.
     Room,
+    Throttle,
+    /// Blocked until its queue is shallow.
+    Throttled,
     Submit,
     /// Blocked until its work has finished.
     Drain,
@@ -101,10 +105,16 @@ impl Machine<'_, '_> {
                 let step = &round.steps[thread.steps];
                 (thread.next, thread.issued) = (Next::Submit, now);
                 match self.admit(first_queue + step.queue, index, step) {
-                    Admission::Go => self.resume(index),
                     Admission::Full => self.threads[index].next = Next::Room,
-                    Admission::Asked => {}
+                    Admission::Planned(Wait::No) => self.resume(index),
+                    Admission::Planned(Wait::Throttle) => self.proceed(index, Next::Throttle),
+                    Admission::Planned(Wait::Ask) => {}
                 }
+            }
+            Next::Throttle => {
+                let queue = first_queue + round.steps[thread.steps].queue;
+                let next = if self.is_throttled(queue, index) { Next::Throttled } else { Next::Submit };
+                self.proceed(index, next);
             }
             Next::Submit => {
                 let (step, issued, next) =
@@ -118,8 +128,13 @@ impl Machine<'_, '_> {
                 }
             }
             Next::EndRound => self.end_round(index),
-            Next::Room | Next::Drain => {}
+            Next::Room | Next::Throttled | Next::Drain => {}
         }
+    }
+
+    fn proceed(&mut self, index: usize, next: Next) {
+        self.threads[index].next = next;
+        self.resume(index);
     }
 
     fn end_round(&mut self, index: usize) {
@@ -163,12 +178,14 @@ impl Machine<'_, '_> {
         self.retry(index);
     }
 
-    /// Lets a thread that found no room look again.
+    /// Lets a thread that found no room, or is throttled, look again.
     pub(super) fn retry(&mut self, index: usize) {
-        if self.threads[index].next == Next::Room {
-            self.threads[index].next = Next::Admit;
-            self.schedule(self.now(), Due::Thread(index));
-        }
+        self.threads[index].next = match self.threads[index].next {
+            Next::Room => Next::Admit,
+            Next::Throttled => Next::Throttle,
+            _ => return,
+        };
+        self.schedule(self.now(), Due::Thread(index));
     }
 
     /// Counts what the thread leaves undone when its job or the run ends.

@@ -1,0 +1,46 @@
+//! Bounds the wait of a throttled thread, since the work in flight may itself be waiting for that thread.
+//!
+//! When that work is overdue, one launch goes through, and after each further step twice as many. So a kernel that
+//! merely runs late lets few past, and a thread with a thousand launches to make before it frees the kernel is through
+//! in ten steps.
+
+use crate::types::{MILLISECOND, Nanos};
+
+const STEP: Nanos = 10 * MILLISECOND;
+/// Estimates cannot bound the first wait: those of a kernel that waits include its earlier waits.
+const LONGEST_WAIT: Nanos = 200 * MILLISECOND;
+
+/// Starts afresh whenever work finishes.
+#[derive(Default)]
+pub struct Throttle {
+    /// When the first wait began, and when the present one ends.
+    wait: Option<(Nanos, Nanos)>,
+    is_waiting: bool,
+    /// How many launches the last step let through, and how many of those are yet to come.
+    batch: u32,
+    allowance: u32,
+    /// From the first wait to the last step.
+    stalled: Nanos,
+}
+
+impl Throttle {
+    /// Until when a launch waits, if it does. `in_flight` is the estimated length of the work ahead of it.
+    pub fn until(&mut self, now: Nanos, in_flight: Nanos, max_hold: Nanos) -> Option<Nanos> {
+        let patience = in_flight.saturating_mul(4).saturating_add(STEP).min(LONGEST_WAIT).min(max_hold);
+        let (since, until) = *self.wait.get_or_insert((now, now + patience));
+        if self.allowance == 0 && now >= until {
+            self.batch = self.batch.saturating_mul(2).max(1);
+            (self.allowance, self.stalled) = (self.batch, now - since);
+            self.wait = Some((since, now + STEP.min(max_hold)));
+        }
+        self.is_waiting = self.allowance == 0;
+        self.allowance = self.allowance.saturating_sub(1);
+        self.is_waiting.then_some(until)
+    }
+
+    /// Work has finished. If it did so only after the thread had been let go, this gives how long the thread waited.
+    pub fn progressed(&mut self) -> Nanos {
+        let ended = std::mem::take(self);
+        if ended.is_waiting { 0 } else { ended.stalled }
+    }
+}

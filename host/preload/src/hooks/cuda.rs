@@ -1,0 +1,151 @@
+//! Every function of the CUDA driver that we hook, with its signature in `cuda.h`. All others go straight to the
+//! driver; tests/hooked.py says why, for each that takes a stream.
+
+use std::ffi::{c_char, c_uint, c_void};
+
+use cugate_cuda::*;
+
+use super::launches::{launch, launch_and_wait};
+use super::resolver::resolve;
+use super::symbol::Library;
+use super::{contexts, memory, streams};
+use crate::device::capture::{self, Target};
+use crate::queues::signature::Signature;
+
+/// A pointer that only the driver follows.
+type Opaque = *mut c_void;
+
+static CUDA: Library = Library::new(LIBRARY, "cu", NOT_INITIALIZED);
+
+/// What stream zero means to the function of this name.
+#[inline(always)]
+fn default_stream(name: &str) -> Handle {
+    if name.ends_with("_ptsz") || name.ends_with("_ptds") { STREAM_PER_THREAD } else { STREAM_LEGACY }
+}
+
+hooks! { CUDA, |call, call_with, name| {
+        // The stream that a handle stands for.
+        let on = |stream: Handle| if stream == 0 { default_stream(name) } else { stream };
+    }
+
+    cuGetProcAddress: (symbol: *const c_char, found: *mut Opaque, version: c_int, flags: u64)
+        => resolve(&TABLE, symbol, found, version, call);
+    cuGetProcAddress_v2: (symbol: *const c_char, found: *mut Opaque, version: c_int, flags: u64, why: Opaque)
+        => resolve(&TABLE, symbol, found, version, call);
+
+    cuLaunchKernel | cuLaunchKernel_ptsz: (f: Handle, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32, s: Handle, arguments: Opaque, extra: Opaque)
+        => launch(on(s), Signature::kernel(f, [gx, gy, gz], [bx, by, bz], shared), call);
+    cuLaunchCooperativeKernel | cuLaunchCooperativeKernel_ptsz: (f: Handle, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32, s: Handle, arguments: Opaque)
+        => launch(on(s), Signature::kernel(f, [gx, gy, gz], [bx, by, bz], shared), call);
+    cuLaunchKernelEx | cuLaunchKernelEx_ptsz: (config: *const LaunchConfig, f: Handle, arguments: Opaque, extra: Opaque)
+        => config.as_ref().map_or_else(call, |c| launch(on(c.stream), Signature::kernel(f, c.grid, c.block, c.shared_memory), call));
+    cuGraphLaunch | cuGraphLaunch_ptsz: (graph: Handle, s: Handle) => launch(on(s), Signature::graph(graph), call);
+
+    cuMemcpyDtoH_v2 | cuMemcpyDtoH_v2_ptds: (to: Opaque, from: u64, n: usize)
+        => launch_and_wait(on(0), Signature::copy("copy to host", n), call);
+    cuMemcpyHtoD_v2 | cuMemcpyHtoD_v2_ptds: (to: u64, from: Opaque, n: usize) => launch(on(0), Signature::copy("copy to device", n), call);
+    cuMemcpyDtoD_v2 | cuMemcpyDtoD_v2_ptds: (to: u64, from: u64, n: usize) => launch(on(0), Signature::copy("copy on device", n), call);
+    cuMemcpy | cuMemcpy_ptds: (to: u64, from: u64, n: usize) => launch(on(0), Signature::copy("copy", n), call);
+    cuMemcpyPeer | cuMemcpyPeer_ptds: (to: u64, to_context: Handle, from: u64, from_context: Handle, n: usize)
+        => launch(on(0), Signature::copy("copy to peer", n), call);
+    cuMemcpyDtoA_v2 | cuMemcpyDtoA_v2_ptds | cuMemcpyHtoA_v2 | cuMemcpyHtoA_v2_ptds: (to: Handle, offset: usize, from: u64, n: usize)
+        => launch(on(0), Signature::copy("copy to array", n), call);
+    cuMemcpyAtoD_v2 | cuMemcpyAtoD_v2_ptds | cuMemcpyAtoH_v2 | cuMemcpyAtoH_v2_ptds: (to: u64, from: Handle, offset: usize, n: usize)
+        => launch(on(0), Signature::copy("copy from array", n), call);
+    cuMemcpyAtoA_v2 | cuMemcpyAtoA_v2_ptds: (to: Handle, to_offset: usize, from: Handle, from_offset: usize, n: usize)
+        => launch(on(0), Signature::copy("copy to array", n), call);
+    cuMemcpy2D_v2 | cuMemcpy2D_v2_ptds | cuMemcpy2DUnaligned_v2 | cuMemcpy2DUnaligned_v2_ptds | cuMemcpy3D_v2 | cuMemcpy3D_v2_ptds
+    | cuMemcpy3DPeer | cuMemcpy3DPeer_ptds: (copy: Opaque) => launch(on(0), Signature::copy("strided copy", 0), call);
+
+    cuMemcpyDtoHAsync_v2 | cuMemcpyDtoHAsync_v2_ptsz: (to: Opaque, from: u64, n: usize, s: Handle) => launch(on(s), Signature::copy("copy to host", n), call);
+    cuMemcpyHtoDAsync_v2 | cuMemcpyHtoDAsync_v2_ptsz: (to: u64, from: Opaque, n: usize, s: Handle) => launch(on(s), Signature::copy("copy to device", n), call);
+    cuMemcpyDtoDAsync_v2 | cuMemcpyDtoDAsync_v2_ptsz: (to: u64, from: u64, n: usize, s: Handle) => launch(on(s), Signature::copy("copy on device", n), call);
+    cuMemcpyAsync | cuMemcpyAsync_ptsz: (to: u64, from: u64, n: usize, s: Handle) => launch(on(s), Signature::copy("copy", n), call);
+    cuMemcpyPeerAsync | cuMemcpyPeerAsync_ptsz: (to: u64, to_context: Handle, from: u64, from_context: Handle, n: usize, s: Handle)
+        => launch(on(s), Signature::copy("copy to peer", n), call);
+    cuMemcpyHtoAAsync_v2 | cuMemcpyHtoAAsync_v2_ptsz: (to: Handle, offset: usize, from: Opaque, n: usize, s: Handle)
+        => launch(on(s), Signature::copy("copy to array", n), call);
+    cuMemcpyAtoHAsync_v2 | cuMemcpyAtoHAsync_v2_ptsz: (to: Opaque, from: Handle, offset: usize, n: usize, s: Handle)
+        => launch(on(s), Signature::copy("copy from array", n), call);
+    cuMemcpy2DAsync_v2 | cuMemcpy2DAsync_v2_ptsz | cuMemcpy3DAsync_v2 | cuMemcpy3DAsync_v2_ptsz
+    | cuMemcpy3DPeerAsync | cuMemcpy3DPeerAsync_ptsz: (copy: Opaque, s: Handle) => launch(on(s), Signature::copy("strided copy", 0), call);
+    cuMemcpyBatchAsync | cuMemcpyBatchAsync_ptsz: (to: Opaque, from: Opaque, sizes: Opaque, count: usize, attributes: Opaque, indices: Opaque, n: usize, failed: Opaque, s: Handle)
+        => launch(on(s), Signature::copy("batch of copies", 0), call);
+    cuMemcpyBatchAsync_v2 | cuMemcpyBatchAsync_v2_ptsz: (to: Opaque, from: Opaque, sizes: Opaque, count: usize, attributes: Opaque, indices: Opaque, n: usize, s: Handle)
+        => launch(on(s), Signature::copy("batch of copies", 0), call);
+    cuMemcpy3DBatchAsync | cuMemcpy3DBatchAsync_ptsz: (count: usize, copies: Opaque, failed: Opaque, flags: u64, s: Handle)
+        => launch(on(s), Signature::copy("batch of copies", 0), call);
+    cuMemcpy3DBatchAsync_v2 | cuMemcpy3DBatchAsync_v2_ptsz: (count: usize, copies: Opaque, flags: u64, s: Handle)
+        => launch(on(s), Signature::copy("batch of copies", 0), call);
+    cuMemcpyWithAttributesAsync | cuMemcpyWithAttributesAsync_ptsz: (to: u64, from: u64, n: usize, attributes: Opaque, s: Handle)
+        => launch(on(s), Signature::copy("copy", n), call);
+    cuMemcpy3DWithAttributesAsync | cuMemcpy3DWithAttributesAsync_ptsz: (copy: Opaque, flags: u64, s: Handle)
+        => launch(on(s), Signature::copy("strided copy", 0), call);
+    cuFabricCpyBatchAsync | cuFabricCpyBatchAsync_ptsz: (count: usize, copies: Opaque, flags: u64, s: Handle)
+        => launch(on(s), Signature::copy("batch of fabric copies", 0), call);
+    cuMemBatchDecompressAsync | cuMemBatchDecompressAsync_ptsz: (batch: Opaque, count: usize, flags: c_uint, failed: Opaque, s: Handle)
+        => launch(on(s), Signature::copy("batch of decompressions", 0), call);
+
+    cuMemsetD8_v2 | cuMemsetD8_v2_ptds: (to: u64, value: u8, n: usize) => launch(on(0), Signature::memset(1, n, 1), call);
+    cuMemsetD16_v2 | cuMemsetD16_v2_ptds: (to: u64, value: u16, n: usize) => launch(on(0), Signature::memset(2, n, 1), call);
+    cuMemsetD32_v2 | cuMemsetD32_v2_ptds: (to: u64, value: u32, n: usize) => launch(on(0), Signature::memset(4, n, 1), call);
+    cuMemsetD2D8_v2 | cuMemsetD2D8_v2_ptds: (to: u64, pitch: usize, value: u8, w: usize, h: usize) => launch(on(0), Signature::memset(1, w, h), call);
+    cuMemsetD2D16_v2 | cuMemsetD2D16_v2_ptds: (to: u64, pitch: usize, value: u16, w: usize, h: usize) => launch(on(0), Signature::memset(2, w, h), call);
+    cuMemsetD2D32_v2 | cuMemsetD2D32_v2_ptds: (to: u64, pitch: usize, value: u32, w: usize, h: usize) => launch(on(0), Signature::memset(4, w, h), call);
+    cuMemsetD8Async | cuMemsetD8Async_ptsz: (to: u64, value: u8, n: usize, s: Handle) => launch(on(s), Signature::memset(1, n, 1), call);
+    cuMemsetD16Async | cuMemsetD16Async_ptsz: (to: u64, value: u16, n: usize, s: Handle) => launch(on(s), Signature::memset(2, n, 1), call);
+    cuMemsetD32Async | cuMemsetD32Async_ptsz: (to: u64, value: u32, n: usize, s: Handle) => launch(on(s), Signature::memset(4, n, 1), call);
+    cuMemsetD2D8Async | cuMemsetD2D8Async_ptsz: (to: u64, pitch: usize, value: u8, w: usize, h: usize, s: Handle) => launch(on(s), Signature::memset(1, w, h), call);
+    cuMemsetD2D16Async | cuMemsetD2D16Async_ptsz: (to: u64, pitch: usize, value: u16, w: usize, h: usize, s: Handle) => launch(on(s), Signature::memset(2, w, h), call);
+    cuMemsetD2D32Async | cuMemsetD2D32Async_ptsz: (to: u64, pitch: usize, value: u32, w: usize, h: usize, s: Handle) => launch(on(s), Signature::memset(4, w, h), call);
+
+    cuStreamCreate: (s: *mut Handle, flags: c_uint) => streams::create(s, call);
+    cuStreamCreateWithPriority: (s: *mut Handle, flags: c_uint, priority: c_int) => streams::create(s, call);
+    cuGreenCtxStreamCreate: (s: *mut Handle, green: Handle, flags: c_uint, priority: c_int) => streams::create(s, call);
+    cuStreamDestroy | cuStreamDestroy_v2: (s: Handle) => streams::destroy(s, call);
+    cuStreamSynchronize | cuStreamSynchronize_ptsz: (s: Handle) => streams::synchronize(on(s), call);
+    cuCtxSynchronize: () => streams::synchronize_context(0, call);
+    cuCtxSynchronize_v2: (context: Handle) => streams::synchronize_context(context, call);
+    cuEventRecord | cuEventRecord_ptsz: (event: Handle, s: Handle) => streams::record(event, on(s), call);
+    cuEventRecordWithFlags | cuEventRecordWithFlags_ptsz: (event: Handle, s: Handle, flags: c_uint) => streams::record(event, on(s), call);
+    cuCtxRecordEvent | cuGreenCtxRecordEvent: (context: Handle, event: Handle) => streams::forget_event(event, call);
+    cuEventDestroy | cuEventDestroy_v2: (event: Handle) => streams::forget_event(event, call);
+    cuEventSynchronize: (event: Handle) => streams::synchronize_event(event, call);
+    cuStreamWaitEvent | cuStreamWaitEvent_ptsz: (s: Handle, event: Handle, flags: c_uint) => streams::wait(on(s), event, call);
+
+    cuStreamBeginCapture | cuStreamBeginCapture_ptsz: (s: Handle) => streams::begin_capture(on(s), Target::Graph, call);
+    cuStreamBeginCapture_v2 | cuStreamBeginCapture_v2_ptsz: (s: Handle, mode: c_int) => streams::begin_capture(on(s), Target::Graph, call);
+    cuStreamBeginCaptureToGraph | cuStreamBeginCaptureToGraph_ptsz: (s: Handle, graph: Handle, after: Opaque, edges: Opaque, n: usize, mode: c_int)
+        => streams::begin_capture(on(s), Target::Graph, call);
+    cuStreamBeginRecaptureToGraph | cuStreamBeginRecaptureToGraph_ptsz: (s: Handle, mode: c_int, graph: Handle, callback: Opaque, data: Opaque)
+        => streams::begin_capture(on(s), Target::Graph, call);
+    cuStreamBeginCaptureToCig | cuStreamBeginCaptureToCig_ptsz: (s: Handle, parameters: Opaque) => streams::begin_capture(on(s), Target::Graphics, call);
+    cuStreamEndCaptureToCig | cuStreamEndCaptureToCig_ptsz: (s: Handle) => capture::end(on(s), call);
+    cuStreamEndCapture | cuStreamEndCapture_ptsz: (s: Handle, graph: Opaque) => capture::end(on(s), call);
+
+    cuDevicePrimaryCtxRetain: (context: *mut Handle, device: Ordinal) => contexts::retain_primary(context, device, call);
+    cuDevicePrimaryCtxRelease | cuDevicePrimaryCtxRelease_v2: (device: Ordinal) => contexts::release_primary(device, call);
+    cuDevicePrimaryCtxReset | cuDevicePrimaryCtxReset_v2: (device: Ordinal) => contexts::reset_primary(device, call);
+    cuCtxDestroy | cuCtxDestroy_v2 | cuCtxDetach: (context: Handle) => contexts::destroy_context(context, call);
+    cuGreenCtxDestroy: (green: Handle) => contexts::destroy_green(green, call);
+    cuModuleUnload | cuLibraryUnload: (code: Handle) => contexts::unload_code(call);
+    cuGraphExecDestroy: (graph: Handle) => contexts::destroy_graph(graph, call);
+
+    cuMemAlloc_v2: (at: *mut u64, n: usize) => memory::allocate(at, n, call);
+    cuMemAllocManaged: (at: *mut u64, n: usize, flags: c_uint) => memory::allocate(at, n, call);
+    cuMemAllocPitch_v2: (at: *mut u64, pitch: *mut usize, width: usize, height: usize, element: c_uint)
+        => memory::allocate_pitched(at, width, height, call);
+    cuMemAllocAsync | cuMemAllocAsync_ptsz: (at: *mut u64, n: usize, s: Handle) => memory::allocate_on(on(s), 0, at, n, call);
+    cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz: (at: *mut u64, n: usize, pool: Handle, s: Handle) => memory::allocate_on(on(s), pool, at, n, call);
+    cuMemPoolCreate: (pool: *mut Handle, properties: *const AllocationProperties) => memory::locate_pool(pool, || (*properties).location.device(), call);
+    cuMemGetDefaultMemPool | cuMemGetMemPool: (pool: *mut Handle, at: *const Location, kind: c_int) => memory::locate_pool(pool, || (*at).device(), call);
+    cuDeviceGetDefaultMemPool | cuDeviceGetMemPool: (pool: *mut Handle, device: Ordinal) => memory::locate_pool(pool, || Some(device), call);
+    cuMemFree_v2: (at: u64) => memory::giving_back(call, |all| all.free(at, call));
+    cuMemFreeAsync | cuMemFreeAsync_ptsz: (at: u64, s: Handle) => memory::giving_back(call, |all| all.free(at, call));
+    cuMemCreate: (handle: *mut u64, n: usize, properties: *const AllocationProperties, flags: u64) => memory::create(handle, n, properties.as_ref(), call);
+    cuMemRetainAllocationHandle: (handle: *mut u64, at: Opaque) => memory::noted(call, |all| all.retained(*handle));
+    cuMemRelease: (handle: u64) => memory::giving_back(call, |all| all.release(handle, call));
+    cuMemMap: (at: u64, n: usize, offset: usize, handle: u64, flags: u64) => memory::noted(call, |all| all.mapped(at, handle));
+    cuMemUnmap: (at: u64, n: usize) => memory::giving_back(call, |all| all.unmap(at, n, call));
+    cuMemGetInfo_v2: (free: *mut usize, total: *mut usize) => memory::report(free, total, call);
+}

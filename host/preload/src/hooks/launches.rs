@@ -1,0 +1,17 @@
+//! Calls that put work on the GPU: kernels, graphs, copies and memsets.
+
+use cugate_cuda::{Handle, Status};
+
+use crate::queues::launch as queues;
+use crate::queues::signature::Signature;
+use crate::session::Session;
+
+#[inline]
+pub fn launch(stream: Handle, signature: Signature, call: &dyn Fn() -> Status) -> Status {
+    Session::start().map_or_else(call, |session| queues::launch(session.registry, stream, signature, call))
+}
+
+/// For a call that returns only when its work has finished.
+pub fn launch_and_wait(stream: Handle, signature: Signature, call: &dyn Fn() -> Status) -> Status {
+    Session::start().map_or_else(call, |session| queues::launch_and_wait(session.registry, stream, signature, call))
+}

@@ -1,0 +1,42 @@
+//! Asks the dynamic loader, past our own `dlsym`.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
+
+/// Takes no lock and allocates nothing, because allocators call `dlsym` while they start.
+fn function(cell: &AtomicUsize, find: impl FnOnce() -> *mut c_void) -> Dlsym {
+    if cell.load(Relaxed) == 0 {
+        cell.store(find() as usize, Relaxed);
+    }
+    // SAFETY: both callers find a `dlsym`, of which glibc's always exists.
+    unsafe { std::mem::transmute::<usize, Dlsym>(cell.load(Relaxed)) }
+}
+
+fn glibc() -> Dlsym {
+    static GLIBC: AtomicUsize = AtomicUsize::new(0);
+    // SAFETY: both strings are terminated. Every x86-64 glibc has this version of the symbol.
+    function(&GLIBC, || unsafe { libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr()) })
+}
+
+/// Another interposer's, if one is loaded after us.
+pub fn next() -> Dlsym {
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    function(&NEXT, || look_after_us(c"dlsym"))
+}
+
+/// On failure, `dlerror` has the message.
+pub fn look_after_us(name: &CStr) -> *mut c_void {
+    // SAFETY: the name is terminated. `black_box` keeps this a call, so that glibc sees our address.
+    std::hint::black_box(unsafe { glibc()(libc::RTLD_NEXT, name.as_ptr()) })
+}
+
+/// The next definition of a name in the global scope.
+pub fn after_us(name: &CStr) -> Option<usize> {
+    let address = look_after_us(name) as usize;
+    // SAFETY: clears this thread's error, which is ours and not the application's.
+    unsafe { libc::dlerror() };
+    (address != 0).then_some(address)
+}

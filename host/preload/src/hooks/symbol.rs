@@ -1,0 +1,113 @@
+//! A hooked library, its hooked symbols, and the functions behind them.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_int, c_void};
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use libloading::os::unix::{self as dl, RTLD_LAZY};
+
+use super::loader;
+use crate::process::guard::shield;
+
+/// A library whose functions return a status.
+pub struct Library {
+    soname: &'static str,
+    /// What the name of each of its functions starts with.
+    prefix: &'static str,
+    /// What a hook returns while the library is not loaded.
+    pub absent: c_int,
+    loaded: OnceLock<dl::Library>,
+}
+
+impl Library {
+    pub const fn new(soname: &'static str, prefix: &'static str, absent: c_int) -> Self {
+        Self { soname, prefix, absent, loaded: OnceLock::new() }
+    }
+
+    /// The address of a function, once the application has loaded the library. It then stays loaded.
+    fn address(&self, name: &CStr) -> Option<usize> {
+        if self.loaded.get().is_none() {
+            // SAFETY: with RTLD_NOLOAD no initialiser runs.
+            let library = unsafe { dl::Library::open(Some(self.soname), RTLD_LAZY | libc::RTLD_NOLOAD) }.ok()?;
+            // Not `get_or_init`: nobody may wait for a thread that is waiting for the dynamic loader.
+            let _ = self.loaded.set(library);
+        }
+        // SAFETY: the address is only compared, or called by a hook of the same name.
+        unsafe { self.loaded.get()?.get::<*const c_void>(name) }.ok().map(|address| *address as usize)
+    }
+}
+
+/// The hooks of one library.
+pub struct Table {
+    pub library: &'static Library,
+    pub symbols: &'static [&'static Symbol],
+}
+
+impl Table {
+    pub fn find(&self, name: &CStr) -> Option<&'static Symbol> {
+        let is_ours = name.to_bytes().starts_with(self.library.prefix.as_bytes());
+        is_ours.then(|| self.symbols.iter().copied().find(|symbol| symbol.name == name))?
+    }
+}
+
+pub struct Symbol {
+    pub name: &'static CStr,
+    pub hook: *const (),
+    library: &'static Library,
+    in_library: AtomicUsize,
+    next: AtomicUsize,
+}
+
+// SAFETY: the pointer is a function's address.
+unsafe impl Sync for Symbol {}
+
+#[cold]
+fn fill(cell: &AtomicUsize, find: impl FnOnce() -> Option<usize>) -> Option<usize> {
+    find().inspect(|address| cell.store(*address, Relaxed))
+}
+
+#[inline]
+fn cached(cell: &AtomicUsize, find: impl FnOnce() -> Option<usize>) -> Option<usize> {
+    Some(cell.load(Relaxed)).filter(|address| *address != 0).or_else(|| fill(cell, find))
+}
+
+impl Symbol {
+    pub const fn new(library: &'static Library, name: &'static CStr, hook: *const ()) -> Self {
+        Self { name, hook, library, in_library: AtomicUsize::new(0), next: AtomicUsize::new(0) }
+    }
+
+    /// The library's own function. Call from inside our code.
+    pub fn in_library(&self) -> Option<usize> {
+        cached(&self.in_library, || self.library.address(self.name))
+    }
+
+    /// What the application would have called without us: another preloaded library's, or the library's own.
+    #[inline]
+    pub fn next(&self) -> Option<usize> {
+        cached(&self.next, || {
+            let in_library = self.in_library();
+            loader::after_us(self.name).or(in_library)
+        })
+    }
+}
+
+/// One call of a hook. Whatever its logic does, the library's function is not called twice.
+#[derive(Default)]
+pub struct Forwarding(Cell<Option<c_int>>);
+
+impl Forwarding {
+    #[inline]
+    pub fn once(&self, function: impl FnOnce() -> c_int) -> c_int {
+        let status = self.0.get().unwrap_or_else(function);
+        self.0.set(Some(status));
+        status
+    }
+}
+
+/// Runs a hook's logic. If that panics, or we are bypassed, the result is that of `call`.
+#[inline]
+pub fn around(call: &dyn Fn() -> c_int, logic: impl FnOnce() -> c_int) -> c_int {
+    shield(logic).unwrap_or_else(call)
+}

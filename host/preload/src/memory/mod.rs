@@ -1,0 +1,4 @@
+//! Device memory: the job's account of it, and its cap.
+
+pub mod allocations;
+pub mod charge;

@@ -1,0 +1,123 @@
+//! Finds out that a queue's work has finished, and accounts for it.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use cugate_core::Nanos;
+use cugate_core::pacer::{Completed, Finished, Position, Progress};
+use cugate_cuda::STREAM_PER_THREAD;
+use cugate_ipc::ledger::Counter;
+use cugate_ipc::message::Report;
+use cugate_ipc::now;
+use cugate_trace::Record;
+
+use super::cupti::Profiler;
+use super::queue::{Detail, Queue};
+use crate::device::capture;
+use crate::device::context::CudaEvent;
+use crate::process::guard::lock;
+use crate::process::threads;
+
+impl Queue {
+    /// Asks the driver how far the stream has got. Launches after the last marker are looked into only with `tail`.
+    pub fn look(&self, tail: bool) {
+        let Some(_observing) = capture::observe() else { return };
+        let Ok(querying) = self.querying.try_lock() else { return };
+        let (context, before) = (&self.context, now());
+        let look = {
+            let mut state = self.state();
+            if state.closed {
+                return;
+            }
+            state.pacer.look(before, self.orders(), tail)
+        };
+        let reachable = self.stream != STREAM_PER_THREAD && !self.is_retired();
+        let is_drained = || reachable.then(|| context.is_drained(self.stream))?;
+        let reached = if capture::any() {
+            look.presumed()
+        } else if look.has_questions() {
+            capture::relaxed(context.driver, || look.reached(|marker| context.is_done(marker), is_drained))
+        } else {
+            return;
+        };
+        drop(querying);
+        self.finish(reached, false);
+        if reached < look.end() && look.has_questions() {
+            lock(&self.timeline).unfinished_at = before;
+        }
+    }
+
+    /// The application has waited for this position itself.
+    pub fn synchronized(&self, position: Position, just_finished: bool) {
+        if just_finished {
+            lock(&self.timeline).unfinished_at = now();
+        }
+        if let Some(_observing) = capture::observe() {
+            self.finish(position, true);
+        }
+    }
+
+    /// Call while observing.
+    fn finish(&self, position: Position, waited: bool) {
+        let mut finished = self.state().pacer.take_finished(position);
+        self.measure(&mut finished);
+        let (mut state, seen_at) = (self.state(), now());
+        let progress = state.pacer.settle(seen_at, &finished, waited.then_some(position));
+        if state.closed {
+            return;
+        }
+        self.report(progress);
+        if progress.idle && self.is_retired() {
+            self.close(&mut state);
+        }
+        drop(state);
+        if self.link.line.tracer.is_on() {
+            self.trace(&finished, seen_at, progress.synchronized);
+        }
+    }
+
+    /// Replaces estimates by measurements, or by better estimates, and frees the events.
+    fn measure(&self, finished: &mut Finished<Detail, CudaEvent>) {
+        let peers = self.link.line.page.peers.load(Relaxed);
+        for span in &mut finished.spans {
+            let Some(Detail { estimator, interval, .. }) = &span.detail else { continue };
+            let measured = interval.filter(|_| !capture::any()).and_then(|interval| {
+                let length = self.context.elapsed(interval.start, interval.end)?.saturating_sub(interval.lead_in);
+                Some(estimator.measured(length.checked_sub(finished.stalled).unwrap_or(length), peers))
+            });
+            span.gpu_time = measured.unwrap_or_else(|| estimator.estimate());
+            self.context.recycle(interval.iter().flat_map(|interval| [interval.start, interval.end]));
+        }
+        self.context.recycle(finished.markers.drain(..));
+    }
+
+    fn report(&self, Progress { completed, synchronized, idle }: Progress) {
+        let (link, queue) = (self.link, self.number);
+        let work = completed.map(|Completed { launches, gpu_time, through }| {
+            link.line.process.count(Counter::GpuTime, gpu_time);
+            Report::Completed { queue, launches, gpu_time, through }
+        });
+        let reports = work.into_iter().chain(synchronized.then(|| Report::Synchronized { thread: threads::id() }));
+        if idle {
+            link.report_idle(queue, reports);
+        } else if completed.is_some() || synchronized {
+            link.send(reports);
+        }
+        if completed.is_some() {
+            link.line.let_gate_close();
+        }
+    }
+
+    fn trace(&self, finished: &Finished<Detail, CudaEvent>, seen_at: Nanos, synchronized: bool) {
+        let tracer = &self.link.line.tracer;
+        // CUPTI gives the same work with exact times.
+        let spans = finished.spans.iter().filter(|_| Profiler::get().is_none());
+        let work: Vec<_> =
+            spans.map(|span| (span.gpu_time, span.detail.as_ref().and_then(|of| of.traced.as_ref()))).collect();
+        let records = lock(&self.timeline).place(tracer.client, self.number, seen_at, &work);
+        let wait = synchronized.then_some(Record::Synchronized { client: tracer.client, at: seen_at });
+        let reports: Vec<_> = records.into_iter().chain(wait).filter_map(|record| tracer.for_both(record)).collect();
+        if !reports.is_empty() {
+            self.link.send(reports);
+        }
+    }
+}

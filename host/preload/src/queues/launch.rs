@@ -1,0 +1,159 @@
+//! The path of one launch: wait if told to, forward it, and leave what lets us see it finish.
+
+use std::sync::Arc;
+
+use cugate_core::pacer::{Launched, Plan, Wait};
+use cugate_core::{LaunchKind, MICROSECOND, Nanos};
+use cugate_cuda::{Handle, SUCCESS, Status};
+use cugate_ipc::ledger::Counter;
+use cugate_ipc::now;
+
+use super::estimator::{Estimator, Sampler};
+use super::local;
+use super::queue::{Detail, Interval, Queue};
+use super::registry::Registry;
+use super::signature::Signature;
+use super::timeline::Traced;
+use crate::device::capture;
+use crate::process::threads;
+
+pub fn launch(registry: &'static Registry, stream: Handle, signature: Signature, call: &dyn Fn() -> Status) -> Status {
+    if capture::any() && capture::affects(registry.driver, stream) {
+        return call();
+    }
+    let status = if registry.process.is_exiting() {
+        call()
+    } else {
+        local::with(|local| {
+            let Some(queue) = local.queues.find(registry, stream) else { return call() };
+            let sampler = local.samplers.find(registry, queue.context.identity.handle, signature);
+            schedule(registry, queue, sampler, signature.bytes, call)
+        })
+    };
+    if status == SUCCESS {
+        let counter = match signature.kind {
+            LaunchKind::Kernel => Counter::Kernels,
+            LaunchKind::Graph => Counter::Graphs,
+            LaunchKind::Copy => Counter::Copies,
+            LaunchKind::Memset => Counter::Memsets,
+        };
+        registry.process.count(counter, 1);
+    }
+    registry.monitor.take_offer();
+    status
+}
+
+/// For a call that returns only when its own work, and so all before it on the stream, has finished.
+pub fn launch_and_wait(
+    registry: &'static Registry,
+    stream: Handle,
+    signature: Signature,
+    call: &dyn Fn() -> Status,
+) -> Status {
+    // An empty copy returns at once.
+    let waits = signature.bytes > 0 && !registry.process.is_exiting();
+    let queue = waits.then(|| local::with(|local| local.queues.find(registry, stream).cloned())).flatten();
+    let before = queue.map(|queue| (queue.checkpoint(), queue));
+    let status = launch(registry, stream, signature, call);
+    if let Some((before, queue)) = before.filter(|_| status == SUCCESS) {
+        // What other threads have launched meanwhile may be behind this call in the stream.
+        let alone = queue.checkpoint() == before + 1;
+        queue.synchronized(before + u64::from(alone), false);
+    }
+    status
+}
+
+#[inline]
+fn schedule(
+    registry: &Registry,
+    queue: &Arc<Queue>,
+    sampler: &mut Sampler,
+    bytes: u64,
+    call: &dyn Fn() -> Status,
+) -> Status {
+    let estimate = sampler.estimator.estimate();
+    let (orders, plan) = queue.begin(estimate, sampler.next());
+    let is_plain = plan.wait == Wait::No && !plan.gate && !plan.timed && sampler.estimator.is_settled();
+    let (status, launched) = if is_plain && !queue.link.line.tracer.is_on() {
+        let status = call();
+        (status, Launched { accepted: status == SUCCESS, estimate, ticket: 0, detail: None })
+    } else {
+        follow(plan, queue, sampler, estimate, bytes, call)
+    };
+    let Some(committed) = queue.commit(orders, launched) else { return status };
+    if plan.marker && status == SUCCESS && may_record(queue) {
+        queue.mark();
+    }
+    if committed.watch {
+        registry.monitor.watch(queue.clone());
+    }
+    if committed.hurry {
+        registry.process.wakeup.hurried.raise();
+    }
+    status
+}
+
+/// The driver is asked as well, in case a capture began by a function that we do not know.
+fn may_record(queue: &Queue) -> bool {
+    !capture::any() && !capture::affects(queue.context.driver, queue.stream)
+}
+
+/// Makes a launch that needs more than forwarding.
+#[inline(never)]
+fn follow(
+    plan: Plan,
+    queue: &Queue,
+    sampler: &mut Sampler,
+    estimate: Nanos,
+    bytes: u64,
+    call: &dyn Fn() -> Status,
+) -> (Status, Launched<Detail>) {
+    if plan.timed {
+        sampler.taken();
+    }
+    let (line, context, estimator) = (queue.link.line, &*queue.context, &sampler.estimator);
+    let shape = || estimator.shape(context.driver, context.identity.ordinal, bytes);
+    let traced = line.tracer.is_on().then(|| Traced { shape: shape(), issued: now() });
+    let mut ticket = 0;
+    match plan.wait {
+        Wait::Ask => ticket = queue.ask(shape(), estimate),
+        Wait::Throttle => throttle(queue),
+        Wait::No => {}
+    }
+    if plan.gate && capture::allows_gate(context.driver, queue.stream) && context.insert_gate(queue.stream) {
+        line.process.count(Counter::Gates, 1);
+    }
+    let (status, interval) =
+        if plan.timed && may_record(queue) { timed(queue, estimator, call) } else { (call(), None) };
+    let accepted = status == SUCCESS;
+    let detailed = accepted && (interval.is_some() || traced.is_some() || !estimator.is_settled());
+    let detail = detailed.then(|| Detail { estimator: estimator.clone(), interval, traced });
+    (status, Launched { accepted, estimate, ticket, detail })
+}
+
+fn throttle(queue: &Queue) {
+    loop {
+        queue.look(false);
+        if queue.state().pacer.throttle(now(), queue.orders().mode, queue.link.line.max_hold()).is_none() {
+            return;
+        }
+        threads::sleep(10 * MICROSECOND);
+    }
+}
+
+fn timed(queue: &Queue, estimator: &Estimator, call: &dyn Fn() -> Status) -> (Status, Option<Interval>) {
+    let context = &queue.context;
+    let Some(start) = context.record(queue.stream, true) else { return (call(), None) };
+    let (called, status) = (now(), call());
+    // A call that takes longer than this, and any copy, may have been waiting for the work itself.
+    let took = (now() - called).min(match estimator.kind() {
+        LaunchKind::Kernel => 20 * MICROSECOND,
+        LaunchKind::Graph => 80 * MICROSECOND,
+        LaunchKind::Copy | LaunchKind::Memset => 0,
+    });
+    // If the GPU has passed the first event already, it stood idle until the call handed it the work.
+    let stood_idle = took > 0 && capture::relaxed(context.driver, || context.is_done(start));
+    let end = (status == SUCCESS).then(|| context.record(queue.stream, true)).flatten();
+    context.recycle(end.is_none().then_some(start));
+    (status, end.map(|end| Interval { start, end, lead_in: if stood_idle { took } else { 0 } }))
+}

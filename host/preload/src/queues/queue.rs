@@ -1,0 +1,168 @@
+//! One stream, with its pacer.
+//!
+//! No CUDA call is made while the state is locked: the driver can block for as long as the GPU is busy, and the
+//! thread that would unblock it may need that lock. Reports go out under it, so that they arrive in order.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use cugate_core::pacer::{Committed, Launched, Orders, Pacer, Plan, Position, Sample};
+use cugate_core::{Nanos, Shape, Ticket};
+use cugate_cuda::{Handle, STREAM_PER_THREAD};
+use cugate_ipc::message::Report;
+use cugate_ipc::now;
+
+use super::estimator::Estimator;
+use super::timeline::{Timeline, Traced};
+use crate::device::context::{Context, CudaEvent};
+use crate::link::client::Link;
+use crate::process::guard::lock;
+use crate::process::threads;
+
+/// What is kept of a launch that is timed, traced, or of unknown length.
+pub struct Detail {
+    pub estimator: Arc<Estimator>,
+    pub interval: Option<Interval>,
+    pub traced: Option<Traced>,
+}
+
+/// The timed events around a launch.
+#[derive(Clone, Copy)]
+pub struct Interval {
+    pub start: CudaEvent,
+    pub end: CudaEvent,
+    /// The part of it in which the work had not reached the GPU.
+    pub lead_in: Nanos,
+}
+
+pub struct State {
+    pub pacer: Pacer<Detail, CudaEvent>,
+    /// The scheduler has been told that it is gone, and its number may be another's.
+    pub closed: bool,
+}
+
+pub struct Queue {
+    pub number: u32,
+    pub stream: Handle,
+    pub context: Arc<Context>,
+    pub link: &'static Link,
+    /// The stream is gone. The queue closes when its work has finished.
+    retired: AtomicBool,
+    state: Mutex<State>,
+    /// Held while the stream is queried, so that it is not destroyed meanwhile.
+    pub(super) querying: Mutex<()>,
+    pub(super) timeline: Mutex<Timeline>,
+}
+
+impl Queue {
+    /// Gives nothing if the link has all the queues that it can hold.
+    pub fn open(link: &'static Link, context: Arc<Context>, stream: Handle, cuda_priority: i32) -> Option<Arc<Self>> {
+        // No other thread can query a per-thread stream.
+        let pacer = Pacer::new(link.line.process.settings.gate_spacing, stream != STREAM_PER_THREAD);
+        let (number, state) = (link.open_queue(cuda_priority)?, Mutex::new(State { pacer, closed: false }));
+        let (retired, querying, timeline) = Default::default();
+        Some(Arc::new(Self { number, stream, context, link, retired, state, querying, timeline }))
+    }
+
+    #[inline]
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    #[inline]
+    pub(super) fn orders(&self) -> Orders {
+        let (mode, stopped) = self.link.line.mode(self.number);
+        Orders { mode, stopped, has_gate: self.context.has_gate(), awaited: self.link.awaited() }
+    }
+
+    #[inline]
+    pub fn is_retired(&self) -> bool {
+        self.retired.load(Relaxed)
+    }
+
+    /// The position after everything launched so far.
+    pub fn checkpoint(&self) -> Position {
+        self.state().pacer.checkpoint()
+    }
+
+    pub fn has_reached(&self, position: Position) -> bool {
+        self.state().pacer.finished() >= position
+    }
+
+    /// The same as `checkpoint`, unless all of it is known to have finished.
+    pub fn outstanding(&self) -> Option<Position> {
+        let pacer = &mut self.state().pacer;
+        Some(pacer.checkpoint()).filter(|end| *end > pacer.finished())
+    }
+
+    /// Starts a launch, which [`Self::commit`] must end.
+    #[inline]
+    pub fn begin(&self, estimate: Nanos, sample: Sample) -> (Orders, Plan) {
+        let mut state = self.state();
+        if state.pacer.begin(now) && !state.closed {
+            self.link.report_busy(self.number);
+        }
+        let orders = self.orders();
+        (orders, state.pacer.plan(orders, estimate, sample))
+    }
+
+    /// Waits for the scheduler to release a launch, and gives its ticket.
+    pub fn ask(&self, shape: Arc<Shape>, estimate: Nanos) -> Ticket {
+        let (link, queue, state) = (self.link, self.number, self.state());
+        let ticket = link.next_ticket();
+        if !state.closed {
+            let generation = link.send([Report::Ask { queue, ticket, thread: threads::id(), shape, estimate }]);
+            drop(state);
+            link.await_answer(generation, || link.line.page.is_released(queue, ticket) || self.is_retired());
+        }
+        ticket
+    }
+
+    /// Gives nothing if the queue has closed meanwhile.
+    #[inline]
+    pub fn commit(&self, orders: Orders, launch: Launched<Detail>) -> Option<Committed> {
+        let mut state = self.state();
+        (!state.closed).then(|| state.pacer.commit(Orders { awaited: self.link.awaited(), ..orders }, launch))
+    }
+
+    /// Puts a marker after everything launched so far. The stream must not be capturing.
+    pub fn mark(&self) {
+        let checkpoint = self.checkpoint();
+        if let Some(marker) = self.context.record(self.stream, false) {
+            let unused = self.state().pacer.mark(checkpoint, marker);
+            self.context.recycle(unused);
+        }
+    }
+
+    pub fn report_wait(&self, other: &Self) {
+        let state = self.state();
+        if !state.closed {
+            self.link.send([Report::Waits { queue: self.number, other: other.number }]);
+        }
+    }
+
+    /// The stream is about to be destroyed.
+    pub fn retire(&self) {
+        self.retired.store(true, Relaxed);
+        drop(lock(&self.querying));
+        let mut state = self.state();
+        if !state.pacer.is_busy() {
+            self.close(&mut state);
+        }
+    }
+
+    /// The context is about to be destroyed, and our events with it.
+    pub fn discard(&self) {
+        self.retired.store(true, Relaxed);
+        let mut state = self.state();
+        state.pacer.discard();
+        self.close(&mut state);
+    }
+
+    pub(super) fn close(&self, state: &mut State) {
+        if !std::mem::replace(&mut state.closed, true) {
+            self.link.close_queue(self.number);
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! The contexts, queues and estimators of the process. Threads cache what they find here.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+
+use cugate_cuda::{Driver, Handle, STREAM_PER_THREAD};
+use rustc_hash::FxHashMap;
+
+use super::cupti::Profiler;
+use super::estimator::Estimator;
+use super::monitor::Monitor;
+use super::queue::Queue;
+use super::signature::Signature;
+use crate::device::capture;
+use crate::device::context::{Context, Identity, register_gate};
+use crate::device::driver::{current_context, describe_stream};
+use crate::link::gpus::Links;
+use crate::process::guard::lock;
+use crate::process::state::Process;
+use crate::process::threads;
+
+/// Past this many signatures we start learning afresh.
+const MAX_ESTIMATORS: usize = 1 << 15;
+
+/// A stream. The handles of the default streams mean one in each context, and the per-thread one in each thread too.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct StreamKey {
+    pub stream: Handle,
+    context: Handle,
+    thread: u32,
+}
+
+impl StreamKey {
+    /// What the handle means to the calling thread.
+    #[inline]
+    pub fn new(driver: &Driver, stream: Handle) -> Self {
+        let context = if stream <= STREAM_PER_THREAD { current_context(driver) } else { 0 };
+        Self { stream, context, thread: if stream == STREAM_PER_THREAD { threads::id() } else { 0 } }
+    }
+}
+
+pub struct Registry {
+    pub process: &'static Process,
+    pub driver: &'static Driver,
+    pub links: &'static Links,
+    pub monitor: Monitor,
+    contexts: Mutex<FxHashMap<Handle, Arc<Context>>>,
+    queues: Mutex<FxHashMap<StreamKey, Arc<Queue>>>,
+    /// By context and signature.
+    estimators: Mutex<FxHashMap<(Handle, Signature), Arc<Estimator>>>,
+}
+
+impl Registry {
+    pub fn new(process: &'static Process, driver: &'static Driver, links: &'static Links) -> Self {
+        let (contexts, queues, estimators) = Default::default();
+        Self { process, driver, links, monitor: Monitor::new(process), contexts, queues, estimators }
+    }
+
+    /// Sets the context up on first use, and with it the link to its GPU.
+    pub fn context(&self, handle: Handle) -> Option<Arc<Context>> {
+        let known = lock(&self.contexts).get(&handle).cloned();
+        if known.is_some() || handle == 0 {
+            return known;
+        }
+        let identity = Identity::of(self.driver, handle)?;
+        let link = self.links.to(identity.ordinal)?;
+        let gate = if identity.owner == handle {
+            // SAFETY: that is what `map_gate` gives.
+            link.map_gate().and_then(|(word, bytes)| unsafe { register_gate(self.driver, handle, word, bytes) })
+        } else {
+            self.context(identity.owner)?.gate
+        };
+        let context = Arc::new(Context::new(self.driver, identity, gate));
+        Some(lock(&self.contexts).entry(handle).or_insert(context).clone())
+    }
+
+    pub(super) fn known_queue(&self, key: StreamKey) -> Option<Arc<Queue>> {
+        lock(&self.queues).get(&key).cloned()
+    }
+
+    /// Opens the stream's queue if it has none.
+    pub(super) fn queue(&self, key: StreamKey) -> Option<Arc<Queue>> {
+        if let Some(queue) = self.known_queue(key) {
+            return Some(queue);
+        }
+        let is_default = key.stream <= STREAM_PER_THREAD;
+        let (context, priority) = if is_default { (key.context, 0) } else { describe_stream(self.driver, key.stream)? };
+        let context = self.context(context)?;
+        let queue = Queue::open(self.links.to(context.identity.ordinal)?, context, key.stream, priority)?;
+        if let Some(profiler) = Profiler::get() {
+            profiler.follow(queue.link, queue.context.identity.handle, queue.stream, queue.number);
+        }
+        let winner = lock(&self.queues).entry(key).or_insert_with(|| queue.clone()).clone();
+        if !Arc::ptr_eq(&winner, &queue) {
+            queue.retire();
+        }
+        Some(winner)
+    }
+
+    /// The context that a stream belongs to.
+    pub fn context_of(&self, stream: Handle) -> Option<Identity> {
+        match stream {
+            ..=STREAM_PER_THREAD => Some(self.context(current_context(self.driver))?.identity),
+            _ => Some(self.queue(StreamKey::new(self.driver, stream))?.context.identity),
+        }
+    }
+
+    pub fn stream_created(&self, stream: Handle) {
+        let key = StreamKey::new(self.driver, stream);
+        // If we know the handle, its stream ended in a way that we did not see.
+        self.retire(key);
+        self.queue(key);
+    }
+
+    /// The stream cannot be queried once it is destroyed, so a last marker follows its work.
+    pub fn before_destroying(&self, stream: Handle) {
+        let key = StreamKey::new(self.driver, stream);
+        if let Some(queue) = self.known_queue(key).filter(|queue| queue.outstanding().is_some() && !capture::any()) {
+            queue.mark();
+        }
+        self.retire(key);
+    }
+
+    pub(super) fn retire(&self, key: StreamKey) {
+        let removed = lock(&self.queues).remove(&key);
+        removed.iter().for_each(|queue| queue.retire());
+    }
+
+    pub(super) fn estimator(&self, context: Handle, class: Signature) -> Arc<Estimator> {
+        if lock(&self.estimators).len() >= MAX_ESTIMATORS {
+            self.forget_estimates(|_, _| true);
+        }
+        lock(&self.estimators).entry((context, class)).or_insert_with(|| Arc::new(Estimator::new(class))).clone()
+    }
+
+    pub fn forget_estimates(&self, gone: impl Fn(Handle, &Signature) -> bool) {
+        for (_, estimator) in lock(&self.estimators).extract_if(|(context, signature), _| gone(*context, signature)) {
+            estimator.stale.store(true, Relaxed);
+        }
+    }
+
+    /// Drops all tracking of some contexts, without waiting for their work. One that lives on is found again.
+    pub fn forget_contexts(&self, gone: impl Fn(Identity) -> bool) -> Vec<Arc<Context>> {
+        let contexts: Vec<_> = lock(&self.contexts).extract_if(|_, context| gone(context.identity)).collect();
+        let open: Vec<_> = lock(&self.queues).extract_if(|_, queue| gone(queue.context.identity)).collect();
+        // A retired queue with work in flight is known only to the monitor.
+        let retired = self.monitor.watched().into_iter().filter(|queue| gone(queue.context.identity));
+        open.into_iter().map(|(_, queue)| queue).chain(retired).for_each(|queue| queue.discard());
+        self.forget_estimates(|context, _| contexts.iter().any(|(handle, _)| *handle == context));
+        contexts.into_iter().map(|(_, context)| context).collect()
+    }
+}
