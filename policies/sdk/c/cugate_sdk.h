@@ -37,51 +37,74 @@ extern const policy_description_t policy_description;
 // Comes first. `cugate_reject`, or a setting that cannot be read, rejects the settings.
 void policy_configure(const cugate_setup_t *setup);
 
-void policy_job_joined(const cugate_job_t *job);
-void policy_job_changed(const cugate_job_t *job);
-void policy_job_left(cugate_job_id_t job);
-void policy_client_joined(const cugate_client_t *client);
-void policy_client_left(cugate_job_id_t job, cugate_client_id_t client);
-void policy_queue_opened(const cugate_queue_t *queue);
-void policy_queue_closed(cugate_job_id_t job, cugate_queue_id_t queue);
+// Each line below declares `policy_NAME`, for the hook NAME of a WIT interface. So the first is
+//
+//     void policy_job_joined(const cugate_job_t *job);
+//
+// A question also has the type of its answer, and the answer of a policy that leaves it out.
+#ifndef CUGATE_HOOK
+#define CUGATE_HOOK(interface, name, ...) void policy_##name(__VA_ARGS__)
+#define CUGATE_QUESTION(type, fallback, interface, name, ...) type policy_##name(__VA_ARGS__)
+#endif
 
-void policy_job_busy(cugate_job_id_t job);
-void policy_job_idle(cugate_job_id_t job);
-void policy_queue_busy(cugate_job_id_t job, cugate_queue_id_t queue);
-void policy_queue_idle(cugate_job_id_t job, cugate_queue_id_t queue);
-void policy_queue_waits(cugate_job_id_t job, cugate_queue_id_t queue, cugate_queue_id_t other);
-void policy_synchronized(cugate_job_id_t job, cugate_client_id_t client, uint32_t thread);
+CUGATE_HOOK(hooks, job_joined, const cugate_job_t *job);
+CUGATE_HOOK(hooks, job_changed, const cugate_job_t *job);
+CUGATE_HOOK(hooks, job_left, cugate_job_id_t job);
+CUGATE_HOOK(hooks, client_joined, const cugate_client_t *client);
+CUGATE_HOOK(hooks, client_left, cugate_job_id_t job, cugate_client_id_t client);
+CUGATE_HOOK(hooks, queue_opened, const cugate_queue_t *queue);
+CUGATE_HOOK(hooks, queue_closed, cugate_job_id_t job, cugate_queue_id_t queue);
 
-// A launch on a queue in CUGATE_MODE_ASK. Left out, it runs.
-cugate_verdict_t policy_launch(const cugate_launch_t *launch);
-void policy_launch_started(const cugate_launch_t *launch);
-void policy_completed(const cugate_work_t *work);
+CUGATE_HOOK(hooks, job_busy, cugate_job_id_t job);
+CUGATE_HOOK(hooks, job_idle, cugate_job_id_t job);
+CUGATE_HOOK(hooks, queue_busy, cugate_job_id_t job, cugate_queue_id_t queue);
+CUGATE_HOOK(hooks, queue_idle, cugate_job_id_t job, cugate_queue_id_t queue);
+CUGATE_HOOK(hooks, queue_waits, cugate_job_id_t job, cugate_queue_id_t queue, cugate_queue_id_t other);
+CUGATE_HOOK(hooks, synchronized, cugate_job_id_t job, cugate_client_id_t client, uint32_t thread);
 
-void policy_timer(uint32_t token);
-void policy_hint(cugate_job_id_t job, const char *key, const char *value);
+// A launch on a queue in CUGATE_MODE_ASK.
+CUGATE_QUESTION(cugate_verdict_t, CUGATE_VERDICT_RUN, hooks, launch, const cugate_launch_t *launch);
+CUGATE_HOOK(hooks, launch_started, const cugate_launch_t *launch);
+CUGATE_HOOK(hooks, completed, const cugate_work_t *work);
+
+CUGATE_HOOK(hooks, timer, uint32_t token);
+CUGATE_HOOK(hooks, hint, cugate_job_id_t job, const char *key, const char *value);
+
+CUGATE_HOOK(memory, memory_changed, cugate_job_id_t job, uint64_t bytes);
+// False fails the allocation.
+CUGATE_QUESTION(bool, true, memory, allow_allocation, cugate_job_id_t job, uint64_t bytes);
+
+#undef CUGATE_HOOK
+#undef CUGATE_QUESTION
 
 // Returns the state for a successor, which is copied, and sets its size.
 const void *policy_save(size_t *size);
 void policy_restore(uint32_t version, const void *saved, size_t size);
 
-void policy_memory_changed(cugate_job_id_t job, uint64_t bytes);
-// False fails the allocation. Left out, it is allowed.
-bool policy_allow_allocation(cugate_job_id_t job, uint64_t bytes);
-
 // ---- What a policy may do ----
 
-cugate_nanos_t cugate_now(void);
-void cugate_set_job_mode(cugate_job_id_t job, cugate_mode_t mode);
+static inline cugate_nanos_t cugate_now(void) { return cugate_host_now(); }
+static inline void cugate_set_job_mode(cugate_job_id_t job, cugate_mode_t mode) { cugate_host_set_job_mode(job, mode); }
+
 // CUGATE_MODE_NONE returns the queue to its job's mode.
-void cugate_set_queue_mode(cugate_queue_id_t queue, cugate_mode_t mode);
 #define CUGATE_MODE_NONE UINT8_MAX
-void cugate_release(cugate_launch_id_t launch);
-void cugate_set_timer(uint32_t token, cugate_nanos_t delay);
-void cugate_cancel_timer(uint32_t token);
+static inline void cugate_set_queue_mode(cugate_queue_id_t queue, cugate_mode_t mode) {
+    cugate_host_set_queue_mode(queue, mode == CUGATE_MODE_NONE ? NULL : &mode);
+}
+
+static inline void cugate_release(cugate_launch_id_t launch) { cugate_host_release(launch); }
+static inline void cugate_set_timer(uint32_t token, cugate_nanos_t delay) { cugate_host_set_timer(token, delay); }
+static inline void cugate_cancel_timer(uint32_t token) { cugate_host_cancel_timer(token); }
+
+static inline void cugate_set_metric(const char *name, double value) {
+    cugate_string_t text;
+    cugate_string_set(&text, name);
+    cugate_host_set_metric(&text, value);
+}
+
 // Lasts until the next call of this function.
 const char *cugate_launch_name(void);
 CUGATE_PRINTF void cugate_log(const char *format, ...);
-void cugate_set_metric(const char *name, double value);
 
 // ---- Text, labels and settings ----
 

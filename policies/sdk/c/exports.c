@@ -5,9 +5,63 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "bindings/cugate.h"
+
+#pragma clang diagnostic ignored "-Wunused-parameter"
+#define DEFAULT __attribute__((weak))
+#define OVERLOADED __attribute__((overloadable, unused))
+
+// A type that hooks take: what the bindings pass for it, how that `value` becomes the argument, and how it is freed.
+// `passed_for` is never called; it only maps the one type to the other.
+#define TYPE(Taken, Passed, argument, cleanup)                      \
+    OVERLOADED Passed passed_for(void (*hook)(Taken));              \
+    OVERLOADED static Taken lend(Passed value) { return argument; } \
+    OVERLOADED static void discard(Passed value) { cleanup; }
+
+TYPE(uint32_t, uint32_t, value, )
+TYPE(uint64_t, uint64_t, value, )
+TYPE(const char *, cugate_string_t *, (const char *)value->ptr, cugate_string_free(value))
+TYPE(const cugate_job_t *, cugate_job_t *, value, cugate_job_free(value))
+TYPE(const cugate_client_t *, cugate_client_t *, value, cugate_client_free(value))
+TYPE(const cugate_queue_t *, cugate_queue_t *, value, )
+TYPE(const cugate_launch_t *, cugate_launch_t *, value, )
+TYPE(const cugate_work_t *, cugate_work_t *, value, )
+
+// Applies a macro to each of up to four parameter declarations, with a name for that parameter of the export.
+#define EACH(F, ...) FIFTH(__VA_ARGS__, EACH4, EACH3, EACH2, EACH1, )(F, __VA_ARGS__)
+#define FIFTH(a, b, c, d, e, ...) e
+#define EACH1(F, a) F(a, first)
+#define EACH2(F, a, b) EACH1(F, a), F(b, second)
+#define EACH3(F, a, b, c) EACH2(F, a, b), F(c, third)
+#define EACH4(F, a, b, c, d) EACH3(F, a, b, c), F(d, fourth)
+
+#define PARAMETER(declaration, name) __typeof__(passed_for((void (*)(declaration))NULL)) name
+#define LEND(declaration, name) lend(name)
+#define DISCARD(declaration, name) discard(name)
+
+// With these, each line of the header's table defines the hook's default and its export.
+#define CUGATE_HOOK(interface, name, ...)                                    \
+    void policy_##name(__VA_ARGS__);                                         \
+    void exports_cugate_##interface##_##name(EACH(PARAMETER, __VA_ARGS__)) { \
+        policy_##name(EACH(LEND, __VA_ARGS__));                              \
+        EACH(DISCARD, __VA_ARGS__);                                          \
+    }                                                                        \
+    DEFAULT void policy_##name(__VA_ARGS__) {}
+
+#define CUGATE_QUESTION(type, fallback, interface, name, ...)                \
+    type policy_##name(__VA_ARGS__);                                         \
+    type exports_cugate_##interface##_##name(EACH(PARAMETER, __VA_ARGS__)) { \
+        type answer = policy_##name(EACH(LEND, __VA_ARGS__));                \
+        EACH(DISCARD, __VA_ARGS__);                                          \
+        return answer;                                                       \
+    }                                                                        \
+    DEFAULT type policy_##name(__VA_ARGS__) { return fallback; }
+
 #include "cugate_sdk.h"
 
-#define HOOK(name) exports_cugate_hooks_##name
+DEFAULT void policy_configure(const cugate_setup_t *setup) {}
+DEFAULT const void *policy_save(size_t *size) { return NULL; }
+DEFAULT void policy_restore(uint32_t version, const void *saved, size_t size) {}
 
 // The host allocates every string and list here. One spare zero makes each string a C string.
 void *cabi_realloc(void *old, size_t old_size, size_t align, size_t size);
@@ -24,7 +78,7 @@ __attribute__((export_name("cabi_realloc"))) void *cabi_realloc(void *old, size_
 
 static void copy_text(cugate_string_t *copy, const char *text) { cugate_string_dup(copy, text ? text : ""); }
 
-void HOOK(describe)(cugate_description_t *description) {
+void exports_cugate_hooks_describe(cugate_description_t *description) {
     size_t count = 0;
     while (count < CUGATE_MAX_SETTINGS && policy_description.settings[count].key) count++;
     cugate_setting_t *settings = cabi_realloc(NULL, 0, 4, count * sizeof *settings);
@@ -48,7 +102,7 @@ void cugate_reject(const char *format, ...) {
     va_end(arguments);
 }
 
-bool HOOK(configure)(cugate_setup_t *setup, cugate_string_t *error) {
+bool exports_cugate_hooks_configure(cugate_setup_t *setup, cugate_string_t *error) {
     // A policy never exits, so nothing else would flush a line.
     setvbuf(stdout, NULL, _IOLBF, 0);
     policy_configure(setup);
@@ -56,42 +110,6 @@ bool HOOK(configure)(cugate_setup_t *setup, cugate_string_t *error) {
     if (rejection) copy_text(error, rejection);
     return !rejection;
 }
-
-void HOOK(job_joined)(cugate_job_t *job) {
-    policy_job_joined(job);
-    cugate_job_free(job);
-}
-
-void HOOK(job_changed)(cugate_job_t *job) {
-    policy_job_changed(job);
-    cugate_job_free(job);
-}
-
-void HOOK(client_joined)(cugate_client_t *client) {
-    policy_client_joined(client);
-    cugate_client_free(client);
-}
-
-void HOOK(hint)(uint32_t job, cugate_string_t *key, cugate_string_t *value) {
-    policy_hint(job, cugate_text(*key), cugate_text(*value));
-    cugate_string_free(key);
-    cugate_string_free(value);
-}
-
-void HOOK(job_left)(uint32_t job) { policy_job_left(job); }
-void HOOK(client_left)(uint32_t job, uint32_t client) { policy_client_left(job, client); }
-void HOOK(queue_opened)(cugate_queue_t *queue) { policy_queue_opened(queue); }
-void HOOK(queue_closed)(uint32_t job, uint32_t queue) { policy_queue_closed(job, queue); }
-void HOOK(job_busy)(uint32_t job) { policy_job_busy(job); }
-void HOOK(job_idle)(uint32_t job) { policy_job_idle(job); }
-void HOOK(queue_busy)(uint32_t job, uint32_t queue) { policy_queue_busy(job, queue); }
-void HOOK(queue_idle)(uint32_t job, uint32_t queue) { policy_queue_idle(job, queue); }
-void HOOK(queue_waits)(uint32_t job, uint32_t queue, uint32_t other) { policy_queue_waits(job, queue, other); }
-void HOOK(synchronized)(uint32_t job, uint32_t client, uint32_t thread) { policy_synchronized(job, client, thread); }
-cugate_verdict_t HOOK(launch)(cugate_launch_t *launch) { return policy_launch(launch); }
-void HOOK(launch_started)(cugate_launch_t *launch) { policy_launch_started(launch); }
-void HOOK(completed)(cugate_work_t *work) { policy_completed(work); }
-void HOOK(timer)(uint32_t token) { policy_timer(token); }
 
 void exports_cugate_state_save(cugate_list_u8_t *saved) {
     size_t size = 0;
@@ -103,9 +121,4 @@ void exports_cugate_state_save(cugate_list_u8_t *saved) {
 void exports_cugate_state_restore(uint32_t version, cugate_list_u8_t *saved) {
     policy_restore(version, saved->ptr, saved->len);
     cugate_list_u8_free(saved);
-}
-
-void exports_cugate_memory_memory_changed(uint32_t job, uint64_t bytes) { policy_memory_changed(job, bytes); }
-bool exports_cugate_memory_allow_allocation(uint32_t job, uint64_t bytes) {
-    return policy_allow_allocation(job, bytes);
 }

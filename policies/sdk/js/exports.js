@@ -13,7 +13,16 @@ const toMap = (pairs) => new Map(pairs.map(({ key, value }) => [key, value]));
 /** @param {Omit<Job, "labels"> & {labels: Pairs}} job */
 const toJob = (job) => ({ ...job, labels: toMap(job.labels) });
 
-/** Its 64-bit fields arrive as BigInt. @param {Launch} launch */
+/** A 64-bit integer arrives as a BigInt, alone or as a field of a record. @param {any} value */
+function withNumbers(value) {
+  if (typeof value === "bigint") return Number(value);
+  if (typeof value === "object" && !ArrayBuffer.isView(value)) {
+    for (const key in value) if (typeof value[key] === "bigint") value[key] = Number(value[key]);
+  }
+  return value;
+}
+
+/** The same for a launch, which comes too often to search its fields. @param {Launch} launch */
 function toLaunch(launch) {
   launch.id = Number(launch.id);
   launch.bytes = Number(launch.bytes);
@@ -55,14 +64,11 @@ export function exportsOf(Class) {
       throw new TypeError(`launch returned ${verdict}; it must return "run" or "hold"`);
     },
     launchStarted: (launch) => policy.launchStarted(toLaunch(launch)),
-    completed: (work) => policy.completed({ ...work, gpuTime: Number(work.gpuTime), through: Number(work.through) }),
-    memoryChanged: (job, bytes) => policy.memoryChanged(job, Number(bytes)),
-    allowAllocation: (job, bytes) => policy.allowAllocation(job, Number(bytes)),
   };
 
   /** @param {string} name @returns {Export} */
   function forward(name) {
-    return (...values) => Reflect.get(policy, name).apply(policy, values);
+    return (...values) => Reflect.get(policy, name).apply(policy, values.map(withNumbers));
   }
 
   const hooks = Object.getOwnPropertyNames(Policy.prototype).filter((name) => name !== "constructor");

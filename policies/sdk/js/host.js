@@ -37,7 +37,7 @@ export function cancelTimer(token) {
   raw.cancelTimer(token);
 }
 
-/** Inside `launch` and `launchStarted`, the name of that launch. */
+/** Inside `launch` and `launchStarted`, the name of that launch. @returns {string} */
 export function launchName() {
   return raw.launchName();
 }

@@ -5,7 +5,6 @@ use std::cell::RefCell;
 use std::marker::PhantomData;
 
 use crate::bindings::cugate::scheduler::types::Description;
-use crate::bindings::exports::cugate::scheduler::{hooks, memory, state};
 use crate::*;
 
 thread_local! {
@@ -15,25 +14,7 @@ thread_local! {
 pub struct Exports<P>(PhantomData<P>);
 
 impl<P: Policy> Exports<P> {
-    fn with<R>(hook: impl FnOnce(&mut P) -> R) -> R {
-        host::NOW.set(None);
-        INSTANCE.with_borrow_mut(|instance| {
-            hook(instance.as_mut().and_then(|policy| policy.downcast_mut()).expect("the host configures first"))
-        })
-    }
-}
-
-/// Exports that call the method of the same name. The arguments follow the `=>`.
-macro_rules! forward {
-    ($($hook:ident($($parameter:ident: $type:ty),*) $(-> $result:ty)? => ($($argument:expr),*);)*) => {$(
-        fn $hook($($parameter: $type),*) $(-> $result)? {
-            Self::with(|policy| policy.$hook($($argument),*))
-        }
-    )*};
-}
-
-impl<P: Policy> hooks::Guest for Exports<P> {
-    fn describe() -> Description {
+    pub(crate) fn description() -> Description {
         Description {
             name: P::NAME.into(),
             about: P::ABOUT.into(),
@@ -42,45 +23,61 @@ impl<P: Policy> hooks::Guest for Exports<P> {
         }
     }
 
-    fn configure(setup: Setup) -> Result<(), String> {
+    pub(crate) fn create(setup: &Setup) -> Result<(), String> {
         // A trap alone would not say why.
         std::panic::set_hook(Box::new(|panic| log!("{panic}")));
-        INSTANCE.set(Some(Box::new(P::new(&setup)?)));
+        INSTANCE.set(Some(Box::new(P::new(setup)?)));
         Ok(())
     }
 
-    forward! {
-        job_joined(job: Job) => (&job);
-        job_changed(job: Job) => (&job);
-        job_left(job: JobId) => (job);
-        client_joined(client: Client) => (&client);
-        client_left(job: JobId, client: ClientId) => (job, client);
-        queue_opened(queue: Queue) => (&queue);
-        queue_closed(job: JobId, queue: QueueId) => (job, queue);
-        job_busy(job: JobId) => (job);
-        job_idle(job: JobId) => (job);
-        queue_busy(job: JobId, queue: QueueId) => (job, queue);
-        queue_idle(job: JobId, queue: QueueId) => (job, queue);
-        queue_waits(job: JobId, queue: QueueId, other: QueueId) => (job, queue, other);
-        synchronized(job: JobId, client: ClientId, thread: u32) => (job, client, thread);
-        launch(launch: Launch) -> Verdict => (&launch);
-        launch_started(launch: Launch) => (&launch);
-        completed(work: Work) => (&work);
-        timer(token: u32) => (token);
-        hint(job: JobId, key: String, value: String) => (job, &key, &value);
+    pub(crate) fn with<R>(hook: impl FnOnce(&mut P) -> R) -> R {
+        host::NOW.set(None);
+        INSTANCE.with_borrow_mut(|instance| {
+            hook(instance.as_mut().and_then(|policy| policy.downcast_mut()).expect("the host configures first"))
+        })
     }
 }
 
-impl<P: Policy> state::Guest for Exports<P> {
-    forward! {
-        save() -> Vec<u8> => ();
-        restore(version: u32, saved: Vec<u8>) => (version, &saved);
-    }
-}
+/// Declares [`Policy`] with the methods of each `interface` block, and exports each method under its own name from
+/// that WIT interface. Where a method borrows a value, its export owns it.
+macro_rules! trait_and_exports {
+    (
+        $(#[$attribute:meta])*
+        pub trait Policy { $($item:tt)* }
+        $(interface $interface:ident {$(
+            $(#[$doc:meta])*
+            fn $hook:ident(&mut self $(, $name:ident: $(&$borrowed:tt)? $($plain:path)?)*) $(-> $result:ty)?
+            $default:block
+        )*})*
+    ) => {
+        $(#[$attribute])*
+        #[allow(unused_variables)]
+        pub trait Policy: Sized + 'static {
+            $($item)*
+            $($(
+                $(#[$doc])*
+                fn $hook(&mut self $(, $name: $(&$borrowed)? $($plain)?)*) $(-> $result)? $default
+            )*)*
+        }
 
-impl<P: Policy> memory::Guest for Exports<P> {
-    forward! {
-        memory_changed(job: JobId, bytes: u64) => (job, bytes);
-        allow_allocation(job: JobId, bytes: u64) -> bool => (job, bytes);
-    }
+        $(impl<P: Policy> bindings::exports::cugate::scheduler::$interface::Guest for Exports<P> {
+            trait_and_exports!(@without_instance $interface);
+            $(fn $hook($($name: $(<$borrowed as ToOwned>::Owned)? $($plain)?),*) $(-> $result)? {
+                Self::with(|policy| policy.$hook($(trait_and_exports!(@argument $name $($borrowed)?)),*))
+            })*
+        })*
+    };
+    (@argument $name:ident) => { $name };
+    (@argument $name:ident $borrowed:tt) => { &$name };
+    (@without_instance hooks) => {
+        fn describe() -> bindings::cugate::scheduler::types::Description {
+            Self::description()
+        }
+
+        fn configure(setup: Setup) -> Result<(), String> {
+            Self::create(&setup)
+        }
+    };
+    (@without_instance $interface:ident) => {};
 }
+pub(crate) use trait_and_exports;

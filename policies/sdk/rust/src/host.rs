@@ -2,9 +2,11 @@
 
 use std::cell::Cell;
 
-use crate::Nanos;
 use crate::bindings::cugate::scheduler::host;
-pub use host::{cancel_timer, launch_name, log, release, set_job_mode, set_metric, set_queue_mode, set_timer};
+pub use host::*;
+// These hide the bindings' aliases, which would be ambiguous in a policy that imports both `*` and `host::*`.
+#[allow(hidden_glob_reexports, unused_imports)]
+use crate::{JobId, LaunchId, Mode, Nanos, QueueId};
 
 thread_local! {
     /// Cleared before each hook.

@@ -1,67 +1,75 @@
-//! The trait that a policy implements.
+//! The trait that a policy implements. Each `interface` block holds its methods for the WIT interface of that name.
 
+use crate::exports::trait_and_exports;
 use crate::*;
 
-/// A scheduling policy for one GPU. Only `NAME` and `new` are required; a hook left out does nothing.
-#[allow(unused_variables)]
-pub trait Policy: Sized + 'static {
-    /// Saved state passes only between policies of the same name.
-    const NAME: &str;
-    /// One line for people.
-    const ABOUT: &str = "";
-    /// What `--set` may name.
-    const SETTINGS: &[Setting] = &[];
-    /// Handed to a successor's `restore` with the bytes from `save`.
-    const STATE_VERSION: u32 = 0;
+trait_and_exports! {
+    /// A scheduling policy for one GPU. Only `NAME` and `new` are required; a hook left out does nothing.
+    pub trait Policy {
+        /// Saved state passes only between policies of the same name.
+        const NAME: &str;
+        /// One line for people.
+        const ABOUT: &str = "";
+        /// What `--set` may name.
+        const SETTINGS: &[Setting] = &[];
+        /// Handed to a successor's `restore` with the bytes from `save`.
+        const STATE_VERSION: u32 = 0;
 
-    /// An error rejects the settings: the user sees it, and the previous policy stays.
-    fn new(setup: &Setup) -> Result<Self, String>;
-
-    fn job_joined(&mut self, job: &Job) {}
-    /// Its name, priority, weight or labels changed.
-    fn job_changed(&mut self, job: &Job) {}
-    fn job_left(&mut self, job: JobId) {}
-    fn client_joined(&mut self, client: &Client) {}
-    fn client_left(&mut self, job: JobId, client: ClientId) {}
-    fn queue_opened(&mut self, queue: &Queue) {}
-    /// Its held and running launches are gone with it.
-    fn queue_closed(&mut self, job: JobId, queue: QueueId) {}
-
-    /// The job has work, running or waiting, and had none.
-    fn job_busy(&mut self, job: JobId) {}
-    fn job_idle(&mut self, job: JobId) {}
-    fn queue_busy(&mut self, job: JobId, queue: QueueId) {}
-    fn queue_idle(&mut self, job: JobId, queue: QueueId) {}
-    /// Later work of `queue` waits, through an event, for unfinished work of `other`.
-    fn queue_waits(&mut self, job: JobId, queue: QueueId, other: QueueId) {}
-    /// A thread returned from waiting for the GPU.
-    fn synchronized(&mut self, job: JobId, client: ClientId, thread: u32) {}
-
-    /// A launch on a queue in [`Mode::Ask`]. One that is held waits for [`host::release`].
-    fn launch(&mut self, launch: &Launch) -> Verdict {
-        Verdict::Run
+        /// An error rejects the settings: the user sees it, and the previous policy stays.
+        fn new(setup: &Setup) -> Result<Self, String>;
     }
-    /// A launch is running that this instance did not release by its id.
-    fn launch_started(&mut self, launch: &Launch) {}
-    /// Comes in every mode, about once a millisecond for a busy queue.
-    fn completed(&mut self, work: &Work) {}
 
-    /// A timer from [`host::set_timer`] is due.
-    fn timer(&mut self, token: u32) {}
-    /// A key and value from the application or the operator.
-    fn hint(&mut self, job: JobId, key: &str, value: &str) {}
+    interface hooks {
+        fn job_joined(&mut self, job: &Job) {}
+        /// Its name, priority, weight or labels changed.
+        fn job_changed(&mut self, job: &Job) {}
+        fn job_left(&mut self, job: JobId) {}
+        fn client_joined(&mut self, client: &Client) {}
+        fn client_left(&mut self, job: JobId, client: ClientId) {}
+        fn queue_opened(&mut self, queue: &Queue) {}
+        /// Its held and running launches are gone with it.
+        fn queue_closed(&mut self, job: JobId, queue: QueueId) {}
 
-    /// The state for a successor of the same name.
-    fn save(&mut self) -> Vec<u8> {
-        Vec::new()
+        /// The job has work, running or waiting, and had none.
+        fn job_busy(&mut self, job: JobId) {}
+        fn job_idle(&mut self, job: JobId) {}
+        fn queue_busy(&mut self, job: JobId, queue: QueueId) {}
+        fn queue_idle(&mut self, job: JobId, queue: QueueId) {}
+        /// Later work of `queue` waits, through an event, for unfinished work of `other`.
+        fn queue_waits(&mut self, job: JobId, queue: QueueId, other: QueueId) {}
+        /// A thread returned from waiting for the GPU.
+        fn synchronized(&mut self, job: JobId, client: ClientId, thread: u32) {}
+
+        /// A launch on a queue in [`Mode::Ask`]. One that is held waits for [`host::release`].
+        fn launch(&mut self, launch: &Launch) -> Verdict {
+            Verdict::Run
+        }
+        /// A launch is running that this instance did not release by its id.
+        fn launch_started(&mut self, launch: &Launch) {}
+        /// Comes in every mode, every 1 to 8 ms for a busy queue.
+        fn completed(&mut self, work: &Work) {}
+
+        /// A timer from [`host::set_timer`] is due.
+        fn timer(&mut self, token: u32) {}
+        /// A key and value from the application or the operator.
+        fn hint(&mut self, job: JobId, key: &str, value: &str) {}
     }
-    /// The predecessor's `STATE_VERSION` and saved state; comes before the live state.
-    fn restore(&mut self, version: u32, saved: &[u8]) {}
 
-    /// The job now holds this much memory on this GPU.
-    fn memory_changed(&mut self, job: JobId, bytes: u64) {}
-    /// False fails the allocation. Asked only under `--refuse-allocations`.
-    fn allow_allocation(&mut self, job: JobId, bytes: u64) -> bool {
-        true
+    interface state {
+        /// The state for a successor of the same name.
+        fn save(&mut self) -> Vec<u8> {
+            Vec::new()
+        }
+        /// The predecessor's `STATE_VERSION` and saved state; comes before the live state.
+        fn restore(&mut self, version: u32, saved: &[u8]) {}
+    }
+
+    interface memory {
+        /// The job now holds this much memory on this GPU.
+        fn memory_changed(&mut self, job: JobId, bytes: u64) {}
+        /// False fails the allocation. Asked only under `--refuse-allocations`.
+        fn allow_allocation(&mut self, job: JobId, bytes: u64) -> bool {
+            true
+        }
     }
 }
