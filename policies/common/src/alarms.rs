@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use cugate_sdk::{Nanos, host};
+use cugate_sdk::Nanos;
 
-use crate::{Id, Map};
+use crate::{Id, Map, host};
 
 /// The timers in use.
 #[derive(Clone, Copy)]
@@ -15,6 +15,7 @@ pub enum Token {
     Relief,
     Refill,
     Held,
+    Stuck,
 }
 
 /// One of the host's timers, set by the time at which it is due.

@@ -1,20 +1,31 @@
 //! Machinery that the bundled policies share.
 //!
 //! A *member* is whatever a policy sets the mode of: a job, or a queue. Every event costs O(log n) in the number of
-//! members, plus the modes that it changes, and no timer is left set once nobody waits.
+//! members, plus the modes that it changes, and no timer is left set once nobody waits. Only the search for stuck
+//! queues, on its own timer, visits them all.
 #![forbid(unsafe_code)]
 
 mod admission;
 mod alarms;
+#[cfg(any(test, feature = "fake-host"))]
+pub mod fake;
 mod modes;
+mod patience;
 mod presence;
 mod ranks;
 mod relief;
+#[cfg(test)]
+mod tests;
 mod turns;
 
 pub use admission::{Admission, Sizing, WHOLE_GPU};
 pub use alarms::{Alarms, Token};
+#[cfg(not(any(test, feature = "fake-host")))]
+pub use cugate_sdk::host;
+#[cfg(any(test, feature = "fake-host"))]
+pub use fake::host;
 pub use modes::{Members, Modes};
+pub use patience::{PATIENCE, read_patience};
 pub use ranks::{LINGER, MIN_SHARE, PERIOD, Rank, Ranks, TURN, Tuning, WELL_USED};
 pub use rustc_hash::FxHashMap as Map;
 

@@ -1,8 +1,8 @@
 //! Sets modes, and lets a member through before the watchdog would.
 
-use cugate_sdk::{MICROSECOND, Mode, Nanos, Setup, host};
+use cugate_sdk::{MICROSECOND, Mode, Nanos, Setup};
 
-use crate::{Alarms, Id, Map, Token};
+use crate::{Alarms, Id, Map, Token, host};
 
 /// The watchdog counts no opening under 200 µs as progress.
 const SHORTEST_OPENING: Nanos = 300 * MICROSECOND;
@@ -42,7 +42,7 @@ struct Member {
 /// Collects changes, and [`flush`](Self::flush) applies what is left of them at the end of a hook.
 pub struct Modes {
     kind: Members,
-    patience: Nanos,
+    longest_block: Nanos,
     members: Map<Id, Member>,
     blocked: usize,
     changed: Vec<Id>,
@@ -52,7 +52,7 @@ pub struct Modes {
 impl Modes {
     pub fn new(setup: &Setup, kind: Members) -> Self {
         let (members, alarms) = (Map::default(), Alarms::new(Token::Overdue));
-        Self { kind, patience: setup.max_hold / 2, members, blocked: 0, changed: Vec::new(), alarms }
+        Self { kind, longest_block: setup.max_hold / 2, members, blocked: 0, changed: Vec::new(), alarms }
     }
 
     pub fn add(&mut self, id: Id) {
@@ -103,7 +103,7 @@ impl Modes {
 
     fn opening(&self) -> Nanos {
         // The watchdog's equal share is among all jobs, which are at least as many.
-        SHORTEST_OPENING.max((self.patience as f64 * FLOOR) as Nanos / self.blocked.max(1) as Nanos)
+        SHORTEST_OPENING.max((self.longest_block as f64 * FLOOR) as Nanos / self.blocked.max(1) as Nanos)
     }
 
     pub fn flush(&mut self) {
@@ -120,7 +120,7 @@ impl Modes {
                 (Flow::Free { since }, true) => {
                     member.progress += Some(now - since).filter(|&free| free >= SHORTEST_OPENING).unwrap_or(0);
                     if member.due == 0 || member.progress >= opening {
-                        (member.due, member.progress) = (now.saturating_add(self.patience), 0);
+                        (member.due, member.progress) = (now.saturating_add(self.longest_block), 0);
                     }
                     member.flow = Flow::Blocked;
                     self.blocked += 1;

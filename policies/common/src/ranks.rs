@@ -5,13 +5,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cugate_sdk::{MILLISECOND, Nanos, Setting, Setup, host};
+use cugate_sdk::{MILLISECOND, Nanos, Setting, Setup};
 
 use crate::alarms::Timer;
 use crate::presence::Presence;
 use crate::relief::{Account, Relief};
 use crate::turns::{Pace, Turns};
-use crate::{Alarms, Id, Map, Members, Modes, Token};
+use crate::{Alarms, Id, Map, Members, Modes, Token, host};
 
 /// Higher goes first. Members of one rank are a class.
 pub type Rank = i64;
@@ -105,6 +105,12 @@ impl Ranks {
 
     pub fn rank(&self, id: Id) -> Option<Rank> {
         self.members.get(&id).map(|member| member.rank)
+    }
+
+    /// A clock that stands still while the member's class has work and is closed. Each class has its own.
+    pub fn open_clock(&self, id: Id) -> Nanos {
+        let (now, class) = (host::now(), self.rank(id).and_then(|rank| self.classes.get(&rank)));
+        now - class.map_or(0, |class| class.account.kept_in_all(now))
     }
 
     /// Treats the top class as any other, for a policy that must be able to stop everyone.

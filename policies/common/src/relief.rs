@@ -14,6 +14,8 @@ const IDLE_GRACE: Nanos = 2 * MILLISECOND;
 pub struct Account {
     pub used: Nanos,
     kept: Nanos,
+    /// The sum of `kept` over the periods before this one.
+    kept_before: Nanos,
     kept_since: Option<Nanos>,
     relieved_at: Nanos,
 }
@@ -25,8 +27,19 @@ impl Account {
         self.kept_since = kept.then_some(now);
     }
 
+    /// How long the class has been kept back, in all periods.
+    pub fn kept_in_all(&self, now: Nanos) -> Nanos {
+        self.kept_before + self.kept + self.kept_since.map_or(0, |since| now - since)
+    }
+
     fn reset(&mut self, now: Nanos) {
-        *self = Self { used: 0, kept: 0, kept_since: self.kept_since.map(|_| now), ..*self };
+        *self = Self {
+            used: 0,
+            kept: 0,
+            kept_before: self.kept_in_all(now),
+            kept_since: self.kept_since.map(|_| now),
+            ..*self
+        };
     }
 }
 

@@ -21,8 +21,8 @@ impl Sizing for Fifo {
         0
     }
 
-    fn depth(&self) -> Nanos {
-        Nanos::MAX
+    fn depth(&self) -> Option<Nanos> {
+        None
     }
 }
 

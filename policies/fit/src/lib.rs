@@ -1,7 +1,7 @@
 //! Kernels run together while they fit on the GPU, smallest first.
 
 use cugate_sdk::*;
-use policy_common::{Admission, Sizing, WHOLE_GPU};
+use policy_common::{Admission, PATIENCE, Sizing, WHOLE_GPU};
 
 const WARP: u64 = 32;
 
@@ -33,6 +33,7 @@ impl Sizing for Fit {
     const SETTINGS: &[Setting] = &[
         Setting::new("ageing", "1ms", "After this long, the largest kernel goes before any that comes later"),
         Setting::new("depth", "400us", "The GPU time that a queue may have in flight, beyond two launches"),
+        PATIENCE,
     ];
 
     fn new(setup: &Setup) -> Result<Self, String> {
@@ -53,8 +54,8 @@ impl Sizing for Fit {
         self.ageing.saturating_mul(size) / WHOLE_GPU
     }
 
-    fn depth(&self) -> Nanos {
-        self.depth
+    fn depth(&self) -> Option<Nanos> {
+        Some(self.depth)
     }
 }
 

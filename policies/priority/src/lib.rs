@@ -1,9 +1,11 @@
 //! Strict priority, between jobs or between the streams of a process.
 
 mod streams;
+#[cfg(test)]
+mod tests;
 
 use cugate_sdk::*;
-use policy_common::{LINGER, MIN_SHARE, Members, PERIOD, Ranks, TURN, Tuning, WELL_USED};
+use policy_common::{LINGER, MIN_SHARE, Members, PATIENCE, PERIOD, Ranks, TURN, Tuning, WELL_USED, read_patience};
 use streams::Streams;
 
 struct Priority {
@@ -36,10 +38,12 @@ impl Policy for Priority {
         MIN_SHARE,
         PERIOD,
         Setting::new("streams", "auto", "Rank streams by CUDA priority: on, off, or auto for on inside one process"),
+        PATIENCE,
     ];
 
     fn new(setup: &Setup) -> Result<Self, String> {
         let tuning = Tuning::read(setup)?;
+        let patience = read_patience(setup)?.min(setup.max_hold / 2);
         let by_stream = setup.get("streams", |text| match text.trim().eq_ignore_ascii_case("auto") {
             true => Ok(setup.placement == Placement::Embedded),
             false => parse::switch(text).map_err(|error| error + ", or auto"),
@@ -48,7 +52,7 @@ impl Policy for Priority {
         let (kind, turn) = if by_stream { (Members::Queues, 0) } else { (Members::Jobs, tuning.turn) };
         Ok(Self {
             ranks: Ranks::new(setup, kind, Tuning { turn, ..tuning }),
-            streams: by_stream.then(Streams::default),
+            streams: by_stream.then(|| Streams::new(patience)),
         })
     }
 
@@ -100,10 +104,12 @@ impl Policy for Priority {
 
     fn completed(&mut self, work: &Work) {
         self.ranks.charge(if self.streams.is_some() { work.queue } else { work.job }, work.gpu_time);
+        self.with_streams(|streams, ranks| streams.moved(work.queue, ranks));
     }
 
     fn timer(&mut self, token: u32) {
         self.ranks.timer(token);
+        self.with_streams(|streams, ranks| streams.timer(token, ranks));
     }
 
     fn hint(&mut self, job: JobId, key: &str, value: &str) {

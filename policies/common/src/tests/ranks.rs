@@ -1,0 +1,108 @@
+//! Classes, and the turns within one.
+
+use cugate_sdk::Mode::{self, Closed, Gated, Open};
+use cugate_sdk::Nanos;
+
+use super::MS;
+use crate::{Id, Members, Rank, Ranks, Tuning, fake};
+
+const TUNING: Tuning = Tuning { turn: 10 * MS, well_used: 0.75, linger: 0, min_share: 0.0, period: 1000 * MS };
+
+/// Members 1 to 3 with these ranks and weights, of which `busy` have work.
+fn ranks(tuning: Tuning, members: [(Rank, u32); 3], busy: &[Id]) -> Ranks {
+    let mut ranks = Ranks::new(&fake::setup(&[]), Members::Jobs, tuning);
+    (1..).zip(members).for_each(|(id, (rank, weight))| ranks.put(id, rank, weight));
+    busy.iter().for_each(|&id| ranks.set_busy(id, true));
+    ranks
+}
+
+fn modes() -> [Mode; 3] {
+    [1, 2, 3].map(fake::mode)
+}
+
+fn pass(ranks: &mut Ranks, time: Nanos) {
+    fake::pass(time, |token| ranks.timer(token));
+}
+
+/// For how many of the milliseconds each member may run. It uses `usage` of the GPU in each.
+fn run(ranks: &mut Ranks, milliseconds: u32, usage: [Nanos; 3]) -> [u32; 3] {
+    let mut open = [0; 3];
+    for _ in 0..milliseconds {
+        let modes = modes();
+        pass(ranks, MS);
+        for at in (0..3).filter(|&at| modes[at] != Closed) {
+            open[at] += 1;
+            ranks.charge(at as Id + 1, usage[at]);
+        }
+    }
+    open
+}
+
+#[test]
+fn the_highest_class_with_work_runs_and_only_the_top_is_open() {
+    let mut ranks = ranks(TUNING, [(2, 1), (1, 1), (0, 1)], &[1, 2, 3]);
+    assert_eq!(modes(), [Open, Closed, Closed]);
+    ranks.set_busy(1, false);
+    assert_eq!(modes(), [Open, Gated, Closed]);
+    ranks.set_busy(2, false);
+    assert_eq!((modes(), fake::timers()), ([Open, Closed, Gated], 0));
+    ranks.remove(1);
+    assert_eq!(modes()[1..], [Open, Gated]);
+    ranks.set_rank(3, 5);
+    assert_eq!(modes()[1..], [Closed, Open]);
+}
+
+#[test]
+fn a_class_takes_turns_by_weight() {
+    let mut ranks = ranks(TUNING, [(1, 1), (0, 100), (0, 300)], &[2, 3]);
+    let [_, light, heavy] = run(&mut ranks, 4000, [0, MS, MS]);
+    assert_eq!(light + heavy, 4000, "one runs at a time");
+    // Each starts with a credit of 50 ms.
+    assert!(light.abs_diff(50 + 3900 / 4) <= 10, "{light}");
+}
+
+#[test]
+fn a_member_that_was_idle_is_owed_only_its_credit() {
+    let mut ranks = ranks(TUNING, [(1, 1), (0, 1), (0, 1)], &[2]);
+    run(&mut ranks, 2000, [0, MS, MS]);
+    ranks.set_busy(3, true);
+    assert_eq!(modes()[1..], [Closed, Gated]);
+    let [_, old, new] = run(&mut ranks, 1000, [0, MS, MS]);
+    assert!((40..=60).contains(&(new - old)), "{old} and {new}");
+}
+
+#[test]
+fn a_member_that_finishes_little_or_nothing_rides_beside_the_holder() {
+    for usage in [0, MS / 100] {
+        let mut ranks = ranks(TUNING, [(1, 1), (0, 1), (0, 1)], &[2, 3]);
+        assert!(run(&mut ranks, 30, [0, usage, MS])[2] > 0);
+        let [_, rider, holder] = run(&mut ranks, 1000, [0, usage, MS]);
+        assert_eq!([rider, holder], [1000, 1000]);
+    }
+}
+
+#[test]
+fn a_request_keeps_lower_classes_closed_through_a_gap_but_not_for_good() {
+    let mut ranks = ranks(TUNING, [(1, 1), (0, 1), (0, 1)], &[2]);
+    ranks.hint(1, "request", "begin");
+    pass(&mut ranks, 20 * MS - 1);
+    assert_eq!(fake::mode(2), Closed);
+    pass(&mut ranks, 1);
+    assert_eq!((fake::mode(2), fake::timers()), (Gated, 0));
+}
+
+#[test]
+fn starved_classes_take_the_minimum_share_in_turn() {
+    let mut ranks = ranks(Tuning { min_share: 0.05, ..TUNING }, [(2, 1), (1, 1), (0, 1)], &[1, 2, 3]);
+    assert_eq!(run(&mut ranks, 2200, [MS; 3]), [2100, 50, 50]);
+}
+
+#[test]
+fn the_open_clock_stops_while_a_class_is_kept_back() {
+    let mut ranks = ranks(TUNING, [(1, 1), (0, 1), (0, 1)], &[1, 2]);
+    let before = [1, 2].map(|id| ranks.open_clock(id));
+    pass(&mut ranks, 30 * MS);
+    ranks.set_busy(1, false);
+    pass(&mut ranks, 5 * MS);
+    assert_eq!([ranks.open_clock(1) - before[0], ranks.open_clock(2) - before[1]], [35 * MS, 5 * MS]);
+}
