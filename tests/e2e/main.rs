@@ -28,6 +28,7 @@ mod shares;
 mod simulated_driver;
 mod simulation;
 mod soak;
+mod stalls;
 mod undisturbed;
 mod users;
 mod waiting;
