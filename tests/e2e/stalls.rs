@@ -9,8 +9,8 @@ use crate::harness::*;
 fn finishes_under_every_policy(script: &str) {
     let script = format!("gpu 0 {script} count");
     let native = Machine::new().native(&script).succeeds().stdout;
-    // Without these two, no job would be capped and no arbiter would rank streams.
-    let variants = ["limit --set limit=50%", "priority --set streams=on"];
+    // By default no job is capped, an arbiter ranks no streams, and the minimum share ends a stall after a second.
+    let variants = ["limit --set limit=50%", "priority --set streams=on --set min-share=0%"];
     for policy in cugate_wasm::BUNDLED.iter().map(|(name, _)| *name).chain(variants) {
         let (machine, flags) = (Machine::new(), format!("--policy {policy} --max-hold 10m"));
         assert_eq!(machine.run(&flags, &script).succeeds().stdout, native, "{policy}, embedded");
