@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# Tests the ways to install cugate: tests/install.sh [wheel] [cargo]
+# Tests the ways to install cugate: tests/install.sh [--quick] [wheel] [cargo]
 # Each builds the last commit from a clone, deletes the clone, and then uses what was installed.
-# The wheel is left in dist/. Dependencies stay built in the cache folder, so only the first run is slow.
+# The wheel is left in dist/. With --quick it is built unoptimised, and is not kept.
+# Dependencies stay built in the cache folder, so only the first run is slow.
 set -euo pipefail
 repository=$(git -C "$(dirname "$0")" rev-parse --show-toplevel)
 home=${XDG_CACHE_HOME:-$HOME/.cache}/cugate-install
@@ -9,6 +10,8 @@ clone=$home/cugate-clone
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch" "$clone"' EXIT
 mkdir -p "$home"
+profile=release
+[[ ${1:-} != --quick ]] || { profile=dev && shift; }
 
 fail() {
     echo "tests/install.sh: $*" >&2
@@ -67,8 +70,8 @@ wheel() {
     python3 -m venv "$home/tools"
     "$home/tools/bin/pip" install --quiet --disable-pip-version-check 'maturin==1.16.*' 'ziglang==0.15.*'
     make_clone
-    (cd "$clone" && PATH=$home/tools/bin:$PATH maturin build --release --strip --zig --compatibility manylinux_2_28 \
-        --target-dir "$home/wheel-target" --out "$scratch/dist")
+    (cd "$clone" && PATH=$home/tools/bin:$PATH maturin build --profile $profile --strip --zig \
+        --compatibility manylinux_2_28 --target-dir "$home/wheel-target" --out "$scratch/dist")
     rm -rf "$clone"
 
     local environment="$scratch/an environment"
@@ -76,12 +79,17 @@ wheel() {
     "$environment/bin/pip" install --quiet --disable-pip-version-check --no-index "$scratch"/dist/*manylinux_2_28*.whl
     check_installed "$environment/bin/cugate" 2.28
     CUGATE_DIR=$scratch/run CUGATE_CACHE=$scratch/cache "$environment/bin/python" "$repository/tests/hints.py"
-    mkdir -p "$repository/dist"
-    cp "$scratch"/dist/*.whl "$repository/dist"
+    [[ $profile != release ]] || install -Dm644 -t "$repository/dist" "$scratch"/dist/*.whl
 }
 
 from_git() {
     make_clone
+    # The checkout's own release build has the same dependencies.
+    if [[ ! -d $home/cargo-target && -d $repository/target/libraries/library ]]; then
+        mkdir -p "$home/cargo-target/libraries"
+        cp -a "$repository/target/release" "$home/cargo-target"
+        cp -a "$repository/target/libraries/library" "$home/cargo-target/libraries"
+    fi
     cargo install --locked --git "file://$clone" --root "$scratch/root" --target-dir "$home/cargo-target" cugate
     # Cargo keeps a checkout of its own, under a path that changes with the commit, so its builds are never used again.
     find "$home/cargo-target" -mindepth 1 -name '*cugate*' -prune -exec rm -rf {} +

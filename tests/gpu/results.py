@@ -9,7 +9,7 @@ import time
 from rig.process import Failure, require
 
 from gpu.building import PROGRAMS
-from gpu.context import check
+from gpu.context import Stage, check
 from gpu.swaps import PolicyFile
 
 
@@ -106,4 +106,21 @@ def reset(context):
 
 @check("deadlock")
 def deadlock(context):
-    compare(context, [context.built("faults"), "deadlock"], counted=False, options=["--max-hold", "1s"])
+    # The kernel gives up after 20 s, so only the policy's own rule can let its partner run in time.
+    compare(context, [context.built("faults"), "deadlock"], counted=False, options=["--max-hold", "10m"])
+
+
+@check("nsight", stage=Stage.ALONE)
+def nsight(context):
+    """Nsight Compute comes between a program and the driver too."""
+    program = context.built("nvcc-static")
+    context.wait_for_turn()
+    context.embedded("fifo", [program]).finish()
+    expected = context.summary("embedded")["launches"]
+    profiler = ["ncu", "--clock-control=none", "--launch-count=3", "--metrics=gpu__time_duration.sum"]
+    run = context.embedded("fifo", [*profiler, program])
+    require("gpu__time_duration" in run.finish(), "Nsight Compute measured nothing")
+    found = context.summary("embedded")["launches"]
+    context.note(launches=f"{found}/{expected}")
+    require(found == expected, "cugate saw other launches than without Nsight Compute")
+    require("cugate:" not in "".join(map(str, run.lines["err"])), "cugate complained")
