@@ -144,8 +144,9 @@ fn a_trickle_of_work_wastes_no_turn() {
 #[test]
 fn priority_ranks_streams_and_spares_one_that_is_waited_for() {
     let scenario = |link: &str| {
-        let urgent =
-            format!("name = 'urgent'\ncuda-priority = -1\n{link}\nwork = [{{ time = '1ms', count = 5, cpu = '2ms' }}]");
+        let urgent = format!(
+            "name = 'urgent'\ncuda-priority = -1\n{link}\nwork = [{{ time = '100us', count = 50, cpu = '200us' }}]"
+        );
         let bulk = "name = 'bulk'\nwork = [{ time = '100us', count = 20 }]";
         format!("placement = 'embedded'\n[[job]]\nname = 'app'\n[[job.stream]]\n{urgent}\n[[job.stream]]\n{bulk}")
     };

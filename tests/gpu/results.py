@@ -123,4 +123,4 @@ def nsight(context):
     found = context.summary("embedded")["launches"]
     context.note(launches=f"{found}/{expected}")
     require(found == expected, "cugate saw other launches than without Nsight Compute")
-    require("cugate:" not in "".join(map(str, run.lines["err"])), "cugate complained")
+    require("cugate:" not in run.text("err"), "cugate complained")

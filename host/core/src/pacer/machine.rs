@@ -16,12 +16,16 @@ const CLOSE_MARKER_SPACING: Nanos = 100 * MICROSECOND;
 /// With this much work left after a look, the launching thread is ahead of the GPU and has time to spare.
 const WELL_AHEAD: Nanos = 4 * MILLISECOND;
 
-/// The time between two looks. Each costs the program, so they are rare unless a policy is rationing GPU time.
+/// The time between two looks while the program launches. Each costs it time, so they are rare unless a policy is
+/// rationing the GPU.
 const OPEN_PERIOD: Nanos = 8 * MILLISECOND;
 const GATED_PERIOD: Nanos = 2 * MILLISECOND;
-/// The time between two visits where the end of a burst would otherwise go unnoticed.
+/// The time between two visits, unless the queue is open and the program tells us of the end of its work.
 const TICK: Nanos = MILLISECOND;
+/// The time between two visits to awaited work that is about to finish, or has just failed to.
 const SOONEST: Nanos = 30 * MICROSECOND;
+/// Awaited work that is expected to finish within this is visited just then.
+const LAST_STRETCH: Nanos = 2 * SOONEST;
 
 fn look_period(mode: Mode) -> Nanos {
     if mode == Mode::Open { OPEN_PERIOD } else { GATED_PERIOD }
@@ -155,11 +159,16 @@ impl<D, M: Copy> Pacer<D, M> {
         (mode != Mode::Open && self.is_deep()).then(|| self.throttle.until(now, self.backlog.weight(), max_hold))?
     }
 
+    /// Ends a launch. The time is needed only if it was asked about.
     #[inline]
-    pub fn commit(&mut self, orders: Orders, launch: Launched<D>) -> Committed {
+    pub fn commit(&mut self, now: impl FnOnce() -> Nanos, orders: Orders, launch: Launched<D>) -> Committed {
         self.callers -= 1;
         let asked = launch.ticket != 0;
         let hurry = self.backlog.is_empty() && orders.awaited.holds(asked);
+        if asked && self.backlog.is_empty() {
+            // However long it was held, its work begins only now.
+            self.progressed_at = now();
+        }
         self.backlog.push(launch);
         if asked {
             self.last_asked = self.backlog.end();
@@ -210,10 +219,13 @@ impl<D, M: Copy> Pacer<D, M> {
 
     /// Gives the time of the next visit.
     pub fn plan_visit(&mut self, now: Nanos, orders: Orders) -> Nanos {
-        let usual = if self.waits_itself { look_period(orders.mode) } else { TICK };
+        let usual = if self.waits_itself && orders.mode == Mode::Open { OPEN_PERIOD } else { TICK };
         let pause = if self.is_awaited(orders) {
             let expected = self.progressed_at + self.backlog.time_to_marker();
-            (expected.abs_diff(now) / 2).clamp(SOONEST, TICK)
+            match expected.saturating_sub(now) {
+                left @ 1..LAST_STRETCH => left,
+                _ => (expected.abs_diff(now) / 2).clamp(SOONEST, TICK),
+            }
         } else if self.backlog.is_empty() {
             usual
         } else {

@@ -139,7 +139,7 @@ impl World {
                 self.expected[1] += u64::from(launch.accepted) * launch.estimate;
                 self.details_out += usize::from(launch.detail.is_some());
                 self.committed.push(index);
-                let watch = self.pacer.commit(self.orders, launch).watch;
+                let watch = self.pacer.commit(|| self.now, self.orders, launch).watch;
                 assert_eq!(watch, !std::mem::replace(&mut self.watched, true));
                 if !plan.marker {
                     return;
@@ -216,7 +216,11 @@ fn launch(pacer: &mut Subject, now: Nanos, orders: Orders, estimate: Nanos, samp
 }
 
 fn commit(pacer: &mut Subject, orders: Orders, estimate: Nanos, plan: Plan) {
-    pacer.commit(orders, Launched { accepted: true, estimate, ticket: 0, detail: None });
+    pacer.commit(
+        || unreachable!("nothing was asked"),
+        orders,
+        Launched { accepted: true, estimate, ticket: 0, detail: None },
+    );
     if plan.marker {
         let position = pacer.checkpoint();
         assert_eq!(pacer.mark(position, position as usize), None);

@@ -123,7 +123,7 @@ impl Queue {
     #[inline]
     pub fn commit(&self, orders: Orders, launch: Launched<Detail>) -> Option<Committed> {
         let mut state = self.state();
-        (!state.closed).then(|| state.pacer.commit(Orders { awaited: self.link.awaited(), ..orders }, launch))
+        (!state.closed).then(|| state.pacer.commit(now, Orders { awaited: self.link.awaited(), ..orders }, launch))
     }
 
     /// Puts a marker after everything launched so far. The stream must not be capturing.

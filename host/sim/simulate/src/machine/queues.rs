@@ -149,7 +149,7 @@ impl Machine<'_, '_> {
 
     /// Hands the planned launch to the GPU, and returns the CPU time that a gate added.
     pub(super) fn submit(&mut self, index: usize, step: Step, issued: Nanos) -> Nanos {
-        let orders = self.orders(index);
+        let (now, orders) = (self.now(), self.orders(index));
         let queue = &mut self.queues[index];
         let Some(Planned { plan, estimate, ticket, .. }) = queue.planned.take() else { return 0 };
         if plan.gate {
@@ -160,7 +160,7 @@ impl Machine<'_, '_> {
         self.gpu.submit(queue.stream, Op::Run { duration, occupancy }, index as u64);
         queue.in_flight.push_back((step, issued));
         let launched = Launched { accepted: true, estimate, ticket, detail: Some(step.duration) };
-        let Committed { watch, hurry } = queue.pacer.commit(orders, launched);
+        let Committed { watch, hurry } = queue.pacer.commit(|| now, orders, launched);
         if plan.marker {
             let position = queue.pacer.checkpoint();
             queue.pacer.mark(position, position);
