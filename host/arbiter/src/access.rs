@@ -28,3 +28,34 @@ impl Access {
         cap.filter(|_| !is_operator(user)).unwrap_or(i32::MAX)
     }
 }
+
+/// A user who is not the operator, whoever runs the tests. Each `index` gives another.
+#[cfg(test)]
+pub fn stranger(index: u32) -> u32 {
+    rustix::process::geteuid().as_raw() + 1 + index
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn operators() -> [u32; 2] {
+        [0, rustix::process::geteuid().as_raw()]
+    }
+
+    #[test]
+    fn only_a_group_lets_in_anybody_but_the_operator() {
+        assert!(operators().into_iter().all(|user| Access::default().admits(user)));
+        assert!(!Access::default().admits(stranger(0)));
+        assert!(Access { group: Some(7), ..Access::default() }.admits(stranger(0)));
+    }
+
+    #[test]
+    fn a_users_own_cap_replaces_the_general_one_and_the_operator_has_none() {
+        let user_max_priority = [(stranger(0), 9), (stranger(1), -1), (operators()[1], 1)].into();
+        let access = Access { group: None, max_priority: Some(5), user_max_priority };
+        assert_eq!([0, 1, 2].map(|index| access.priority_cap(stranger(index))), [9, -1, 5]);
+        assert_eq!(operators().map(|user| access.priority_cap(user)), [i32::MAX; 2]);
+        assert_eq!(Access::default().priority_cap(stranger(0)), i32::MAX);
+    }
+}

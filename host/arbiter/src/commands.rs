@@ -5,54 +5,69 @@ use cugate_ipc::message::{Command, PolicyName, Reply, Status};
 use cugate_wasm::Source;
 
 use crate::access::is_operator;
-use crate::arbiter::Arbiter;
-use crate::connection::{Connection, ConnectionId, Stage};
+use crate::connection::{Connection, Stage};
+use crate::ids::ConnectionId;
+use crate::journal::Journal;
+use crate::mailbox::Mailbox;
+use crate::peers::Peers;
+use crate::relay;
+use crate::swapper::Swapper;
 
-/// A status can be large, and stays in our memory until it is read.
-const MAX_UNREAD_REPLIES: usize = 32;
+/// The most replies that one user may leave unread, since a status can be large and we keep it until then.
+pub const MAX_UNREAD_REPLIES: usize = 32;
 
-impl Arbiter {
-    /// Gives the reply, unless it comes later.
-    pub(crate) fn obey(
-        &mut self,
-        now: Nanos,
-        id: ConnectionId,
-        user: u32,
-        command: Command,
-    ) -> Result<Option<Reply>, String> {
-        let unread =
-            |other: &Connection| other.user == user && matches!(other.stage, Stage::Command) && other.is_behind();
+/// Who gives a command, and the parts of the arbiter that it may use.
+pub struct Context<'a> {
+    pub now: Nanos,
+    pub asker: ConnectionId,
+    pub user: u32,
+    pub peers: &'a mut Peers,
+    pub swapper: &'a Swapper,
+    pub journal: &'a Journal,
+    /// Stops the arbiter. Only an automatic one has it, since only that makes way for another.
+    pub make_way: Option<&'a Mailbox>,
+}
+
+impl Context<'_> {
+    /// Gives the reply, or the reason for a refusal. A swap's reply comes later, once its policy has loaded.
+    pub fn obey(self, command: Command) -> Result<Option<Reply>, String> {
         match command {
-            Command::Status if self.select(unread).len() >= MAX_UNREAD_REPLIES => {
-                Err("too many of your requests are waiting to be read; try again".into())
-            }
-            Command::Status => Ok(Some(Reply::Status(Status {
-                version: 1,
-                pid: std::process::id(),
-                policy_source: self.options.policy.to_string(),
-                gpus: self.gpus.engines.values().map(|engine| engine.status(now)).collect(),
-            }))),
-            Command::Set { job, changes } => self.set(now, user, &job, changes).map(|()| Some(Reply::Done)),
-            _ if !is_operator(user) => Err("only the arbiter's operator may do that; ask them".into()),
+            Command::Status => self.status().map(|status| Some(Reply::Status(status))),
+            Command::Set { job, changes } => self.set(&job, changes).map(|()| Some(Reply::Done)),
+            _ if !is_operator(self.user) => Err("only the arbiter's operator may do that; ask them".into()),
             Command::UsePolicy { policy, sha256, settings } => {
                 let source = match policy {
                     PolicyName::Bundled(name) => Source::Bundled(name),
                     PolicyName::File(path) => Source::File(path),
                 };
-                self.start_loading(id, source, sha256, settings);
-                Ok(None)
+                let loading = self.swapper.load(self.asker, source, sha256, settings);
+                loading.map(|()| None).map_err(|error| format!("the arbiter cannot start a thread: {error}"))
             }
-            Command::MakeWay if self.options.automatic => {
-                self.mailbox.stop();
+            Command::MakeWay => {
+                self.make_way.ok_or("this arbiter was started by `cugate serve`")?.stop();
                 Ok(Some(Reply::Done))
             }
-            Command::MakeWay => Err("this arbiter was started by `cugate serve`".into()),
         }
     }
 
+    fn status(&self) -> Result<Status, String> {
+        let unread =
+            |other: &Connection| other.user == self.user && matches!(other.stage, Stage::Command) && other.is_behind();
+        if self.peers.connections.select(unread).len() >= MAX_UNREAD_REPLIES {
+            return Err("too many of your requests are waiting to be read; try again".into());
+        }
+        Ok(Status {
+            version: 1,
+            pid: std::process::id(),
+            policy_source: self.swapper.source().to_string(),
+            gpus: self.peers.gpus.engines.values().map(|engine| engine.status(self.now)).collect(),
+        })
+    }
+
     /// Makes all the changes or none.
-    fn set(&mut self, now: Nanos, user: u32, job: &str, changes: Pairs) -> Result<(), String> {
-        let job = self.jobs.find(job, user)?;
+    fn set(self, job: &str, changes: Pairs) -> Result<(), String> {
+        let Peers { connections, jobs, gpus, access } = self.peers;
+        let job = jobs.find(job, self.user)?;
         let (id, mut attributes, mut hints) = (job.id, job.attributes.clone(), Vec::new());
         for (key, value) in changes {
             match key.strip_prefix("hint.") {
@@ -63,17 +78,17 @@ impl Arbiter {
                 None => attributes.set(&key, &value).map_err(|error| error.to_string())?,
             }
         }
-        let cap = self.options.access.priority_cap(user);
+        let cap = access.priority_cap(self.user);
         if attributes.priority > cap.max(job.attributes.priority) {
             return Err(format!("your highest priority is {cap}; ask the operator for more"));
         }
         let changed = std::mem::replace(&mut job.attributes, attributes.clone()) != attributes;
         let events = changed.then(|| Event::JobChanged(id, attributes.clone())).into_iter().chain(hints);
         for event in events {
-            self.gpus.engines.values_mut().for_each(|engine| engine.handle(now, event.clone()));
+            gpus.engines.values_mut().for_each(|engine| engine.handle(self.now, event.clone()));
         }
         if changed {
-            self.publish_attributes(id, attributes);
+            relay::attributes(id, attributes, connections, self.journal);
         }
         Ok(())
     }

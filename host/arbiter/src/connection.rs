@@ -1,4 +1,4 @@
-//! One peer's socket, which never makes us wait.
+//! One peer's socket. Nothing here blocks, so a slow peer cannot delay the others.
 
 use std::fs::File;
 use std::io::{self, IoSliceMut};
@@ -11,18 +11,15 @@ use cugate_ipc::message::Reply;
 use rustix::io::Errno;
 use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendFlags};
 
-use crate::clients::Membership;
+use crate::membership::Membership;
 
 /// A peer that leaves this much unread is dropped.
 const MAX_UNSENT: usize = 1 << 20;
 
-/// Doubles as the client's id.
-pub type ConnectionId = u32;
-
 pub enum Stage {
     /// Its greeting is yet to come.
     New,
-    /// It gets one reply, and nothing more that it says counts.
+    /// It sent a command, or was refused. It gets one reply, and is dropped if it sends more.
     Command,
     Runner(JobId),
     Client(Membership),
@@ -52,6 +49,13 @@ impl Connection {
         }
     }
 
+    pub fn membership(&self) -> Option<&Membership> {
+        match &self.stage {
+            Stage::Client(membership) => Some(membership),
+            _ => None,
+        }
+    }
+
     /// Reads once, so that no peer can hog us. False means that the connection is over.
     pub fn receive(&mut self, scratch: &mut [u8]) -> bool {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
@@ -70,6 +74,7 @@ impl Connection {
         }
     }
 
+    /// Whether replies are waiting for the peer to read them.
     pub fn is_behind(&self) -> bool {
         !self.unsent.is_empty()
     }
@@ -88,9 +93,74 @@ impl Connection {
         match net::send(&self.socket, &self.unsent, SendFlags::DONTWAIT | SendFlags::NOSIGNAL) {
             Ok(sent) => drop(self.unsent.drain(..sent)),
             Err(Errno::AGAIN | Errno::INTR) => {}
-            // Reading will find the end.
+            // The peer is gone. The next `receive` reports that.
             Err(_) => self.unsent.clear(),
         }
         !self.unsent.is_empty()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::os::fd::AsFd;
+
+    use cugate_ipc::message::{Command, Role};
+    use cugate_ipc::runtime::greet;
+
+    use super::*;
+
+    fn pair() -> (Connection, UnixStream) {
+        let (ours, theirs) = UnixStream::pair().unwrap();
+        (Connection::new(ours).unwrap(), theirs)
+    }
+
+    #[test]
+    fn a_receive_takes_one_buffer_at_most_and_never_waits() {
+        let ((mut connection, mut peer), scratch) = (pair(), &mut [0; 4]);
+        assert!(connection.receive(scratch) && connection.unread.is_empty());
+        peer.write_all(b"abcdef").unwrap();
+        drop(peer);
+        assert!(connection.receive(scratch) && connection.unread == b"abcd");
+        assert!(connection.receive(scratch) && connection.unread == b"abcdef");
+        assert!(!connection.receive(scratch));
+    }
+
+    #[test]
+    fn a_descriptor_is_kept_only_from_a_greeting() {
+        for (stage, kept) in [(Stage::New, true), (Stage::Command, false), (Stage::Runner(1), false)] {
+            let (mut connection, peer) = pair();
+            connection.stage = stage;
+            greet(&peer, Role::Command(Command::Status), Some(tempfile::tempfile().unwrap().as_fd())).unwrap();
+            assert!(connection.receive(&mut [0; 64]));
+            assert_eq!(connection.page.is_some(), kept);
+        }
+    }
+
+    #[test]
+    fn replies_to_a_slow_peer_are_bounded_and_arrive_whole() {
+        let ((mut connection, mut peer), reply) = (pair(), Reply::Refused("x".repeat(1000)));
+        net::sockopt::set_socket_send_buffer_size(&connection.socket, 4096).unwrap();
+        let queued = (0..MAX_UNSENT / 100).take_while(|_| connection.queue(&reply)).count();
+        assert!((MAX_UNSENT / 1100..MAX_UNSENT / 1000).contains(&queued), "{queued}");
+        assert!(connection.flush() && connection.is_behind());
+
+        let (mut received, mut buffer) = (Vec::new(), [0; 4096]);
+        while connection.flush() {
+            let count = peer.read(&mut buffer).unwrap();
+            received.extend(&buffer[..count]);
+        }
+        drop(connection);
+        peer.read_to_end(&mut received).unwrap();
+        let mut expected = Vec::new();
+        (0..queued).for_each(|_| frame::encode(&reply, &mut expected));
+        assert!(received == expected);
+    }
+
+    #[test]
+    fn replies_to_a_peer_that_has_gone_are_discarded() {
+        let (mut connection, _) = pair();
+        assert!(connection.queue(&Reply::Done));
+        assert!(!connection.flush() && !connection.is_behind());
     }
 }

@@ -3,26 +3,28 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use cugate_core::{Attributes, Device, Nanos, Pairs, Placement, Rules, StartError};
+use cugate_core::{Attributes, Device, Nanos, Pairs, Placement, Policy, Rules, StartError};
 use cugate_engine::Engine;
 use cugate_ipc::now;
-use cugate_wasm::WasmPolicy;
 
 /// Clients say which GPU they use, so the number of instances needs a bound.
 const MAX_GPUS: usize = 64;
 
+/// Makes a copy of one policy, not yet started, each time that it is called.
+pub type Copies = Box<dyn FnMut() -> Box<dyn Policy> + Send>;
+
 pub struct Gpus {
     /// By UUID.
     pub engines: BTreeMap<String, Engine>,
-    policy: WasmPolicy,
+    policy: Copies,
     settings: Pairs,
     rules: Rules,
     traced: bool,
 }
 
 impl Gpus {
-    pub fn new(mut policy: WasmPolicy, settings: Pairs, rules: Rules, traced: bool) -> Result<Self, StartError> {
-        cugate_engine::trial(policy.take(), &settings, Placement::Shared, rules)?;
+    pub fn new(mut policy: Copies, settings: Pairs, rules: Rules, traced: bool) -> Result<Self, StartError> {
+        cugate_engine::trial(policy(), &settings, Placement::Shared, rules)?;
         Ok(Self { engines: BTreeMap::new(), policy, settings, rules, traced })
     }
 
@@ -31,14 +33,14 @@ impl Gpus {
     }
 
     /// If any GPU refuses the policy, all keep the old one.
-    pub fn swap(&mut self, mut policy: WasmPolicy, settings: Pairs) -> Result<(), StartError> {
+    pub fn swap(&mut self, mut policy: Copies, settings: Pairs) -> Result<(), StartError> {
         if self.engines.is_empty() {
-            cugate_engine::trial(policy.take(), &settings, Placement::Shared, self.rules)?;
+            cugate_engine::trial(policy(), &settings, Placement::Shared, self.rules)?;
         }
         let mut swapped = Vec::<&mut Engine>::new();
         for engine in self.engines.values_mut() {
-            if let Err(error) = engine.install(now(), policy.take(), &settings) {
-                swapped.into_iter().for_each(|engine| drop(engine.install(now(), self.policy.take(), &self.settings)));
+            if let Err(error) = engine.install(now(), policy(), &settings) {
+                swapped.into_iter().for_each(|engine| drop(engine.install(now(), (self.policy)(), &self.settings)));
                 return Err(error);
             }
             swapped.push(engine);
@@ -47,6 +49,7 @@ impl Gpus {
         Ok(())
     }
 
+    /// The engine of this GPU, which is started if the GPU is new.
     pub fn engine_for(&mut self, now: Nanos, mut device: Device) -> Result<&mut Engine, String> {
         if device.uuid.len().max(device.name.len()) > Attributes::MAX_TEXT {
             return Err("the GPU's name is too long".into());
@@ -65,7 +68,7 @@ impl Gpus {
         device.multiprocessors = device.multiprocessors.max(1);
         device.threads_per_multiprocessor = device.threads_per_multiprocessor.max(1);
         let mut engine = Engine::new(device, Placement::Shared, self.rules, self.traced);
-        engine.install(now, self.policy.take(), &self.settings).map_err(|error| error.to_string())?;
+        engine.install(now, (self.policy)(), &self.settings).map_err(|error| error.to_string())?;
         Ok(vacant.insert(engine))
     }
 }

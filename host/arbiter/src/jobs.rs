@@ -6,6 +6,7 @@ use cugate_core::{Attributes, Job, JobId, text};
 use cugate_ipc::message::JobClaim;
 
 use crate::access::is_operator;
+use crate::ids::next_free;
 
 struct Entry {
     job: Job,
@@ -16,7 +17,7 @@ struct Entry {
 #[derive(Default)]
 pub struct Jobs {
     entries: BTreeMap<JobId, Entry>,
-    /// A key names a job only among one user's.
+    /// By user and key, so that nobody can join another user's job by its key.
     by_key: BTreeMap<(u32, String), JobId>,
     last: JobId,
 }
@@ -51,7 +52,7 @@ impl Jobs {
         self.entries.is_empty()
     }
 
-    /// The job with this id or name, if the user may change it. The user's own jobs come first by name.
+    /// The job with this id or name, if the user may change it. Among jobs of one name, the user's own wins.
     pub fn find(&mut self, typed: &str, user: u32) -> Result<&mut Job, String> {
         let typed = typed.trim();
         let ids = |wanted: &dyn Fn(&Job) -> bool| -> Vec<JobId> {
@@ -72,7 +73,59 @@ impl Jobs {
     }
 }
 
-/// The next id after `last` that is neither zero nor taken.
-pub fn next_free(last: u32, taken: impl Fn(u32) -> bool) -> u32 {
-    (1..=u32::MAX).map(|step| last.wrapping_add(step)).find(|id| *id != 0 && !taken(*id)).unwrap_or(last)
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::access::stranger;
+
+    fn claim(key: &str, name: &str, priority: i32) -> JobClaim {
+        JobClaim { key: key.into(), attributes: Attributes { name: name.into(), priority, ..Attributes::default() } }
+    }
+
+    fn enter(jobs: &mut Jobs, user: u32, key: &str, name: &str) -> JobId {
+        jobs.enter(user, claim(key, name, 0), i32::MAX).unwrap().id
+    }
+
+    #[test]
+    fn a_job_keeps_its_first_attributes_and_lasts_until_its_last_connection_leaves() {
+        let mut jobs = Jobs::default();
+        let first = jobs.enter(1, claim("key", "first", 9), 5).unwrap();
+        assert_eq!(first.attributes.priority, 5);
+        assert_eq!(jobs.enter(1, claim("key", "second", 0), 5), Ok(first.clone()));
+        jobs.leave(first.id);
+        assert!(!jobs.is_empty());
+        jobs.leave(first.id);
+        assert!(jobs.is_empty());
+        assert_ne!(enter(&mut jobs, 1, "key", "third"), first.id);
+    }
+
+    #[test]
+    fn a_key_does_not_reach_another_users_job() {
+        let mut jobs = Jobs::default();
+        assert_ne!(enter(&mut jobs, 1, "key", "a"), enter(&mut jobs, 2, "key", "a"));
+    }
+
+    #[test]
+    fn a_claim_with_bad_attributes_leaves_no_job() {
+        let (mut jobs, mut weightless) = (Jobs::default(), claim("key", "a", 0));
+        weightless.attributes.weight = 0;
+        assert!(jobs.enter(1, weightless, 0).unwrap_err().contains("weight"));
+        assert!(jobs.is_empty());
+    }
+
+    #[test]
+    fn a_job_is_found_by_id_then_among_ones_own_then_by_name() {
+        let (mut jobs, ann, bob) = (Jobs::default(), stranger(0), stranger(1));
+        let (anns, bobs) = (enter(&mut jobs, ann, "a", "train"), enter(&mut jobs, bob, "b", "train"));
+        let numbered = enter(&mut jobs, ann, "c", &anns.to_string());
+        let served = enter(&mut jobs, bob, "d", "serve");
+        let mut find = |typed: &str, user| jobs.find(typed, user).map(|job| job.id);
+        assert_eq!((find("train", ann), find(" train ", bob)), (Ok(anns), Ok(bobs)));
+        assert_eq!((find(&anns.to_string(), ann), find(&numbered.to_string(), ann)), (Ok(anns), Ok(numbered)));
+        assert_eq!(find("serve", 0), Ok(served));
+        assert!(find("train", 0).unwrap_err().contains("several jobs"));
+        assert!(find("serve", ann).unwrap_err().contains("another user's"));
+        assert!(find(&bobs.to_string(), ann).unwrap_err().contains("another user's"));
+        assert!(find("\x1b[2J", ann).is_err_and(|why| why.contains("no job") && !why.contains('\x1b')));
+    }
 }

@@ -1,30 +1,38 @@
 //! How other threads reach the scheduling thread.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, mpsc};
 
 use rustix::event::{EventfdFlags, eventfd};
 
-use crate::swap::Loaded;
+use crate::swapper::Loaded;
 
 pub(crate) enum Letter {
     Stop,
     Loaded(Box<Loaded>),
 }
 
+/// The sending end.
 #[derive(Clone)]
 pub struct Mailbox {
     letters: mpsc::Sender<Letter>,
-    pub(crate) flag: Arc<OwnedFd>,
+    flag: Arc<OwnedFd>,
+}
+
+/// The receiving end. Its descriptor is readable when a letter has come.
+pub(crate) struct Inbox {
+    letters: mpsc::Receiver<Letter>,
+    flag: Arc<OwnedFd>,
 }
 
 impl Mailbox {
-    pub(crate) fn new() -> rustix::io::Result<(Self, mpsc::Receiver<Letter>)> {
-        let (letters, receiver) = mpsc::channel();
-        Ok((Self { letters, flag: Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?) }, receiver))
+    pub(crate) fn new() -> rustix::io::Result<(Self, Inbox)> {
+        let (sender, receiver) = mpsc::channel();
+        let flag = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
+        Ok((Self { letters: sender, flag: flag.clone() }, Inbox { letters: receiver, flag }))
     }
 
-    /// An arbiter that has ended needs no telling.
+    /// The letter is dropped if the arbiter has ended.
     pub(crate) fn post(&self, letter: Letter) {
         let _ = self.letters.send(letter);
         let _ = rustix::io::write(&self.flag, &1u64.to_ne_bytes());
@@ -33,5 +41,19 @@ impl Mailbox {
     /// Makes the arbiter let everything run, finish its trace and return.
     pub fn stop(&self) {
         self.post(Letter::Stop);
+    }
+}
+
+impl Inbox {
+    /// The letters that have come, oldest first.
+    pub fn take(&self) -> impl Iterator<Item = Letter> {
+        let _ = rustix::io::read(&self.flag, &mut [0; 8]);
+        self.letters.try_iter()
+    }
+}
+
+impl AsFd for Inbox {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.flag.as_fd()
     }
 }

@@ -1,0 +1,173 @@
+//! Hands each message, timeout and loaded policy to the part that it is for. It is told the time, and never waits.
+
+use std::os::unix::net::UnixStream;
+
+use cugate_core::{MICROSECOND, MILLISECOND, Nanos, text};
+use cugate_ipc::frame;
+use cugate_ipc::message::{Hello, PROTOCOL, Reply, Role};
+use cugate_ipc::page::{PULSE_PERIOD, PULSE_TIMEOUT};
+
+use crate::commands;
+use crate::connection::{Connection, Stage};
+use crate::error::Error;
+use crate::ids::ConnectionId;
+use crate::journal::Journal;
+use crate::mailbox::Mailbox;
+use crate::peers::Peers;
+use crate::relay;
+use crate::swapper::{Loaded, Outcome, Swapper};
+
+/// The longest sleep while gated work is being reported. A processor that has been idle for longer takes about
+/// 70 µs to wake, against 20, and that delay comes between a server's launch and the closing of the gate.
+const NAP: Nanos = 140 * MICROSECOND;
+/// For how long after such a report sleeps stay that short.
+const ALERT_AFTER_REPORT: Nanos = 10 * MILLISECOND;
+/// The most bytes that are read from one peer before the others have their turn.
+const READ_SIZE: usize = 32 << 10;
+
+pub struct Dispatcher {
+    pub peers: Peers,
+    swapper: Swapper,
+    journal: Journal,
+    max_hold: Nanos,
+    make_way: Option<Mailbox>,
+    /// Absent while no client has work.
+    next_pulse: Option<Nanos>,
+    alert_until: Nanos,
+    scratch: Vec<u8>,
+}
+
+impl Dispatcher {
+    /// `make_way` stops the arbiter when `cugate serve` asks. Without it, that request is refused.
+    pub fn new(peers: Peers, swapper: Swapper, journal: Journal, max_hold: Nanos, make_way: Option<Mailbox>) -> Self {
+        let scratch = vec![0; READ_SIZE];
+        Self { peers, swapper, journal, max_hold, make_way, next_pulse: None, alert_until: 0, scratch }
+    }
+
+    /// When to call [`Self::on_alarm`].
+    pub fn next_wake(&self, now: Nanos) -> Option<Nanos> {
+        let engines = self.peers.gpus.engines.values().map(|engine| engine.next_wake());
+        let nap = (now < self.alert_until).then_some(now + NAP);
+        engines.chain([self.next_pulse, nap]).flatten().min()
+    }
+
+    /// `due` is the time that the alarm was set for.
+    pub fn on_alarm(&mut self, now: Nanos, due: Option<Nanos>) {
+        // An alarm this late means that the arbiter was stopped. Dropping the clients, which then rejoin, keeps the
+        // watchdog from blaming the policy for their waits.
+        if due.is_some_and(|due| now > due + PULSE_TIMEOUT) {
+            self.peers.drop_all(now, |connection| connection.membership().is_some());
+        }
+        self.peers.gpus.engines.values_mut().for_each(|engine| engine.advance(now));
+        if self.next_pulse.is_some_and(|at| at <= now) {
+            self.next_pulse = self.peers.pulse(now).then_some(now + PULSE_PERIOD);
+        }
+    }
+
+    pub fn on_connect(&mut self, socket: UnixStream) {
+        if let Ok(connection) = Connection::new(socket) {
+            self.peers.connections.add(connection);
+        }
+    }
+
+    /// Reads from a connection, and acts on each whole message. `clock` is read once the bytes are in.
+    pub fn on_ready(&mut self, clock: impl FnOnce() -> Nanos, id: ConnectionId, writable: bool) {
+        if writable {
+            self.peers.connections.resume(id);
+        }
+        let Some(connection) = self.peers.connections.get_mut(id) else { return };
+        let open = connection.receive(&mut self.scratch);
+        let mut unread = std::mem::take(&mut connection.unread);
+        let (mut rest, now) = (&unread[..], clock());
+        let sound = loop {
+            match frame::split(&mut rest, frame::MAX_TO_ARBITER) {
+                Ok(Some(body)) if self.on_message(now, id, body) => {}
+                Ok(None) => break true,
+                _ => break false,
+            }
+        };
+        unread.drain(..unread.len() - rest.len());
+        match self.peers.connections.get_mut(id) {
+            Some(connection) if open && sound => connection.unread = unread,
+            _ => self.peers.drop_one(now, id),
+        }
+    }
+
+    /// False means that the peer does not keep to the protocol.
+    fn on_message(&mut self, now: Nanos, id: ConnectionId, body: &[u8]) -> bool {
+        let Some(connection) = self.peers.connections.get_mut(id) else { return false };
+        match &connection.stage {
+            Stage::Client(member) => {
+                let engine = self.peers.gpus.engines.get_mut(&member.gpu);
+                let Some((engine, report)) = engine.zip(frame::decode(body).ok()) else { return false };
+                engine.receive(now, id, report);
+                if engine.is_tiered() {
+                    self.alert_until = now + ALERT_AFTER_REPORT;
+                }
+                self.next_pulse.get_or_insert(now + PULSE_PERIOD);
+            }
+            Stage::New => {
+                connection.stage = Stage::Command;
+                let user = connection.user;
+                if let Some(reply) = self.greet(now, id, user, body).unwrap_or_else(|why| Some(Reply::Refused(why))) {
+                    self.peers.connections.reply(id, &reply);
+                }
+            }
+            Stage::Command | Stage::Runner(_) => return false,
+        }
+        true
+    }
+
+    /// Acts on a connection's first message. Gives the reply unless it comes later, or the reason for a refusal.
+    fn greet(&mut self, now: Nanos, id: ConnectionId, user: u32, body: &[u8]) -> Result<Option<Reply>, String> {
+        let Self { peers, swapper, journal, make_way, .. } = self;
+        if frame::decode(body).ok() != Some(PROTOCOL) {
+            return Err("the arbiter is another release of cugate; restart it, or use that release".into());
+        }
+        if !peers.access.admits(user) {
+            return Err("this arbiter is private; ask its operator to open it with `cugate serve --group`".into());
+        }
+        let attributes = match frame::decode::<Hello>(body).map_err(|error| error.to_string())?.role {
+            Role::Command(command) => {
+                let make_way = make_way.as_ref();
+                return commands::Context { now, asker: id, user, peers, swapper, journal, make_way }.obey(command);
+            }
+            Role::Runner(claim) => peers.admit_runner(id, claim)?,
+            Role::Client { job, name, device, traced } => peers.admit_client(now, id, job, &name, device, traced)?,
+        };
+        if let Some(member) = peers.connections.get(id).and_then(Connection::membership) {
+            journal.trace(member.introduction(id, &attributes));
+        }
+        Ok(Some(Reply::Welcome { attributes, max_hold: self.max_hold }))
+    }
+
+    pub fn on_loaded(&mut self, loaded: Loaded) {
+        let Peers { connections, gpus, .. } = &mut self.peers;
+        let Some(Outcome { asker, result }) = self.swapper.put_in_charge(loaded, gpus, &self.journal) else { return };
+        match (asker, result) {
+            (Some(asker), result) => connections.reply(asker, &result.map_or_else(Reply::Refused, |()| Reply::Done)),
+            (None, Ok(())) => {}
+            (None, Err(why)) => {
+                let why = format!("the previous policy stays; {}", text::block(&why));
+                connections.tell_runners(|_| true, &Reply::Refused(why.clone()));
+                self.journal.log(why);
+            }
+        }
+    }
+
+    /// Sends everything that the calls since the last one have produced, and drops the peers that do not read.
+    pub fn send(&mut self, now: Nanos) {
+        relay::outputs(now, &mut self.peers.gpus, &mut self.peers.connections, &self.journal);
+        for id in self.peers.connections.take_overflowed() {
+            self.peers.drop_one(now, id);
+        }
+        self.peers.connections.flush();
+    }
+
+    /// Drops every peer, which opens its gate, and completes the trace.
+    pub fn finish(mut self, now: Nanos) -> Result<(), Error> {
+        self.peers.connections.flush();
+        self.peers.drop_all(now, |_| true);
+        self.journal.finish()
+    }
+}

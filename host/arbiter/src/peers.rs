@@ -1,0 +1,100 @@
+//! Admitting and dropping peers, which keeps the connections, the jobs and the engines in step.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+
+use cugate_core::{Attributes, Client, Device, Nanos, text};
+use cugate_ipc::message::JobClaim;
+use cugate_ipc::page::SharedPage;
+
+use crate::access::{Access, is_operator};
+use crate::connection::{Connection, Stage};
+use crate::connections::Connections;
+use crate::gpus::Gpus;
+use crate::ids::ConnectionId;
+use crate::jobs::Jobs;
+use crate::membership::{Membership, Pulse};
+
+/// Fewer than the arbiter can have, so that invented GPUs cannot crowd out the real ones.
+pub const MAX_GPUS_PER_USER: usize = 16;
+const GONE: &str = "the connection has ended";
+
+pub struct Peers {
+    pub connections: Connections,
+    pub jobs: Jobs,
+    pub gpus: Gpus,
+    pub access: Access,
+}
+
+impl Peers {
+    /// Makes a connection the `cugate run` of a job. Gives the job's attributes, or the reason for a refusal.
+    pub fn admit_runner(&mut self, id: ConnectionId, claim: JobClaim) -> Result<Attributes, String> {
+        let connection = self.connections.get_mut(id).ok_or(GONE)?;
+        let job = self.jobs.enter(connection.user, claim, self.access.priority_cap(connection.user))?;
+        connection.stage = Stage::Runner(job.id);
+        Ok(job.attributes)
+    }
+
+    /// Makes a connection a client on a GPU. Gives its job's attributes, or the reason for a refusal.
+    pub fn admit_client(
+        &mut self,
+        now: Nanos,
+        id: ConnectionId,
+        claim: JobClaim,
+        name: &str,
+        device: Device,
+        traced: bool,
+    ) -> Result<Attributes, String> {
+        let Connection { page, pid, user, .. } = self.connections.get_mut(id).ok_or(GONE)?;
+        let (file, pid, user) = (page.take().ok_or("a client must send its page")?, *pid, *user);
+        let opened = SharedPage::open(&file).and_then(|page| Ok((Arc::new(page), file.metadata()?.ino())));
+        let (page, page_inode) = opened.map_err(|error| format!("the client's page is unusable: {error}"))?;
+        let theirs = self.connections.iter().filter_map(|(_, other)| other.membership().filter(|_| other.user == user));
+        let gpus: BTreeSet<_> = theirs.map(|member| &member.gpu).chain([&device.uuid]).collect();
+        if gpus.len() > MAX_GPUS_PER_USER && !is_operator(user) {
+            return Err(format!("a user may use at most {MAX_GPUS_PER_USER} GPUs"));
+        }
+        let job = self.jobs.enter(user, claim, self.access.priority_cap(user))?;
+
+        // A client that rejoins loses its earlier connection, so that only one member writes to its page.
+        let same_page = |other: &Membership| other.job == job.id && other.page_inode == page_inode;
+        self.drop_all(now, |other| other.membership().is_some_and(same_page));
+
+        let (gpu, name) = (device.uuid.clone(), text::clip(name, Attributes::MAX_TEXT).to_owned());
+        let engine = self.gpus.engine_for(now, device).inspect_err(|_| self.jobs.leave(job.id))?;
+        engine.join(now, job.clone(), Client { id, job: job.id, name: name.clone(), pid }, page.clone(), traced);
+        let member = Membership { job: job.id, gpu, name, page, page_inode, traced, pulse: Pulse::default() };
+        self.connections.get_mut(id).ok_or(GONE)?.stage = Stage::Client(member);
+        Ok(job.attributes)
+    }
+
+    /// Closes a connection, and takes it out of its engine and its job.
+    pub fn drop_one(&mut self, now: Nanos, id: ConnectionId) {
+        let Some(connection) = self.connections.remove(id) else { return };
+        if let Some(engine) = connection.membership().and_then(|member| self.gpus.engines.get_mut(&member.gpu)) {
+            engine.leave(now, id);
+        }
+        connection.job().into_iter().for_each(|job| self.jobs.leave(job));
+    }
+
+    pub fn drop_all(&mut self, now: Nanos, wanted: impl Fn(&Connection) -> bool) {
+        self.connections.select(wanted).into_iter().for_each(|id| self.drop_one(now, id));
+    }
+
+    /// Shows every client that we are alive, and drops those that have work and have stopped, since
+    /// others may be waiting for them. They rejoin when they continue. Says whether any has work.
+    pub fn pulse(&mut self, now: Nanos) -> bool {
+        let (mut stopped, mut any_busy) = (Vec::new(), false);
+        for (id, connection) in self.connections.iter_mut() {
+            let Stage::Client(member) = &mut connection.stage else { continue };
+            let busy = self.gpus.engines.get(&member.gpu).is_some_and(|engine| engine.is_busy(id));
+            if !member.exchange_pulses(busy) {
+                stopped.push(id);
+            }
+            any_busy |= busy;
+        }
+        stopped.into_iter().for_each(|id| self.drop_one(now, id));
+        any_busy
+    }
+}

@@ -1,0 +1,118 @@
+//! `status`, `set`, `policy use` and making way.
+
+use cugate_ipc::message::{Command, PolicyName, Reply, Role};
+use cugate_ipc::runtime::greet;
+
+use super::rig::{CAP, OPERATOR, Rig, claim, probe};
+use crate::access::stranger;
+use crate::commands::MAX_UNREAD_REPLIES;
+use crate::mailbox::Letter;
+use crate::poller::Token;
+
+fn set(job: &str, changes: &[(&str, &str)]) -> Command {
+    Command::Set { job: job.into(), changes: changes.iter().map(|&(key, value)| (key.into(), value.into())).collect() }
+}
+
+fn use_policy(name: &str) -> Command {
+    Command::UsePolicy { policy: PolicyName::Bundled(name.into()), sha256: None, settings: Vec::new() }
+}
+
+#[test]
+fn a_change_reaches_every_gpu_and_every_process_of_that_job_alone() {
+    let (mut rig, user) = (Rig::new(false), stranger(0));
+    let mut runner = rig.greet(user, Role::Runner(claim("job", 0)), None);
+    let [(mut first, first_page), (mut second, second_page), (mut other, other_page)] =
+        [("job", "a"), ("job", "b"), ("other", "a")].map(|(job, gpu)| rig.join(user, claim(job, 0), gpu));
+    for peer in [&mut runner, &mut first, &mut second, &mut other] {
+        peer.welcome();
+    }
+    assert_eq!(rig.command(user, set("job", &[("priority", "-1"), ("hint.phase", "warm")])).replies(), [Reply::Done]);
+    for peer in [&mut runner, &mut first, &mut second] {
+        assert_eq!(peer.replies(), [Reply::Attributes(claim("job", -1).attributes)]);
+    }
+    assert!(other.replies().is_empty());
+    assert_eq!([first_page, second_page, other_page].map(|page| page.gate_is_closed()), [true, true, false]);
+    assert_eq!(rig.status().gpus.iter().filter(|gpu| gpu.policy.metrics.contains_key("phase=warm")).count(), 2);
+}
+
+#[test]
+fn one_bad_change_refuses_them_all() {
+    let (mut rig, user, long) = (Rig::new(false), stranger(0), "x".repeat(257));
+    let _client = rig.join(user, claim("job", 0), "gpu");
+    let before = rig.status();
+    for (bad, cause) in
+        [(("weight", "0"), "weight"), (("priority", "6"), "highest priority"), (("hint.key", &long), "256 bytes")]
+    {
+        rig.command(user, set("job", &[("name", "new"), ("hint.phase", "warm"), bad])).assert_refused(cause);
+    }
+    rig.command(stranger(1), set("job", &[("name", "new")])).assert_refused("another user's");
+    assert_eq!(rig.status(), before);
+    assert_eq!(rig.dispatcher.peers.jobs.find("job", user).unwrap().attributes, claim("job", 0).attributes);
+}
+
+#[test]
+fn an_owner_may_keep_or_lower_a_priority_that_the_operator_granted() {
+    let (mut rig, user) = (Rig::new(false), stranger(0));
+    let _client = rig.join(user, claim("job", CAP), "gpu");
+    for (asker, change) in [(OPERATOR, ("priority", "50")), (user, ("weight", "7")), (user, ("priority", "40"))] {
+        assert_eq!(rig.command(asker, set("job", &[change])).replies(), [Reply::Done]);
+    }
+    rig.command(user, set("job", &[("priority", "41")])).assert_refused("highest priority is 5");
+}
+
+#[test]
+fn only_the_operator_changes_the_policy_or_stops_the_arbiter() {
+    let mut rig = Rig::new(true);
+    rig.command(stranger(0), use_policy("fair")).assert_refused("only the arbiter's operator");
+    rig.command(stranger(0), Command::MakeWay).assert_refused("only the arbiter's operator");
+    assert!(rig.inbox.take().next().is_none());
+}
+
+#[test]
+fn only_an_automatic_arbiter_makes_way() {
+    let (mut automatic, mut served) = (Rig::new(true), Rig::new(false));
+    assert_eq!(automatic.command(OPERATOR, Command::MakeWay).replies(), [Reply::Done]);
+    assert!(matches!(automatic.inbox.take().next(), Some(Letter::Stop)));
+    served.command(OPERATOR, Command::MakeWay).assert_refused("cugate serve");
+    assert!(served.inbox.take().next().is_none());
+}
+
+#[test]
+fn a_policy_that_does_not_load_is_refused_later_and_changes_nothing() {
+    let mut rig = Rig::new(false);
+    let mut asker = rig.command(OPERATOR, use_policy("missing"));
+    assert!(asker.replies().is_empty());
+    rig.poller.add(&rig.inbox, Token::Mailbox).unwrap();
+    assert!(matches!(rig.poller.wait(&mut Vec::with_capacity(1)).unwrap().next(), Some((Token::Mailbox, _))));
+    let Some(Letter::Loaded(loaded)) = rig.inbox.take().next() else { panic!("no result of the load") };
+    rig.dispatcher.on_loaded(*loaded);
+    rig.dispatcher.send(rig.now);
+    asker.assert_refused("cannot load missing");
+    assert_eq!(rig.status().policy_source, "probe");
+}
+
+#[test]
+fn a_policy_that_one_gpu_refuses_takes_over_on_none() {
+    let mut rig = Rig::new(false);
+    let _clients = ["a", "b"].map(|gpu| rig.join(OPERATOR, claim("job", 0), gpu));
+    for (refuses, in_force) in [("b", "probe"), ("c", "next")] {
+        let swapped = rig.dispatcher.peers.gpus.swap(probe("next", refuses), Vec::new());
+        assert_eq!(swapped.is_ok(), in_force == "next");
+        assert_eq!(rig.status().gpus.iter().map(|gpu| &*gpu.policy.name).collect::<Vec<_>>(), [in_force; 2]);
+    }
+}
+
+#[test]
+fn a_user_who_leaves_statuses_unread_is_refused_more() {
+    let mut rig = Rig::new(false);
+    // With no `send` in between, every reply stays unsent.
+    let users = [stranger(0); MAX_UNREAD_REPLIES + 1].into_iter().chain([stranger(1)]);
+    let mut askers: Vec<_> = users.map(|user| rig.connect(user)).collect();
+    for asker in &askers {
+        greet(&asker.socket, Role::Command(Command::Status), None).unwrap();
+        rig.dispatcher.on_ready(|| rig.now, asker.id, false);
+    }
+    rig.dispatcher.send(rig.now);
+    askers.remove(MAX_UNREAD_REPLIES).assert_refused("too many");
+    assert!(askers.iter_mut().all(|asker| matches!(asker.replies()[..], [Reply::Status(_)])));
+}

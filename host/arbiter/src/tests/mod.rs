@@ -1,0 +1,5 @@
+//! The dispatcher and the parts below it, over socket pairs and in virtual time.
+
+mod admitting;
+mod commands;
+mod rig;
