@@ -53,3 +53,71 @@ fn length(header: [u8; 4], limit: usize) -> Result<usize, Error> {
     let length = u32::from_le_bytes(header) as usize;
     if length > limit { Err(Error::TooLong(length)) } else { Ok(length) }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::message::{Command, Hello, PROTOCOL, Reply, Report, Role};
+
+    fn encoded(message: &impl Serialize) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        encode(message, &mut bytes);
+        bytes
+    }
+
+    fn reports() -> impl Strategy<Value = Vec<Report>> {
+        let report = prop_oneof![
+            any::<u32>().prop_map(Report::Busy),
+            any::<u64>().prop_map(Report::Memory),
+            (".{0,8}", ".{0,200}").prop_map(|(key, value)| Report::Hint { key, value }),
+        ];
+        prop::collection::vec(report, 0..12)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn messages_survive_a_stream_that_is_cut_anywhere(sent in reports(), cuts in prop::collection::vec(1..40usize, 1..20)) {
+            let mut stream = Vec::new();
+            sent.iter().for_each(|report| encode(report, &mut stream));
+            let (mut to_come, mut unread, mut received) = (&stream[..], Vec::new(), Vec::<Report>::new());
+            for cut in cuts.into_iter().cycle().take(stream.len()) {
+                unread.extend(to_come.split_off(..cut.min(to_come.len())).unwrap());
+                let mut rest = &unread[..];
+                while let Some(body) = split(&mut rest, MAX_TO_ARBITER).unwrap() {
+                    received.push(decode(body).unwrap());
+                }
+                unread = rest.to_vec();
+            }
+            prop_assert_eq!((received, unread), (sent, Vec::new()));
+        }
+
+        #[test]
+        fn a_message_that_ends_early_is_an_error(sent in reports(), cut: prop::sample::Index) {
+            let bytes = encoded(&sent);
+            prop_assert_eq!(read::<Vec<Report>>(&mut &bytes[..]).unwrap(), sent);
+            let short = read::<Vec<Report>>(&mut &bytes[..cut.index(bytes.len())]);
+            prop_assert_eq!(short.unwrap_err().kind(), io::ErrorKind::UnexpectedEof);
+            let body = &bytes[4..];
+            prop_assert!(decode::<Vec<Report>>(&body[..cut.index(body.len())]).is_err());
+        }
+    }
+
+    #[test]
+    fn a_length_over_the_limit_is_refused_before_its_body_comes() {
+        assert!(matches!(split(&mut &8u32.to_le_bytes()[..], 8), Ok(None)));
+        assert!(matches!(split(&mut &9u32.to_le_bytes()[..], 8), Err(Error::TooLong(9))));
+        assert!(read::<Reply>(&mut &u32::MAX.to_le_bytes()[..]).unwrap_err().to_string().contains("too long"));
+    }
+
+    #[test]
+    fn any_release_can_read_the_protocol_and_a_refusal() {
+        let hello = encoded(&Hello::from(Role::Command(Command::Status)));
+        assert_eq!(decode::<u32>(&hello[4..]).unwrap(), PROTOCOL);
+        assert_eq!(encoded(&Reply::Refused("no".into())), b"\x04\0\0\0\0\x02no");
+    }
+}

@@ -187,3 +187,127 @@ impl Account<'_> {
         self.cell().fetch_sub(bytes, SeqCst);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const CAP: u64 = 1000;
+
+    /// Each ledger that joins has an open file of its own, and so stands for a process.
+    struct Job(File);
+
+    impl Job {
+        fn new() -> Self {
+            Self(Ledger::create("key").unwrap().1)
+        }
+
+        fn process(&self) -> Ledger {
+            Ledger::join("key", &Ledger::path(&self.0).unwrap()).unwrap()
+        }
+    }
+
+    fn gpu(index: usize) -> [u8; 16] {
+        (index as u128 + 1).to_le_bytes()
+    }
+
+    #[derive(Clone, Debug)]
+    enum Step {
+        Charge(u64),
+        RefundHalf,
+        /// The process ends without refunding, and another may start later.
+        End,
+    }
+
+    fn steps() -> impl Strategy<Value = Vec<(usize, usize, Step)>> {
+        let step =
+            prop_oneof![4 => (0..CAP / 2).prop_map(Step::Charge), 1 => Just(Step::RefundHalf), 1 => Just(Step::End)];
+        prop::collection::vec((0..3usize, 0..2usize, step), 0..60)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_charge_succeeds_just_when_the_living_processes_leave_room(steps in steps()) {
+            let (job, mut processes, mut held) = (Job::new(), [const { None }; 3], [[0; 2]; 3]);
+            let total = |held: &[[u64; 2]], on: usize| held.iter().map(|bytes| bytes[on]).sum::<u64>();
+            for (index, on, step) in steps {
+                let account = processes[index].get_or_insert_with(|| job.process()).account(gpu(on));
+                prop_assert_eq!(account.own(), held[index][on]);
+                match step {
+                    Step::Charge(bytes) => {
+                        let fits = total(&held, on) + bytes <= CAP;
+                        prop_assert_eq!(account.charge(bytes, Some(CAP)), fits);
+                        held[index][on] += if fits { bytes } else { 0 };
+                    }
+                    Step::RefundHalf => {
+                        account.refund(held[index][on] / 2);
+                        held[index][on] -= held[index][on] / 2;
+                        prop_assert_eq!(account.job(), total(&held, on));
+                    }
+                    Step::End => (processes[index], held[index]) = (None, [0; 2]),
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn processes_that_charge_at_once_never_pass_the_cap() {
+        let (job, granted) = (Job::new(), AtomicU64::new(0));
+        thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| {
+                    let ledger = job.process();
+                    let account = ledger.account(gpu(0));
+                    for _ in (0..2000).filter(|_| account.charge(CAP, Some(CAP))) {
+                        assert_eq!(granted.fetch_add(1, SeqCst), 0);
+                        granted.fetch_sub(1, SeqCst);
+                        account.refund(CAP);
+                    }
+                    assert_eq!(account.own(), 0);
+                });
+            }
+        });
+    }
+
+    #[test]
+    fn a_huge_charge_does_not_wrap_around_the_cap() {
+        let (ledger, _) = Ledger::create("key").unwrap();
+        let account = ledger.account(gpu(0));
+        assert!(account.charge(2, Some(CAP)) && !account.charge(u64::MAX, Some(CAP)) && account.charge(CAP, None));
+        assert_eq!(account.job(), CAP + 2);
+    }
+
+    #[test]
+    fn gpus_past_the_last_account_share_it() {
+        let (ledger, _) = Ledger::create("key").unwrap();
+        assert!((0..GPUS + 2).all(|index| ledger.account(gpu(index)).charge(1, None)));
+        assert_eq!([0, GPUS - 2, GPUS - 1, GPUS + 1].map(|index| ledger.account(gpu(index)).own()), [1, 1, 3, 3]);
+    }
+
+    #[test]
+    fn counters_add_up_over_threads_and_outlive_their_process() {
+        let job = Job::new();
+        for first in [true, false] {
+            let ledger = job.process();
+            (0..100).for_each(|thread| ledger.add(thread, Counter::Kernels, 2));
+            ledger.raise(Counter::Reloads, if first { 3 } else { 2 });
+            assert_eq!(ledger.is_first(Counter::CuptiFailures), first);
+        }
+        let totals = [Counter::Kernels, Counter::Graphs, Counter::Reloads].map(|counter| job.process().total(counter));
+        assert_eq!(totals, [400, 0, 3]);
+    }
+
+    #[test]
+    fn a_path_that_leads_to_another_jobs_ledger_is_refused() {
+        let job = Job::new();
+        let joined = Ledger::join("other", &Ledger::path(&job.0).unwrap());
+        assert!(joined.is_err_and(|error| error.kind() == io::ErrorKind::NotFound));
+    }
+}

@@ -43,3 +43,48 @@ impl<T: Atomics> Deref for Mapping<T> {
         unsafe { &*self.0.as_ptr().cast() }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicU64;
+    use std::sync::atomic::Ordering::SeqCst;
+
+    use super::*;
+
+    struct Words<const N: usize>([AtomicU64; N]);
+
+    // SAFETY: it is made of atomic integers.
+    unsafe impl<const N: usize> Atomics for Words<N> {}
+
+    fn words<const N: usize>(mapping: &Words<N>) -> [u64; N] {
+        mapping.0.each_ref().map(|word| word.load(SeqCst))
+    }
+
+    #[test]
+    fn mappings_of_one_file_share_memory_that_starts_as_zeros() {
+        let (first, file) = Mapping::<Words<2>>::create("test").unwrap();
+        let second = Mapping::<Words<2>>::open(&file).unwrap();
+        drop(file);
+        first.deref().0[1].store(7, SeqCst);
+        assert_eq!(words(&second), [0, 7]);
+    }
+
+    #[test]
+    fn the_file_cannot_be_resized() {
+        let (_, file) = Mapping::<Words<2>>::create("test").unwrap();
+        assert!(file.set_len(8).is_err() && file.set_len(32).is_err());
+    }
+
+    #[test]
+    fn a_file_that_could_shrink_or_has_another_size_is_refused() {
+        let unsealed = File::from(memfd_create("test", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING).unwrap());
+        let plain = tempfile::tempfile().unwrap();
+        unsealed.set_len(16).and(plain.set_len(16)).unwrap();
+        let (smaller, larger) = (Mapping::<Words<1>>::create("test"), Mapping::<Words<3>>::create("test"));
+        for file in [&unsealed, &plain, &smaller.unwrap().1, &larger.unwrap().1] {
+            assert!(Mapping::<Words<2>>::open(file).is_err());
+        }
+        fcntl_add_seals(&unsealed, SealFlags::SHRINK).unwrap();
+        assert!(Mapping::<Words<2>>::open(&unsealed).is_ok());
+    }
+}

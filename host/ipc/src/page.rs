@@ -164,3 +164,79 @@ impl Page {
         self.flags.load(Relaxed) & flag as u32 != 0
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The scheduler's mapping of a page, and the client's.
+    fn pages() -> (SharedPage, SharedPage) {
+        let (client, file) = SharedPage::create("test").unwrap();
+        (SharedPage::open(&file).unwrap(), client)
+    }
+
+    #[test]
+    fn a_queues_own_mode_wins_over_its_clients() {
+        let (scheduler, client) = pages();
+        for (general, own) in MODES.into_iter().flat_map(|general| MODES.map(|own| (general, own))) {
+            let stopped = general == Mode::Closed;
+            scheduler.set_mode(general, stopped);
+            scheduler.set_queue_mode(1, Some(own));
+            assert_eq!((client.mode(1), client.mode(2)), ((own, stopped), (general, stopped)));
+            scheduler.set_queue_mode(1, None);
+            assert_eq!(client.mode(1).0, general);
+        }
+    }
+
+    #[test]
+    fn a_late_write_for_a_closed_queue_does_not_reach_the_slots_next_user() {
+        let ((scheduler, client), successor) = (pages(), 1 + SLOTS as u32);
+        scheduler.set_queue_mode(1, Some(Mode::Closed));
+        scheduler.release(1, 5, false);
+        assert_eq!(client.mode(successor), (Mode::Open, false));
+        assert!(!client.is_released(successor, 6));
+    }
+
+    #[test]
+    fn a_release_covers_the_earlier_tickets_of_its_queue_alone() {
+        let (scheduler, client) = pages();
+        scheduler.release(1, 2, false);
+        scheduler.release(1, 4, true);
+        assert_eq!([3, 4, 5].map(|ticket| client.is_released(1, ticket)), [true, true, false]);
+        assert!(!client.is_released(2, 3));
+        assert_eq!(client.held.load(SeqCst), 1);
+    }
+
+    #[test]
+    fn the_gate_is_closed_only_when_stopped_and_neither_forced_nor_idle() {
+        assert_eq!(std::mem::offset_of!(Page, gate), 0);
+        let (scheduler, client) = pages();
+        for bits in (0..8).chain((0..8).rev()) {
+            let [stopped, forced, idle] = [1, 2, 4].map(|bit| bits & bit != 0);
+            client.force_gate(forced);
+            client.set_idle(idle);
+            scheduler.set_mode(Mode::Closed, stopped);
+            assert_eq!((client.gate_is_closed(), client.gate_is_forced()), (stopped && !forced && !idle, forced));
+        }
+        assert_eq!(client.openings.load(SeqCst), 8);
+    }
+
+    #[test]
+    fn an_answer_is_for_one_allocation() {
+        let (scheduler, client) = pages();
+        assert_eq!(client.allocation_answer(1), None);
+        for (ticket, allowed) in [(1, true), (2, false)] {
+            scheduler.answer_allocation(ticket, allowed);
+            assert_eq!((client.allocation_answer(ticket), client.allocation_answer(ticket + 1)), (Some(allowed), None));
+        }
+    }
+
+    #[test]
+    fn flags_are_independent() {
+        let (scheduler, client) = pages();
+        scheduler.set_flag(Flag::Traced, true);
+        scheduler.set_flag(Flag::AskAllocations, true);
+        scheduler.set_flag(Flag::Traced, false);
+        assert!(client.has(Flag::AskAllocations) && !client.has(Flag::Traced));
+    }
+}

@@ -83,3 +83,50 @@ pub fn greet(socket: &UnixStream, role: Role, page: Option<BorrowedFd<'_>>) -> i
         _ => Err(io::ErrorKind::TimedOut.into()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::IoSliceMut;
+    use std::os::fd::AsFd;
+    use std::os::unix::net::UnixListener;
+
+    use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
+
+    use super::*;
+    use crate::message::Command;
+
+    #[test]
+    fn an_arbiter_is_reached_in_a_folder_too_deep_for_a_socket_address() {
+        let root = tempfile::tempdir().unwrap();
+        let runtime = Runtime { path: root.path().join("x".repeat(200)), named: false };
+        assert_eq!(runtime.connect().unwrap_err().kind(), io::ErrorKind::NotFound);
+        std::fs::create_dir(&runtime.path).unwrap();
+        let folder = File::open(&runtime.path).unwrap();
+        let listener = UnixListener::bind(socket_in(&folder)).unwrap();
+        let _socket = runtime.connect().unwrap();
+        assert_eq!(peer(&listener.accept().unwrap().0).unwrap(), (std::process::id(), geteuid().as_raw()));
+        drop(listener);
+        assert_eq!(runtime.connect().unwrap_err().kind(), io::ErrorKind::ConnectionRefused);
+    }
+
+    #[test]
+    fn a_greeting_carries_its_descriptor() {
+        let ((ours, theirs), page) = (UnixStream::pair().unwrap(), tempfile::tempfile().unwrap());
+        greet(&ours, Role::Command(Command::Status), Some(page.as_fd())).unwrap();
+
+        let (mut bytes, mut space) = ([0; 64], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        net::recvmsg(&theirs, &mut [IoSliceMut::new(&mut bytes)], &mut control, RecvFlags::DONTWAIT).unwrap();
+        assert_eq!(frame::read::<Hello>(&mut &bytes[..]).unwrap(), Role::Command(Command::Status).into());
+        let Some(RecvAncillaryMessage::ScmRights(mut files)) = control.drain().next() else { panic!("no descriptor") };
+        assert_eq!(File::from(files.next().unwrap()).metadata().unwrap().ino(), page.metadata().unwrap().ino());
+    }
+
+    #[test]
+    fn a_greeting_that_the_arbiter_would_refuse_is_not_sent() {
+        let (ours, theirs) = UnixStream::pair().unwrap();
+        let command = Command::Set { job: "x".repeat(frame::MAX_TO_ARBITER), changes: Vec::new() };
+        assert!(greet(&ours, Role::Command(command), None).unwrap_err().to_string().contains("64 KiB"));
+        assert_eq!(net::recv(&theirs, &mut [0; 1], RecvFlags::DONTWAIT).unwrap_err(), rustix::io::Errno::AGAIN);
+    }
+}
