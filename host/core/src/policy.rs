@@ -2,30 +2,52 @@
 
 use crate::types::*;
 
-/// One call into a policy. `wit/scheduler.wit` documents each.
-#[derive(Clone, Copy, Debug)]
-pub enum Hook<'a> {
-    JobJoined(&'a Job),
-    JobChanged(&'a Job),
-    JobLeft(JobId),
-    ClientJoined(&'a Client),
-    ClientLeft(JobId, ClientId),
-    QueueOpened(&'a Queue),
-    QueueClosed(JobId, QueueId),
-    JobBusy(JobId),
-    JobIdle(JobId),
-    QueueBusy(JobId, QueueId),
-    QueueIdle(JobId, QueueId),
-    QueueWaits { job: JobId, queue: QueueId, other: QueueId },
-    Synchronized { job: JobId, client: ClientId, thread: u32 },
-    Launch(&'a Launch),
-    LaunchStarted(&'a Launch),
-    Completed(Work),
-    Timer(u32),
-    Hint { job: JobId, key: &'a str, value: &'a str },
-    Restore { version: u32, saved: &'a [u8] },
-    MemoryChanged(JobId, u64),
-    AllowAllocation(JobId, u64),
+/// Declares [`Hook`], with the name of each variant's function in the WIT.
+macro_rules! hooks {
+    ($($name:literal => $variant:ident $fields:tt,)*) => {
+        /// One call into a policy. `wit/scheduler.wit` documents each.
+        #[derive(Clone, Copy, Debug)]
+        pub enum Hook<'a> {
+            $($variant $fields,)*
+        }
+
+        impl Hook<'_> {
+            /// The [`name`](Self::name) of every hook.
+            pub const NAMES: &'static [&'static str] = &[$($name),*];
+
+            /// The name of its function in the WIT.
+            #[inline]
+            pub fn name(&self) -> &'static str {
+                match self {
+                    $(Self::$variant { .. } => $name,)*
+                }
+            }
+        }
+    };
+}
+
+hooks! {
+    "job-joined" => JobJoined(&'a Job),
+    "job-changed" => JobChanged(&'a Job),
+    "job-left" => JobLeft(JobId),
+    "client-joined" => ClientJoined(&'a Client),
+    "client-left" => ClientLeft(JobId, ClientId),
+    "queue-opened" => QueueOpened(&'a Queue),
+    "queue-closed" => QueueClosed(JobId, QueueId),
+    "job-busy" => JobBusy(JobId),
+    "job-idle" => JobIdle(JobId),
+    "queue-busy" => QueueBusy(JobId, QueueId),
+    "queue-idle" => QueueIdle(JobId, QueueId),
+    "queue-waits" => QueueWaits { job: JobId, queue: QueueId, other: QueueId },
+    "synchronized" => Synchronized { job: JobId, client: ClientId, thread: u32 },
+    "launch" => Launch(&'a Launch),
+    "launch-started" => LaunchStarted(&'a Launch),
+    "completed" => Completed(Work),
+    "timer" => Timer(u32),
+    "hint" => Hint { job: JobId, key: &'a str, value: &'a str },
+    "restore" => Restore { version: u32, saved: &'a [u8] },
+    "memory-changed" => MemoryChanged(JobId, u64),
+    "allow-allocation" => AllowAllocation(JobId, u64),
 }
 
 /// Something that a policy asked for. The scheduler validates it.
@@ -46,7 +68,7 @@ pub enum Request {
 pub struct Fault(pub String);
 
 impl Fault {
-    /// What the backtrace, which comes last, begins with.
+    /// The heading of the backtrace, which is the last part of the text.
     pub const BACKTRACE: &str = "\nbacktrace:";
 }
 

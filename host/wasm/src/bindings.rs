@@ -3,10 +3,11 @@
 use cugate_core as native;
 use cugate_core::text;
 
-wasmtime::component::bindgen!({ path: "../../wit", world: "minimal-policy" });
+wasmtime::component::bindgen!({ path: "../../wit", world: "policy", imports: { default: trappable } });
 
+pub use self::cugate::scheduler::host::Host as HostInterface;
 pub use self::cugate::scheduler::types::*;
-pub use self::exports::cugate::scheduler::hooks::Guest as Hooks;
+pub use self::exports::cugate::scheduler::{hooks, memory, state};
 
 fn pairs<'a>(pairs: impl Iterator<Item = (&'a String, &'a String)>) -> Vec<Pair> {
     pairs.map(|(key, value)| Pair { key: key.clone(), value: value.clone() }).collect()
@@ -23,7 +24,7 @@ impl From<Mode> for native::Mode {
     }
 }
 
-/// The text that is only ever shown is made safe to show.
+/// Clips and escapes the text that reaches a terminal. A fallback stays as it is, since the policy gets it back.
 impl From<Description> for native::Description {
     fn from(Description { name, about, settings, state_version }: Description) -> Self {
         let shown = |text: &str, most| text::line(text::clip(text, most));

@@ -1,21 +1,16 @@
-//! The `host` interface, and the state behind it and WASI.
+//! The state behind a policy's imports, and the limits on their use.
 
 use std::sync::Arc;
 
-use cugate_core::{Nanos, Request, text};
-use wasmtime::component::LinkerInstance;
+use cugate_core::{Nanos, Request};
 use wasmtime::{ResourceLimiter, Result, StoreContextMut, Trap, ensure};
 
-use crate::Limits;
-use crate::bindings::Mode;
-use crate::limits::show_size;
+use crate::limits::{Limits, show_size};
 use crate::log::Log;
 
 /// The fuel of a call to the host, on top of one for each byte that it moves.
 const CALL_FUEL: u64 = 100;
-/// Longer than any that the scheduler accepts.
-const MAX_METRIC_NAME: usize = 136;
-/// Python's runtime is some tens of core modules that share one memory.
+/// The most core instances in a policy. Python's runtime alone has some tens.
 const MAX_INSTANCES: usize = 128;
 const MAX_MEMORIES: usize = 8;
 
@@ -27,9 +22,12 @@ pub struct Host {
     pub requests: Vec<Request>,
     pub log: Log,
     pub random: fastrand::Rng,
-    pub launch_name: Option<Arc<str>>,
     /// Whether this hook has set a timer.
     pub set_timer: bool,
+    /// The name of the last launch. It outlives its hook, so that a repeated kernel costs no atomic operation.
+    launch_name: Arc<str>,
+    /// Whether this hook is about that launch.
+    in_launch: bool,
     calls: u64,
     memory: u64,
     table_elements: u64,
@@ -43,8 +41,9 @@ impl Host {
             requests: Vec::new(),
             log: Log::new(limits.log),
             random: fastrand::Rng::with_seed(0x6375_6761_7465),
-            launch_name: None,
             set_timer: false,
+            launch_name: Arc::default(),
+            in_launch: false,
             calls: 0,
             memory: 0,
             table_elements: 0,
@@ -53,8 +52,21 @@ impl Host {
 
     #[inline]
     pub fn begin_hook(&mut self, now: Nanos) {
-        (self.now, self.calls, self.set_timer) = (now, 0, false);
+        (self.now, self.calls, self.set_timer, self.in_launch) = (now, 0, false, false);
         self.log.begin_hook();
+    }
+
+    /// Sets what [`Self::launch_name`] gives until the next hook begins.
+    #[inline]
+    pub fn set_launch_name(&mut self, name: &Arc<str>) {
+        if !Arc::ptr_eq(&self.launch_name, name) {
+            self.launch_name = name.clone();
+        }
+        self.in_launch = true;
+    }
+
+    pub fn launch_name(&self) -> &str {
+        if self.in_launch { &self.launch_name } else { "" }
     }
 }
 
@@ -66,47 +78,13 @@ pub fn charge<'a>(context: &'a mut Context, bytes: usize) -> Result<&'a mut Host
     host.calls += 1;
     let most = host.limits.actions;
     ensure!(host.calls <= most, "it called the host more than {most} times in one hook (`--policy-limit actions=N`)");
-    // The requests of a takeover pile up over all its hooks.
+    // While a new instance is told the live state, its requests accumulate over many hooks.
     ensure!(
         host.requests.len() as u64 <= 4 * most,
         "it piled up more than {} actions (`--policy-limit actions=N`)",
         4 * most
     );
     Ok(host)
-}
-
-fn request(mut context: Context, request: Request) -> Result<()> {
-    charge(&mut context, 0)?.requests.push(request);
-    Ok(())
-}
-
-pub fn define(host: &mut LinkerInstance<Host>) -> Result<()> {
-    host.func_wrap("now", |mut cx, ()| Ok((charge(&mut cx, 0)?.now,)))?;
-    host.func_wrap("set-job-mode", |cx, (job, mode): (u32, Mode)| request(cx, Request::SetJobMode(job, mode.into())))?;
-    host.func_wrap("set-queue-mode", |cx, (queue, mode): (u32, Option<Mode>)| {
-        request(cx, Request::SetQueueMode(queue, mode.map(Into::into)))
-    })?;
-    host.func_wrap("release", |cx, (launch,)| request(cx, Request::Release(launch)))?;
-    host.func_wrap("set-timer", |mut cx, (token, delay)| {
-        cx.data_mut().set_timer = true;
-        request(cx, Request::SetTimer { token, delay })
-    })?;
-    host.func_wrap("cancel-timer", |cx, (token,)| request(cx, Request::CancelTimer(token)))?;
-    host.func_wrap("launch-name", |mut cx, ()| {
-        let name = cx.data().launch_name.clone().unwrap_or_default();
-        charge(&mut cx, name.len())?;
-        Ok((name,))
-    })?;
-    host.func_wrap("log", |mut cx, (message,): (String,)| {
-        let host = charge(&mut cx, message.len())?;
-        host.log.line(host.now, &message, &mut host.requests);
-        Ok(())
-    })?;
-    host.func_wrap("set-metric", |mut cx, (name, value): (String, f64)| {
-        let metric = Request::SetMetric(text::clip(&name, MAX_METRIC_NAME).into(), value);
-        charge(&mut cx, name.len())?.requests.push(metric);
-        Ok(())
-    })
 }
 
 /// Growth past a limit traps, which names the cause; a refusal would end in the guest's own abort.

@@ -4,14 +4,12 @@ use cugate_core::text;
 use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, Linker};
 
-use crate::bindings::MinimalPolicyPre;
-use crate::host::{self, Host};
-use crate::{LoadError, wasi};
+use crate::error::LoadError;
+use crate::exports::Linked;
+use crate::{imports, wasi};
 
 /// The version of `wit/`. A policy built against any of its patch releases loads.
 pub const INTERFACE_VERSION: &str = "0.1.0";
-pub const STATE: &str = "cugate:scheduler/state@0.1.0";
-pub const MEMORY: &str = "cugate:scheduler/memory@0.1.0";
 
 /// What a component says of itself. The text is safe to print.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,7 +27,7 @@ fn shown(name: &str) -> String {
     text::line(text::clip(name, 200))
 }
 
-pub fn link(component: &Component) -> Result<(MinimalPolicyPre<Host>, Inspection), LoadError> {
+pub fn link(component: &Component) -> Result<(Linked, Inspection), LoadError> {
     let (engine, ty) = (component.engine(), component.component_type());
     let mut exports = ty.exports(engine);
     let version = exports.find_map(|(name, _)| name.strip_prefix("cugate:scheduler/hooks@"));
@@ -46,7 +44,7 @@ pub fn link(component: &Component) -> Result<(MinimalPolicyPre<Host>, Inspection
             ComponentItem::Type(_) => continue,
             _ if interface == "cugate:scheduler/types" => Ok(()),
             _ if interface == "cugate:scheduler/host" && version.starts_with("0.1.") => {
-                linker.instance(name).and_then(|mut instance| host::define(&mut instance))
+                linker.instance(name).and_then(|mut instance| imports::define(&mut instance))
             }
             ComponentItem::ComponentInstance(imported) if name.starts_with("wasi:") && version.starts_with("0.2.") => {
                 linker.instance(name).and_then(|mut instance| wasi::define(&mut instance, engine, interface, &imported))
@@ -56,7 +54,7 @@ pub fn link(component: &Component) -> Result<(MinimalPolicyPre<Host>, Inspection
         defined.map_err(LoadError::mismatch)?;
         imports.push(shown(name));
     }
-    let linked = linker.instantiate_pre(component).and_then(MinimalPolicyPre::new).map_err(LoadError::mismatch)?;
-    let has = |interface| component.get_export_index(None, interface).is_some();
-    Ok((linked, Inspection { interface: shown(version), imports, state: has(STATE), memory: has(MEMORY) }))
+    let linked = linker.instantiate_pre(component).and_then(Linked::new).map_err(LoadError::mismatch)?;
+    let (state, memory) = (linked.has_state(), linked.has_memory());
+    Ok((linked, Inspection { interface: shown(version), imports, state, memory }))
 }

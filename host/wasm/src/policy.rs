@@ -6,15 +6,14 @@ use std::sync::Arc;
 use cugate_core::{Description, Fault, Hook, Nanos, Policy, Request, Setup, StartError, text};
 use wasmtime::component::Component;
 
-use crate::bindings::MinimalPolicyPre;
-use crate::host::Host;
+use crate::exports::Linked;
 use crate::instance::Instance;
 use crate::stack::Stack;
 use crate::{Inspection, Limits, LoadError, link};
 
 /// What all copies of a policy share.
 struct Program {
-    linked: MinimalPolicyPre<Host>,
+    linked: Linked,
     description: Description,
     inspection: Inspection,
     sha256: String,
@@ -23,7 +22,7 @@ struct Program {
 
 pub struct WasmPolicy {
     program: Arc<Program>,
-    /// The instance that answered `describe`. The first `start` takes it, so a swap does little.
+    /// The instance that answered `describe`. The first `start` uses it, so a swap need not instantiate.
     spare: Option<Instance>,
     running: Option<Instance>,
 }
@@ -41,7 +40,7 @@ impl WasmPolicy {
         Self { program: self.program.clone(), spare: None, running: None }
     }
 
-    /// This policy, with the instance that loading made, for a scheduler. A duplicate stays here.
+    /// Moves this policy out for a scheduler, with its spare instance, and leaves a duplicate in its place.
     pub fn take(&mut self) -> Box<Self> {
         let duplicate = self.duplicate();
         Box::new(std::mem::replace(self, duplicate))

@@ -19,26 +19,36 @@ impl Scheduler {
                 self.record.ignored_actions += 1;
             }
         }
-        // A release may have called a hook; otherwise keep the allocation.
+        // Reuse the allocation, unless a release called a hook that made new requests.
         if self.requests.is_empty() {
             self.requests = batch;
         }
     }
 
+    /// False means that the request was ignored, because it names an unknown id or passes a limit.
     fn apply(&mut self, request: Request) -> bool {
         let world = &mut self.world;
         match request {
-            Request::SetJobMode(job, mode) if world.jobs.contains_key(&job) => world.set_job_mode(job, mode),
-            Request::SetQueueMode(queue, mode) if world.queues.contains_key(&queue) => {
+            Request::SetJobMode(job, mode) => {
+                if !world.jobs.contains_key(&job) {
+                    return false;
+                }
+                world.set_job_mode(job, mode);
+            }
+            Request::SetQueueMode(queue, mode) => {
+                if !world.queues.contains_key(&queue) {
+                    return false;
+                }
                 world.set_queue_mode(queue, mode);
             }
             Request::Release(launch) => {
                 let Some(&(queue, _)) = world.held.get(&launch) else { return false };
                 self.release_through(queue, launch);
             }
-            Request::SetTimer { token, delay }
-                if self.timers.count() < self.rules.timers || self.timers.contains(token) =>
-            {
+            Request::SetTimer { token, delay } => {
+                if self.timers.count() >= self.rules.timers && !self.timers.contains(token) {
+                    return false;
+                }
                 self.timers.set(token, world.now.saturating_add(delay.clamp(MICROSECOND, LONGEST_DELAY)));
             }
             Request::CancelTimer(token) => drop(self.timers.cancel(token)),
@@ -50,14 +60,14 @@ impl Scheduler {
                 log.push(line.into());
                 self.notify(Notice::Log(line.into()));
             }
-            Request::SetMetric(name, value) if value.is_finite() && name.len() <= METRIC_NAME_BYTES => {
+            Request::SetMetric(name, value) => {
                 let metrics = &mut self.record.metrics;
-                if metrics.len() >= self.rules.metrics && !metrics.contains_key(&name) {
+                let full = metrics.len() >= self.rules.metrics && !metrics.contains_key(&name);
+                if full || !value.is_finite() || name.len() > METRIC_NAME_BYTES {
                     return false;
                 }
                 metrics.insert(name, value);
             }
-            _ => return false,
         }
         true
     }
