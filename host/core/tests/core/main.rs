@@ -1,5 +1,6 @@
 //! The core, driven in virtual time.
 
+mod order;
 mod properties;
 mod rig;
 mod succession;

@@ -6,70 +6,7 @@ use cugate_core::*;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::rig::{MAX_HOLD, Rig, Scripted, policy};
-
-const CLIENTS: u32 = 4;
-const QUEUES: u32 = 8;
-
-#[derive(Clone, Debug)]
-enum Step {
-    Join(ClientId),
-    Leave(ClientId),
-    Open(QueueId),
-    Close(QueueId),
-    Busy(QueueId),
-    Idle(QueueId),
-    Ask(QueueId),
-    Complete(QueueId, Ticket),
-    Swap(u64),
-    Wait(Nanos),
-}
-
-fn client_of(queue: QueueId) -> ClientId {
-    queue % CLIENTS + 1
-}
-
-fn steps() -> impl Strategy<Value = Vec<Step>> {
-    let (client, queue) = (1..=CLIENTS, 1..=QUEUES);
-    let step = prop_oneof![
-        4 => client.clone().prop_map(Step::Join),
-        1 => client.prop_map(Step::Leave),
-        8 => queue.clone().prop_map(Step::Open),
-        1 => queue.clone().prop_map(Step::Close),
-        4 => queue.clone().prop_map(Step::Busy),
-        4 => queue.clone().prop_map(Step::Idle),
-        16 => queue.clone().prop_map(Step::Ask),
-        4 => (queue, 0..200u64).prop_map(|(queue, through)| Step::Complete(queue, through)),
-        1 => any::<u64>().prop_map(Step::Swap),
-        4 => (0..MAX_HOLD / 2).prop_map(Step::Wait),
-    ];
-    prop::collection::vec(step, 0..400)
-}
-
-/// Acts on ids that may be unknown, stale or already released, and sets absurd timers.
-fn random_policy(seed: u64) -> Box<Scripted> {
-    let (mut random, mut last) = (fastrand::Rng::with_seed(seed), 0);
-    let traps_one_in = [u32::MAX, u32::MAX, 400, 30][random.usize(..4)];
-    policy("random", move |hook, requests| {
-        if let Hook::Launch(launch) = hook {
-            last = launch.id;
-        }
-        while random.u8(..5) < 2 {
-            let mode = [Mode::Open, Mode::Gated, Mode::Closed, Mode::Closed, Mode::Ask, Mode::Ask][random.usize(..6)];
-            requests.push(match random.u8(..6) {
-                0 | 1 => Request::SetJobMode(random.u32(..5), mode),
-                2 => Request::SetQueueMode(random.u32(..=QUEUES + 1), random.bool().then_some(mode)),
-                3 => Request::Release((last + 1).saturating_sub(random.u64(..8))),
-                4 => Request::SetTimer {
-                    token: random.u32(..3),
-                    delay: [0, MAX_HOLD / 3, Nanos::MAX][random.usize(..3)],
-                },
-                _ => Request::CancelTimer(random.u32(..3)),
-            });
-        }
-        if random.u32(..traps_one_in) == 0 { Err(Fault("on purpose".into())) } else { Ok(random.u8(..3) == 0) }
-    })
-}
+use crate::rig::{MAX_HOLD, Rig, Step, client_of, random_policy, steps};
 
 /// What the clients know, from their own doings and the actions alone.
 #[derive(Default)]
@@ -80,7 +17,6 @@ struct Clients {
     open: BTreeMap<QueueId, bool>,
     /// By queue and ticket, when it asked.
     waiting: BTreeMap<(QueueId, Ticket), Nanos>,
-    last_ticket: Ticket,
 }
 
 impl Clients {
@@ -88,44 +24,31 @@ impl Clients {
         match step {
             Step::Join(client) => {
                 self.joined.entry(client).or_default();
-                rig.join(client.min(3), client, client.min(3) % 2);
             }
             Step::Leave(client) => {
                 self.joined.remove(&client);
                 self.open.retain(|queue, _| client_of(*queue) != client);
-                rig.send(Event::ClientLeft(client));
             }
-            Step::Open(queue) => {
-                if self.joined.contains_key(&client_of(queue)) {
-                    self.open.entry(queue).or_default();
-                }
-                rig.open(client_of(queue), queue);
+            Step::Open(queue) if self.joined.contains_key(&client_of(queue)) => {
+                self.open.entry(queue).or_default();
             }
-            Step::Close(queue) => {
-                self.open.remove(&queue);
-                rig.send(Event::QueueClosed(queue));
-            }
+            Step::Close(queue) => drop(self.open.remove(&queue)),
             Step::Busy(queue) => {
                 self.open.entry(queue).and_modify(|busy| *busy = true);
-                rig.send(Event::Busy(queue));
             }
             Step::Idle(queue) => {
                 let held = self.waiting.keys().any(|(waiting, _)| *waiting == queue);
                 self.open.entry(queue).and_modify(|busy| *busy = held);
-                rig.send(Event::Idle(queue));
             }
             Step::Ask(queue) => {
-                self.last_ticket += 1;
                 if let Some(busy) = self.open.get_mut(&queue) {
                     *busy = true;
-                    self.waiting.insert((queue, self.last_ticket), rig.now);
+                    self.waiting.insert((queue, rig.next_ticket), rig.now);
                 }
-                rig.ask(queue, self.last_ticket);
             }
-            Step::Complete(queue, through) => rig.send(Event::Completed { queue, launches: 1, gpu_time: 5, through }),
-            Step::Swap(seed) => drop(rig.install(random_policy(seed))),
-            Step::Wait(time) => rig.wait(time),
+            _ => {}
         }
+        rig.take(step, |seed| random_policy(seed));
         for (at, action) in rig.actions.drain(..) {
             self.hear(at, action);
         }

@@ -1,8 +1,9 @@
-//! A policy made from a closure, and a scheduler with a clock.
+//! A policy made from a closure, a scheduler with a clock, and random steps and policies for it.
 
 use std::sync::Arc;
 
 use cugate_core::*;
+use proptest::prelude::*;
 
 pub const MAX_HOLD: Nanos = 100 * MILLISECOND;
 
@@ -54,20 +55,105 @@ impl Policy for Scripted {
     }
 }
 
+const CLIENTS: u32 = 4;
+const JOBS: u32 = 3;
+const QUEUES: u32 = 8;
+
+/// One thing that happens to a scheduler. Its ids may be unknown or in use already.
+#[derive(Clone, Debug)]
+pub enum Step {
+    Join(ClientId),
+    Leave(ClientId),
+    Open(QueueId),
+    Close(QueueId),
+    Busy(QueueId),
+    Idle(QueueId),
+    Ask(QueueId),
+    Complete(QueueId, Ticket),
+    Waits(QueueId, QueueId),
+    Synchronize(ClientId),
+    Memory(ClientId, u64),
+    Allocate(ClientId),
+    Change(JobId, i32),
+    Hint(JobId, u8, u8),
+    Swap(u64),
+    Wait(Nanos),
+}
+
+pub fn client_of(queue: QueueId) -> ClientId {
+    queue % CLIENTS + 1
+}
+
+/// Each step is drawn from one seed, which is many times faster than `prop_oneof` in an unoptimised proptest.
+pub fn steps() -> impl Strategy<Value = Vec<Step>> {
+    prop::collection::vec(any::<u64>().no_shrink().prop_map(random_step), 0..400)
+}
+
+fn random_step(seed: u64) -> Step {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let (job, client, queue) = (random.u32(1..=JOBS), random.u32(1..=CLIENTS), random.u32(1..=QUEUES));
+    match random.u8(..53) {
+        0..16 => Step::Ask(queue),
+        16..24 => Step::Open(queue),
+        24..28 => Step::Join(client),
+        28..32 => Step::Busy(queue),
+        32..36 => Step::Idle(queue),
+        36..40 => Step::Complete(queue, random.u64(..200)),
+        40..44 => Step::Wait(random.u64(..MAX_HOLD / 2)),
+        44 => Step::Leave(client),
+        45 => Step::Close(queue),
+        46 => Step::Waits(queue, random.u32(1..=QUEUES)),
+        47 => Step::Synchronize(client),
+        48 => Step::Memory(client, random.u64(..3)),
+        49 => Step::Allocate(client),
+        50 => Step::Change(job, random.i32(-3..3)),
+        51 => Step::Hint(job, random.u8(..2), random.u8(..9)),
+        _ => Step::Swap(random.u64(..)),
+    }
+}
+
+/// Acts on ids that may be unknown, stale or already released, and sets absurd timers.
+pub fn random_policy(seed: u64) -> Box<Scripted> {
+    let (mut random, mut last) = (fastrand::Rng::with_seed(seed), 0);
+    let traps_one_in = [u32::MAX, u32::MAX, 400, 30][random.usize(..4)];
+    policy("random", move |hook, requests| {
+        if let Hook::Launch(launch) = hook {
+            last = launch.id;
+        }
+        while random.u8(..5) < 2 {
+            let mode = [Mode::Open, Mode::Gated, Mode::Closed, Mode::Closed, Mode::Ask, Mode::Ask][random.usize(..6)];
+            requests.push(match random.u8(..6) {
+                0 | 1 => Request::SetJobMode(random.u32(..5), mode),
+                2 => Request::SetQueueMode(random.u32(..=QUEUES + 1), random.bool().then_some(mode)),
+                3 => Request::Release((last + 1).saturating_sub(random.u64(..8))),
+                4 => Request::SetTimer {
+                    token: random.u32(..3),
+                    delay: [0, MAX_HOLD / 3, Nanos::MAX][random.usize(..3)],
+                },
+                _ => Request::CancelTimer(random.u32(..3)),
+            });
+        }
+        if random.u32(..traps_one_in) == 0 { Err(Fault("on purpose".into())) } else { Ok(random.u8(..3) == 0) }
+    })
+}
+
 pub struct Rig {
     pub scheduler: Scheduler,
     pub now: Nanos,
     /// Every action so far, with its time.
     pub actions: Vec<(Nanos, Action)>,
+    /// The ticket of the next [`Step::Ask`].
+    pub next_ticket: Ticket,
 }
 
 impl Rig {
-    pub fn new(policy: Box<Scripted>) -> Self {
-        let rules = Rules { max_hold: MAX_HOLD, ..Rules::default() };
+    pub fn new(policy: Box<dyn Policy>) -> Self {
+        let rules = Rules { max_hold: MAX_HOLD, refuse_allocations: true, ..Rules::default() };
         let mut rig = Self {
             scheduler: Scheduler::new(Device::default(), Placement::Shared, rules),
             now: 0,
             actions: Vec::new(),
+            next_ticket: 1,
         };
         rig.install(policy).unwrap();
         rig
@@ -79,7 +165,7 @@ impl Rig {
         self.actions.extend(actions.into_iter().map(|action| (self.now, action)));
     }
 
-    pub fn install(&mut self, policy: Box<Scripted>) -> Result<(), StartError> {
+    pub fn install(&mut self, policy: Box<dyn Policy>) -> Result<(), StartError> {
         let installed = self.scheduler.install(self.now, policy, &Vec::new());
         self.collect();
         installed
@@ -116,8 +202,41 @@ impl Rig {
         self.open(id, id);
     }
 
+    /// The launch's estimate is its ticket, so that a test can match a hook to an action.
     pub fn ask(&mut self, queue: QueueId, ticket: Ticket) {
-        self.send(Event::Ask { queue, ticket, thread: 1, shape: Arc::default(), estimate: 0 });
+        self.send(Event::Ask { queue, ticket, thread: 1, shape: Arc::default(), estimate: ticket });
+    }
+
+    /// `successor` makes the policy for a swap from its seed. A successor that fails to start is passed over.
+    pub fn take(&mut self, step: Step, successor: impl FnOnce(u64) -> Box<dyn Policy>) {
+        match step {
+            Step::Join(client) => self.join(client.min(JOBS), client, client.min(JOBS) % 2),
+            Step::Leave(client) => self.send(Event::ClientLeft(client)),
+            Step::Open(queue) => self.open(client_of(queue), queue),
+            Step::Close(queue) => self.send(Event::QueueClosed(queue)),
+            Step::Busy(queue) => self.send(Event::Busy(queue)),
+            Step::Idle(queue) => self.send(Event::Idle(queue)),
+            Step::Ask(queue) => {
+                self.ask(queue, self.next_ticket);
+                self.next_ticket += 1;
+            }
+            Step::Complete(queue, through) => self.send(Event::Completed { queue, launches: 1, gpu_time: 5, through }),
+            Step::Waits(queue, other) => self.send(Event::Waits { queue, other }),
+            Step::Synchronize(client) => self.send(Event::Synchronized { client, thread: 1 }),
+            Step::Memory(client, bytes) => self.send(Event::Memory { client, bytes }),
+            Step::Allocate(client) => {
+                self.scheduler.allow_allocation(self.now, client, 1);
+                self.collect();
+            }
+            Step::Change(job, priority) => {
+                self.send(Event::JobChanged(job, Attributes { priority, ..Attributes::default() }));
+            }
+            Step::Hint(job, key, value) => {
+                self.send(Event::Hint { job, key: key.to_string(), value: value.to_string() });
+            }
+            Step::Swap(seed) => drop(self.install(successor(seed))),
+            Step::Wait(time) => self.wait(time),
+        }
     }
 
     /// The times and tickets of a queue's releases.
