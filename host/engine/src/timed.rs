@@ -5,9 +5,9 @@ use std::cell::Cell;
 use cugate_core::*;
 use cugate_ipc::{now, thread_time};
 
-/// Hooks shorter than this are left to fuel. They come with launches, so their rate is the job's own doing.
+/// Hooks shorter than this are bounded by fuel alone. They come with launches, so the job sets their rate.
 const LONG: Nanos = MILLISECOND;
-/// How far long hooks may get ahead of their share.
+/// The CPU time that long hooks may use beyond their share.
 pub const BURST: Nanos = 2 * SECOND;
 
 /// A policy whose long hooks get a share of a core. Once past it, it fails every call, and so is ejected.
@@ -20,17 +20,18 @@ pub struct Timed {
     charged_at: Nanos,
 }
 
-/// Also gives the CPU time of a long call, and else zero. Time in which the thread did not run is never counted.
+/// Gives the call's result and CPU time, or zero for a short call. Time in which the thread did not run is left out.
 #[inline]
 fn cpu_time<T>(call: impl FnOnce() -> T) -> (T, Nanos) {
-    // Reading the thread's clock is a system call, so one reading serves for a while.
+    // The time and value of the last reading of the thread's CPU clock. That is a system call, so it is reused.
     thread_local!(static READING: Cell<(Nanos, Nanos)> = const { Cell::new((0, 0)) });
     let began = now();
-    if began - READING.get().0 > LONG {
-        READING.set((began, thread_time()));
+    let (mut read_at, mut reading) = READING.get();
+    if began - read_at > LONG {
+        (read_at, reading) = (began, thread_time());
+        READING.set((read_at, reading));
     }
     let result = call();
-    let (read_at, reading) = READING.get();
     (result, if now() - began < LONG { 0 } else { thread_time().saturating_sub(reading + began - read_at) })
 }
 

@@ -6,7 +6,7 @@ use crate::policy::Hook;
 use crate::types::*;
 use crate::world::Asked;
 
-/// The most launches of a client that are held at once; each takes a thread.
+/// The most launches of a client that are held at once. Each blocks a thread, so a real client has far fewer.
 const MAX_HELD: usize = 4096;
 
 impl Scheduler {
@@ -42,7 +42,12 @@ impl Scheduler {
             }
             Event::Ask { queue, ticket, thread, shape, estimate } => {
                 self.last_launch += 1;
-                let job = self.world.queue(queue).queue.job;
+                let state = self.world.queue(queue);
+                let job = state.queue.job;
+                if !state.busy {
+                    self.become_busy(queue);
+                    self.settle();
+                }
                 self.ask(Launch { id: self.last_launch, job, queue, thread, shape, estimate }, ticket);
             }
             Event::Completed { queue, launches, gpu_time, through } => {
@@ -136,14 +141,13 @@ impl Scheduler {
         }
     }
 
+    /// Holds or releases a launch. Its queue must be busy, and the scheduler settled.
     fn ask(&mut self, launch: Launch, ticket: Ticket) {
         let id = launch.queue;
-        self.become_busy(id);
-        self.settle();
         let mode = self.world.mode_of(id);
         let state = self.world.queue(id);
         state.last_ticket = ticket;
-        let client = state.queue.client;
+        let (client, behind_others) = (state.queue.client, !state.held.is_empty());
         let client = self.world.client(client);
         let (metered, room) = (!client.stopped, client.held < MAX_HELD);
         let told = mode == Mode::Ask;
@@ -152,7 +156,9 @@ impl Scheduler {
         if !runs && room {
             return self.world.hold(asked);
         }
-        self.release_through(id, LaunchId::MAX);
+        if behind_others {
+            self.release_through(id, LaunchId::MAX);
+        }
         if told && !runs {
             self.tell(Hook::LaunchStarted(&asked.launch));
         }
@@ -170,7 +176,7 @@ impl Scheduler {
     }
 
     fn set_memory(&mut self, id: ClientId, bytes: u64) {
-        // No GPU has this much, and the sum over a job's clients cannot overflow.
+        // The cap is above any GPU's memory, and keeps the sum over a job's clients from overflowing.
         let bytes = bytes.min(1 << 48);
         let client = self.world.client(id);
         let (before, id) = (std::mem::replace(&mut client.memory, bytes), client.client.job);
