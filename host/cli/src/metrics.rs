@@ -10,6 +10,8 @@ use cugate_core::{Nanos, text};
 use cugate_ipc::control;
 use cugate_ipc::message::Status;
 use cugate_ipc::runtime::Runtime;
+use prometheus::TextEncoder;
+use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 use tiny_http::{Header, Response, Server};
 
 /// A name, a help text, and how to read it. As Prometheus has it, a counter's name ends in `_total`.
@@ -102,21 +104,41 @@ fn encode(status: &Status) -> String {
             }
         }
     }
-    families.0.into_values().collect()
+    let families: Vec<_> = families.0.into_values().collect();
+    TextEncoder::new().encode_to_string(&families).expect("every family has a name and a sample")
 }
 
-/// The lines of each family, which the format keeps together.
+/// The samples so far, by the name of their family.
 #[derive(Default)]
-struct Families(BTreeMap<&'static str, String>);
+struct Families(BTreeMap<&'static str, MetricFamily>);
 
 impl Families {
     fn add(&mut self, name: &'static str, help: &str, labels: &[(&str, &str)], value: f64) {
-        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-        let heading = || format!("# HELP cugate_{name} {help}\n# TYPE cugate_{name} {kind}\n");
-        let escaped = |value: &str| text::line(value).replace('\\', r"\\").replace('"', r#"\""#);
-        let labels: Vec<_> = labels.iter().map(|(key, text)| format!("{key}=\"{}\"", escaped(text))).collect();
-        *self.0.entry(name).or_insert_with(heading) += &format!("cugate_{name}{{{}}} {value}\n", labels.join(","));
+        let family = self.0.entry(name).or_default();
+        family.set_name(format!("cugate_{name}"));
+        family.set_help(help.into());
+        let mut sample = Metric::from_label(labels.iter().map(|(key, text)| label(key, text)).collect());
+        if name.ends_with("_total") {
+            let mut counter = Counter::default();
+            counter.set_value(value);
+            sample.set_counter(counter);
+            family.set_field_type(MetricType::COUNTER);
+        } else {
+            let mut gauge = Gauge::default();
+            gauge.set_value(value);
+            sample.set_gauge(gauge);
+            family.set_field_type(MetricType::GAUGE);
+        }
+        family.mut_metric().push(sample);
     }
+}
+
+/// The value's control characters are escaped, because the format would pass them on to a terminal.
+fn label(key: &str, value: &str) -> LabelPair {
+    let mut label = LabelPair::default();
+    label.set_name(key.into());
+    label.set_value(text::line(value));
+    label
 }
 
 #[cfg(test)]
@@ -130,6 +152,16 @@ mod tests {
         assert!(text.lines().any(|line| line == metric), "{text}");
         assert!(text.lines().any(|line| line.starts_with("cugate_job_gpu_seconds_total{") && line.ends_with("} 1.5")));
         assert!(text.lines().all(|line| line.starts_with("cugate_") || line.starts_with("# ")), "{text}");
+    }
+
+    #[test]
+    fn each_family_has_its_help_and_type_once() {
+        let text = encode(&crate::view::example());
+        let gpus = "# HELP cugate_gpus The GPUs that jobs have used.\n# TYPE cugate_gpus gauge\ncugate_gpus 1\n";
+        assert!(text.contains(gpus), "{text}");
+        assert!(text.contains("# TYPE cugate_job_launches_total counter\n"), "{text}");
+        let count = |start| text.lines().filter(|line| line.starts_with(start)).count();
+        assert_eq!((count("# TYPE cugate_job_state gauge"), count("cugate_job_state{")), (1, 4));
     }
 
     #[test]

@@ -6,13 +6,13 @@
 //! Both borrow our memory as after `vfork`, while a thread of ours sleeps, so they only make system calls.
 
 use std::ffi::{CString, c_char, c_int, c_void};
-use std::mem::MaybeUninit;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 use std::{io, ptr};
 
 use corosensei::stack::{DefaultStack, Stack};
+use nix::sys::signal::{SIGCHLD, SigSet};
 use rustix::process::{Pid, Resource, Rlimit, Signal, getpid, getppid, getrlimit, setrlimit};
 
 use crate::thread;
@@ -124,13 +124,11 @@ extern "C" fn program(shared: *mut c_void) -> c_int {
 
 fn supervise(shared: &mut Shared) -> io::Result<()> {
     shared.parent = getpid();
-    let (start, mut status, mut sigchld) = (Instant::now(), 0, MaybeUninit::uninit());
-    // SAFETY: the keeper has its own signal dispositions, the set is initialised before use, and the
-    // program has left its stack and `shared` when `vfork` returns.
+    let (start, mut status, sigchld) = (Instant::now(), 0, SigSet::from(SIGCHLD));
+    // SAFETY: the keeper has its own signal dispositions, and the program has left its stack and `shared`
+    // when `vfork` returns.
     unsafe {
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-        libc::sigemptyset(sigchld.as_mut_ptr());
-        libc::sigaddset(sigchld.as_mut_ptr(), libc::SIGCHLD);
         let pointer = &raw mut *shared;
         let pid = vfork(program, &(*pointer).program_stack, libc::SIGCHLD, pointer)?;
         while check(libc::waitpid(pid, &mut status, if shared.timed_out { 0 } else { libc::WNOHANG }))? == 0 {
@@ -140,7 +138,7 @@ fn supervise(shared: &mut Shared) -> io::Result<()> {
                 shared.timed_out = true;
             }
             let left = libc::timespec { tv_sec: left.as_secs() as _, tv_nsec: left.subsec_nanos().into() };
-            libc::sigtimedwait(sigchld.as_ptr(), ptr::null_mut(), &left);
+            libc::sigtimedwait(sigchld.as_ref(), ptr::null_mut(), &left);
         }
     }
     shared.status = Some(ExitStatus::from_raw(status));

@@ -1,4 +1,4 @@
-//! Runs wasmtime on a borrowed thread, and leaves the thread as it was.
+//! Runs wasmtime on an application's thread, without using its stack or changing its signal and float state.
 
 use std::cell::Cell;
 use std::mem::MaybeUninit;
@@ -31,7 +31,7 @@ impl Stack {
     }
 
     /// On a thread's first call wasmtime replaces its alternate signal stack, even with signal-based
-    /// traps off, unless it finds a large one. So for that moment this stack stands in as one.
+    /// traps off, unless it finds a large one. So we register this stack as one for that moment.
     #[inline]
     fn prepare_thread(&mut self) {
         thread_local!(static PREPARED: Cell<bool> = const { Cell::new(false) });
@@ -54,8 +54,13 @@ impl Stack {
 mod float {
     use std::arch::asm;
 
+    /// The MXCSR register with every exception masked, and rounding to nearest.
+    const DEFAULT: u32 = 0x1f80;
+    /// Its bits that only record past exceptions.
+    const FLAGS: u32 = 0x3f;
+
     /// While it lives the thread has the default floating-point environment.
-    pub struct Defaults(Control);
+    pub struct Defaults(u32);
 
     impl Defaults {
         #[inline]
@@ -77,40 +82,17 @@ mod float {
         }
     }
 
-    cfg_select! {
-        target_arch = "x86_64" => {
-            type Control = u32;
-            const DEFAULT: Control = 0x1f80;
-            const FLAGS: Control = 0x3f;
+    #[inline]
+    fn read() -> u32 {
+        let mut control = 0;
+        // SAFETY: stores four bytes into `control`.
+        unsafe { asm!("stmxcsr [{}]", in(reg) &mut control, options(nostack)) };
+        control
+    }
 
-            fn read() -> Control {
-                let mut control = 0;
-                // SAFETY: stores four bytes into `control`.
-                unsafe { asm!("stmxcsr [{}]", in(reg) &mut control, options(nostack)) };
-                control
-            }
-
-            fn write(control: Control) {
-                // SAFETY: the value is the default, or one that this thread had.
-                unsafe { asm!("ldmxcsr [{}]", in(reg) &control, options(nostack, readonly)) };
-            }
-        }
-        target_arch = "aarch64" => {
-            type Control = u64;
-            const DEFAULT: Control = 0;
-            const FLAGS: Control = 0;
-
-            fn read() -> Control {
-                let control;
-                // SAFETY: only reads a register.
-                unsafe { asm!("mrs {}, fpcr", out(reg) control, options(nostack)) };
-                control
-            }
-
-            fn write(control: Control) {
-                // SAFETY: the value is the default, or one that this thread had.
-                unsafe { asm!("msr fpcr, {}", in(reg) control, options(nostack)) };
-            }
-        }
+    #[inline]
+    fn write(control: u32) {
+        // SAFETY: the value is the default, or one that this thread had.
+        unsafe { asm!("ldmxcsr [{}]", in(reg) &control, options(nostack, readonly)) };
     }
 }

@@ -6,6 +6,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread::{Builder, JoinHandle};
 use std::{io, ptr};
 
+use nix::sys::signal::{SigSet, SigmaskHow};
+
 /// Starts a thread with every signal blocked, so that the application's signals go to its own threads.
 pub fn spawn<T: Send + 'static>(name: &str, body: impl FnOnce() -> T + Send + 'static) -> io::Result<JoinHandle<T>> {
     with_signals_blocked(|| Builder::new().name(name.into()).spawn(body))
@@ -34,15 +36,10 @@ pub fn run_apart<F: FnOnce() -> T + Send, T: Send>(body: F) -> io::Result<T> {
 }
 
 fn with_signals_blocked<T>(body: impl FnOnce() -> T) -> T {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: `sigfillset` initialises `all`, and `pthread_sigmask` initialises `before`.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-    }
+    // Neither call can fail: the only error is an unknown `how`.
+    let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK);
     let result = body();
-    // SAFETY: `before` was initialised above.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
+    let _ = before.and_then(|before| before.thread_set_mask());
     result
 }
 

@@ -1,4 +1,4 @@
-//! Runs the program so that nobody can tell that we stand in between.
+//! Runs the program, and passes on its signals and exit status as if it had been started directly.
 
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -11,9 +11,9 @@ use libc::*;
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 
 use super::witness::Witness;
-use crate::signals::Blocked;
+use crate::signals::{Blocked, set_of};
 
-/// Job control reaches the whole process group by itself, and faults are our own.
+/// The signals that we forward. Job control reaches the whole process group anyway, and a fault is about us.
 const PASSED_ON: [c_int; 17] = [
     SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGCONT, SIGABRT, SIGURG, SIGPWR, SIGXCPU,
     SIGXFSZ, SIGVTALRM, SIGPROF, SIGIO,
@@ -43,10 +43,10 @@ pub fn run(mut command: Command) -> io::Result<ExitStatus> {
             signal(SIGCHLD, on_child);
             signal(SIGPIPE, ON_BROKEN_PIPE.load(Relaxed));
         }
-        // SIGKILL cannot be passed on in any other way.
+        // The kernel kills the program when we die, since we cannot catch SIGKILL to forward it.
         Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?)
     };
-    // It is there before the program, so that it misses no signal. Without it, every one is passed on.
+    // The witness starts first, so that it misses no signal. If it fails to start, every signal is forwarded.
     let mut witness = Witness::start();
     // SAFETY: the closure makes only system calls.
     let mut child = unsafe { command.pre_exec(prepare) }.spawn()?;
@@ -75,14 +75,11 @@ pub fn run(mut command: Command) -> io::Result<ExitStatus> {
 pub fn end_like(status: ExitStatus) -> ExitCode {
     let Some(killer) = status.signal() else { return ExitCode::from(status.code().unwrap_or(1) as u8) };
     let _ = process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
-    // SAFETY: the set is initialised before use, and the default disposition is no handler.
-    unsafe {
-        let mut only = std::mem::zeroed();
-        sigaddset(&mut only, killer);
-        signal(killer, SIG_DFL);
-        pthread_sigmask(SIG_UNBLOCK, &only, std::ptr::null_mut());
-        raise(killer);
-    }
+    // SAFETY: the default disposition is no handler.
+    unsafe { signal(killer, SIG_DFL) };
+    let _ = set_of([killer]).thread_unblock();
+    // SAFETY: no pointer is passed, and no handler runs.
+    unsafe { raise(killer) };
     // The first process of a PID namespace survives its own signals.
     ExitCode::from(128 + killer as u8)
 }
