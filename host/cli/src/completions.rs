@@ -15,7 +15,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    // The generators offer even hidden subcommands.
+    // Hidden subcommands are left out here, because the generators would offer them.
     let all = crate::Cli::command();
     let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
     let mut command = clap::Command::new("cugate").version(env!("CARGO_PKG_VERSION")).subcommands(shown);

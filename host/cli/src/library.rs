@@ -38,10 +38,10 @@ pub fn preload() -> anyhow::Result<PathBuf> {
     Ok(library)
 }
 
-/// The folder that holds the simulated `libcuda.so.1`, and nothing else but its other name.
+/// The folder that holds only the simulated `libcuda.so.1` and a link to it.
 pub fn simulated_driver_folder() -> anyhow::Result<PathBuf> {
     let mut library = unpack("simulated", "libcuda.so.1", SIMULATED_DRIVER)?;
-    // It exists already, unless this is the first use.
+    // The error is ignored, since the link exists after the first use.
     let _ = symlink("libcuda.so.1", library.with_extension(""));
     library.pop();
     Ok(library)

@@ -31,7 +31,7 @@ impl LoaderArgs {
         self.loader_over(Limits::default())
     }
 
-    /// What these flags leave unsaid comes from `limits`.
+    /// A limit that these flags do not set comes from `limits`.
     pub fn loader_over(&self, mut limits: Limits) -> anyhow::Result<Loader> {
         for (key, value) in pairs(variables::POLICY_LIMITS, &self.policy_limit)? {
             limits.set(key, value)?;

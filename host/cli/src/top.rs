@@ -52,7 +52,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut terminal = ratatui::try_init()?;
     let (keys, inputs) = mpsc::channel();
     let answers = keys.clone();
-    // Each has a thread, so that the keys work while a stopped arbiter keeps us waiting.
+    // Keys and statuses each have a thread, so that the keys work while a stopped arbiter keeps us waiting.
     thread::spawn(move || while keys.send(Input::Terminal(event::read())).is_ok() {});
     thread::spawn(move || {
         while answers.send(Input::Answer(control::status(&runtime).map_err(|error| error.to_string()))).is_ok() {
@@ -119,7 +119,7 @@ fn gpu_lines(gpu: &GpuStatus, width: usize) -> Vec<Line<'static>> {
     lines
 }
 
-/// The most telling columns that fit.
+/// The most important columns that fit.
 fn table(rows: &[Row], width: usize) -> Vec<Line<'static>> {
     let needed = |at: usize| rows.iter().map(|row| width_of(&row.cells[at])).fold(COLUMNS[at].title.len(), usize::max);
     let mut widths: Vec<_> = (0..COLUMNS.len()).map(needed).collect();

@@ -9,7 +9,7 @@ use cugate_ipc::message::Status;
 pub struct Column {
     pub title: &'static str,
     pub numeric: bool,
-    /// A narrow terminal keeps the lowest.
+    /// A narrow terminal keeps the columns where this is lowest.
     pub rank: u8,
 }
 

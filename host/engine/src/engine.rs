@@ -108,7 +108,7 @@ impl Engine {
         self.scheduler.is_busy(client)
     }
 
-    /// Whether some client is open and some other is not, so that the one may be waiting for the other to stop.
+    /// Whether some clients are open and others are not. An open one may then be waiting for a gate to close.
     pub fn is_tiered(&self) -> bool {
         (1..self.members.len()).contains(&self.modes[Mode::Open as usize])
     }
@@ -190,7 +190,8 @@ impl Engine {
                 return None;
             }
             Report::Trace(mut record) => {
-                // A client speaks only of itself, and the engine's owner introduces it.
+                // A client may not forge records about others: its own id is written in, and only the engine's owner
+                // writes those that name a client or a policy.
                 if self.traced && !matches!(*record, Record::Client { .. } | Record::Policy { .. }) {
                     record.client_mut().into_iter().for_each(|subject| *subject = client);
                     self.outputs.push(Output::Reported(*record));

@@ -4,12 +4,12 @@ use cugate_core::{Nanos, SECOND};
 
 use crate::Limits;
 
-/// What a core is taken to burn in a second.
+/// The fuel that counts as one second of a core.
 const FUEL_PER_SECOND: f64 = 2e9;
-/// Free with each hook that a job caused, so that no launch rate exhausts a reasonable policy, even an
-/// interpreted one. What is left over is saved for such hooks alone, and pays for a garbage collection.
+/// The free fuel of each hook that a job caused, so that no launch rate exhausts a reasonable policy, even an
+/// interpreted one. The unused part is saved for later such hooks, so that one can afford a garbage collection.
 const CREDIT: u64 = 1_000_000;
-/// The least that a timer costs: waking the scheduler is dearer than most hooks.
+/// The least fuel that a timer is charged, since waking the scheduler costs more than most hooks.
 const TIMER: u64 = 100_000;
 
 /// A token bucket that starts full.
@@ -41,7 +41,7 @@ pub struct Cpu {
     bucket: Bucket,
     credit: u64,
     most_credit: u64,
-    /// Timers that hooks caused by jobs have set. As many firings count as caused by jobs too.
+    /// How many timers were set by hooks that a job caused. That many timer hooks get the free fuel too.
     prepaid_timers: usize,
     most_prepaid: usize,
 }

@@ -94,12 +94,12 @@ pub(crate) fn read(entry: &Path) -> Option<Vec<u8>> {
     check_private(entry, &file.metadata().ok().filter(|metadata| metadata.len() <= CAPACITY)?).ok()?;
     let (mut found, mut code) = ([0; FORMAT.len() + 32], Vec::new());
     file.read_exact(&mut found).and_then(|()| file.read_to_end(&mut code)).ok()?;
-    // Marks it as used. A read-only cache still serves.
+    // Marks the entry as used. A failure is ignored, so that a read-only cache works.
     let _ = file.set_modified(SystemTime::now());
     (header(entry, &code) == found).then_some(code)
 }
 
-/// Keeps the folder within `capacity`. Others may be pruning it too, so failures mean nothing.
+/// Keeps the folder within `capacity`. Others may be pruning it too, so failures are ignored.
 pub(crate) fn prune(folder: &Path, capacity: u64) {
     let listing = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut items: Vec<_> = listing.filter_map(|item| Some((item.path(), item.metadata().ok()?))).collect();

@@ -14,7 +14,7 @@ use crate::{CacheError, Limits, LoadError, WasmPolicy, cache, engine, loader};
 /// A component past this size takes seconds and hundreds of megabytes to compile.
 const LARGE: usize = 1 << 20;
 const MAX_CODE: u64 = cache::CAPACITY / 4;
-/// In one core module. Each of its instances takes host memory for these, which no other limit counts.
+/// The most functions, globals, imports and segments in a core module. They take host memory that no limit counts.
 const MAX_ITEMS: u64 = 100_000;
 
 /// Compiles the component at `source` into the cache entry `entry`. If another process is compiling
@@ -28,7 +28,7 @@ pub fn compile_entry(source: &Path, entry: &Path, patience: Duration) -> Result<
         Some(_) if cache::read(entry).is_some() => Ok(()),
         _ => precompile(&bytes).and_then(|code| Ok(store(source, entry, &code).map_err(&unusable)?)),
     };
-    // Whoever waits has it open already, and may have removed it.
+    // Removing the lock is safe, since any waiting process has it open. One of them may have removed it already.
     let _ = fs::remove_file(lock);
     result
 }
@@ -41,7 +41,7 @@ fn take_turn(path: &Path, patience: Duration) -> io::Result<File> {
     Ok(lock)
 }
 
-/// Writes beside `source`, where the parent clears up after a kill.
+/// Writes the entry through a temporary file beside `source`, which the parent removes if we are killed.
 fn store(source: &Path, entry: &Path, code: &[u8]) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(source.parent().unwrap_or(source))?;
     file.write_all(&cache::header(entry, code))?;
@@ -51,7 +51,7 @@ fn store(source: &Path, entry: &Path, code: &[u8]) -> io::Result<()> {
 }
 
 fn precompile(bytes: &[u8]) -> Result<Vec<u8>, LoadError> {
-    // The compiler explains a file that does not parse.
+    // A parse error is ignored here, because the compiler gives a better message for it.
     if most_items(bytes).is_ok_and(|items| items > MAX_ITEMS) {
         return Err(LoadError::Compile(format!(
             "a module has over {MAX_ITEMS} functions, globals, imports and segments; make the policy smaller"

@@ -29,7 +29,7 @@ pub fn config() -> wasmtime::Result<Config> {
         // Signal handlers and the unwinder's tables belong to the application.
         .signals_based_traps(false)
         .native_unwind_info(false)
-        // An image needs a descriptor, which the application could close and reuse for its own data.
+        // A copy-on-write image needs a descriptor, which the application could close and reuse for its own data.
         .memory_init_cow(false)
         .memory_reservation(0)
         .memory_may_move(true)
@@ -40,7 +40,7 @@ pub fn config() -> wasmtime::Result<Config> {
     Ok(config)
 }
 
-/// Bulk operations pay by the byte or element already. These also leave compiled code for the runtime.
+/// Extra fuel for the operators that call into wasmtime's runtime, on top of what they pay by the byte or element.
 fn costs() -> OperatorCost {
     let mut costs = OperatorCost::new();
     (costs.MemoryGrow, costs.TableGrow) = (u8::MAX, u8::MAX);

@@ -73,7 +73,7 @@ impl Loader {
         let cached = || cache::read(&entry).map(|code| unsafe { Component::deserialize(&engine, code) });
         match cached() {
             Some(Ok(component)) => return Ok(component),
-            // Left there, the compiler could take it for a peer's fresh result.
+            // Remove the unusable entry, or the compiler could take it for another process's fresh result.
             Some(Err(_)) => drop(fs::remove_file(&entry)),
             None => {}
         }

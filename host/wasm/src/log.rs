@@ -1,4 +1,4 @@
-//! What a policy writes: lines within the `log` limit, and its last words for a fault's message.
+//! What a policy writes: lines within the `log` limit, and its latest output for a fault's message.
 
 use cugate_core::{Nanos, Request, text};
 
@@ -30,7 +30,7 @@ impl Log {
             self.trim_recent();
         }
         self.recent.extend([line, "\n"]);
-        // The note of a gap is a line too.
+        // After dropped lines, this one also pays for the line that reports them.
         let cost = line.len() as u64 + LINE_COST * if self.dropped > 0 { 3 } else { 1 };
         if !self.allowance.take(now, cost) {
             self.dropped += 1;

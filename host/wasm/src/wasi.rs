@@ -15,7 +15,7 @@ type Handle = Resource<()>;
 
 /// The most that one call takes or gives.
 const CHUNK: u64 = 64 << 10;
-/// Dynamically typed calls are slow: they pay as much as this many bytes would.
+/// The extra fuel of a refused call, which is dynamically typed and therefore slow.
 const REFUSAL_FUEL: usize = 2000;
 /// How the error types of streams, sockets, files and HTTP say no.
 const DENIALS: [&str; 4] = ["closed", "access-denied", "access", "HTTP-request-denied"];
@@ -110,7 +110,7 @@ fn random_bytes(mut context: Context, (length,): (u64,)) -> Result<(Vec<u8>,)> {
 }
 
 fn write(mut context: Context, bytes: &[u8]) -> Result<(Result<(), StreamError>,)> {
-    // At worst each byte is a line.
+    // Each byte is charged as a line of the log, which at worst it is.
     let host = charge(&mut context, bytes.len() * 32)?;
     host.log.write(host.now, bytes, &mut host.requests);
     Ok((Ok(()),))

@@ -15,11 +15,11 @@ use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher as _};
 use crate::loader::sha256;
 use crate::{LoadError, Loader, WasmPolicy};
 
-/// Gathers the events of one save.
+/// The wait after an event, so that the several events of one save cause one reload.
 const DEBOUNCE: Duration = Duration::from_millis(10);
 /// A file that does not load may be half-written: it is reported once it has stayed so for this long.
 const SETTLE: Duration = Duration::from_millis(300);
-/// Finds changes that send no event, as on a network file system.
+/// How often the file is checked for changes that send no event, as on a network file system.
 const POLL: Duration = Duration::from_secs(2);
 
 /// Watches until it is dropped.
@@ -105,7 +105,7 @@ impl<F: FnMut(Result<WasmPolicy, LoadError>)> Reloader<F> {
         wake_listener();
     }
 
-    /// Reports the file if it is news. False means that it changed meanwhile.
+    /// Reports the file unless its content was reported last. False means that it changed meanwhile.
     fn check(&mut self) -> bool {
         let before = stamp(&self.path);
         let (hash, result) = match self.loader.read(&self.path).map(|bytes| (sha256(&bytes), bytes)) {
@@ -162,7 +162,7 @@ fn listen(path: &Path, flags: &Arc<Flags>, reloader: &Thread) {
         if wanted != watched {
             _watcher = watch(wanted.iter().map(|(_, file)| file.clone()).collect(), touch.clone()).ok();
             watched = wanted;
-            // For a change from before the watch began.
+            // The file may have changed before the watch began.
             touch();
         }
         thread::park();

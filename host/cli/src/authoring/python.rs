@@ -27,12 +27,12 @@ fn find() -> Result<PathBuf> {
 
 fn for_world(program: &Path, project: &Path) -> Command {
     let mut command = tool::command(program, project);
-    // Its own backtrace would bury the policy's error.
+    // componentize-py's own backtrace would bury the policy's error.
     command.env("RUST_LIB_BACKTRACE", "0").args(["--quiet", "--wit-path", WIT_FILE, "--world", WORLD]);
     command
 }
 
-/// These are for editors and type checkers: a build makes its own.
+/// Writes bindings for editors and type checkers. A build makes its own.
 fn bind(project: &Path, bindings: &Path) -> Result<()> {
     tool::run(for_world(&find()?, project).arg("bindings").arg(bindings)).map(drop)
 }

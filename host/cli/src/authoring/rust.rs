@@ -44,7 +44,7 @@ fn compile(cargo: &Path, project: &Path, output: &Path) -> Result<()> {
             .args(["build", "--release", "--target", TARGET, "--message-format=json-render-diagnostics"])
             .stdout(Stdio::piped()),
     )?;
-    // Only cargo knows where its output went, and the project's own comes last.
+    // Cargo's messages give the path of each output, and the project's own is the last.
     let module = serde_json::Deserializer::from_slice(&messages)
         .into_iter::<serde_json::Value>()
         .map_while(Result::ok)

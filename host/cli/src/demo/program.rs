@@ -52,7 +52,7 @@ pub fn run(Args {}: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Like a decoder, it needs each step's result before it can launch the next.
+/// A request waits for each step before it launches the next, as a language model's decoder does.
 fn request(gpu: &Gpu, stream: &Stream) -> Result<Duration> {
     let start = Instant::now();
     (0..REQUEST_STEPS).try_for_each(|_| gpu.run(stream, REQUEST_KERNELS / REQUEST_STEPS, REQUEST_KERNEL_TIME))?;

@@ -85,7 +85,7 @@ impl Program {
 
 impl Drop for Program {
     fn drop(&mut self) {
-        // Waiting closes its input first. Only then may the session's folder go.
+        // `wait` closes the program's input, which ends it. It must have ended before the session's folder is removed.
         let _ = self.child.wait();
     }
 }

@@ -18,7 +18,7 @@ use notify::{RecursiveMode, Watcher};
 use crate::authoring::{OUTPUT, Project};
 use crate::options::LoaderArgs;
 
-/// An editor's save is several events, all within this.
+/// The wait after an event, so that the several events of one save cause one build.
 const SETTLE: Duration = Duration::from_millis(100);
 /// A component past this size has an interpreter inside, and is slow to compile.
 const LARGE: ByteSize = ByteSize::mib(1);
@@ -42,7 +42,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let loader = args.loader.loader()?;
     let build = || build(&project, &loader, &args.dir.join(OUTPUT));
     if args.watch {
-        // No later save can mend a missing tool.
+        // A missing toolchain ends the watch at once, since saving a file cannot fix it.
         project.language.find_toolchain()?;
         watch(&project, build)
     } else {
@@ -87,7 +87,7 @@ fn watch(project: &Project, build: impl Fn() -> Result<()>) -> Result<ExitCode> 
     let (sender, events) = mpsc::channel();
     let mut watcher = notify::recommended_watcher(sender).context(REMEDY)?;
     watcher.watch(&project.folder, RecursiveMode::Recursive).context(REMEDY)?;
-    // A compiler's reading of the sources makes events too.
+    // Reads are ignored, or the compiler's own would start another build.
     let is_save = |event: &notify::Event| {
         event.need_rescan() || !event.kind.is_access() && event.paths.iter().any(|path| project.is_source(path))
     };

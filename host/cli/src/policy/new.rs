@@ -27,7 +27,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let completed = project.complete();
     println!("{}", text::path(args.name.join(project.source())));
     eprintln!("cugate: started the {} policy {name}; README.md beside it has the next steps", args.lang.name());
-    // The project is whole without its toolchain, since a build writes what is still missing.
+    // A missing toolchain is not an error here, since the first build writes whatever is still missing.
     if let Err(error) = args.lang.find_toolchain().and(completed) {
         eprintln!("cugate: before you build it: {error:#}");
     }

@@ -50,7 +50,7 @@ pub fn join(
     Ok(())
 }
 
-/// Says where the arbiter does otherwise than the user asked.
+/// Tells the user if the arbiter changed the priority or `--max-hold` that they asked for.
 fn explain(job: &JobClaim, asked_max_hold: Option<Nanos>, welcome: Reply) {
     let Reply::Welcome { attributes, max_hold } = welcome else { return };
     if attributes.priority != job.attributes.priority {
@@ -87,7 +87,7 @@ fn start(runtime: &Runtime, rules: &[(&str, String)]) -> anyhow::Result<()> {
     let mut go_between = unsafe { command.pre_exec(detach) }.spawn().context("cannot start the arbiter")?;
     let mut complaint = String::new();
     go_between.stderr.take().map(|mut errors| errors.read_to_string(&mut complaint)).transpose()?;
-    // It is gone already if SIGCHLD is ignored.
+    // This fails if SIGCHLD is ignored, since the child has then been reaped.
     let _ = go_between.wait();
     match complaint.trim().trim_start_matches("cugate: ") {
         "" => Ok(()),

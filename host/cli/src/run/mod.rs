@@ -136,12 +136,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
 }
 
-/// A standard error that nobody reads must not change how we end.
+/// Prints a message. A write error is ignored, so that a closed standard error cannot change the exit status.
 fn say(message: impl std::fmt::Display) {
     let _ = writeln!(std::io::stderr(), "cugate: {message}");
 }
 
-/// `serve.py` for `python -u serve.py`, since a list of jobs all called `python` helps nobody.
+/// The default name of a job: `serve.py` for `python -u serve.py`, so that not every job is called `python`.
 fn default_name(command: &[OsString]) -> String {
     let is_script = |word: &&OsString| Path::new(word).extension().is_some_and(|end| end == "py" || end == "sh");
     let name = Path::new(command.iter().take(4).find(is_script).unwrap_or(&command[0])).file_name().unwrap_or_default();

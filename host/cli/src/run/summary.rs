@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::Context;
 use cugate_ipc::ledger::{Counter, Ledger};
 
-/// Opened before the run, so that a bad path does not cost its result.
+/// The summary's file. It is opened before the run, so that a bad path is found before the work is done.
 pub struct SummaryFile(File);
 
 impl SummaryFile {

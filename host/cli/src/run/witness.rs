@@ -10,14 +10,14 @@ use std::time::Duration;
 
 use crate::signals::Blocked;
 
-/// A service manager signals the processes of a job one after another.
+/// How long the witness waits for its copy, since a service manager signals a job's processes one after another.
 const GRACE: Duration = Duration::from_millis(10);
 
 /// A process in our group that does nothing but receive signals. It ends when we do.
 pub struct Witness(UnixStream);
 
 impl Witness {
-    /// Call with the signals blocked. Its name is not ours, so that `pkill cugate` does not reach it.
+    /// Call with the signals blocked. The process is not named `cugate`, so that `pkill cugate` misses it.
     pub fn start() -> io::Result<Self> {
         let (ours, its) = UnixStream::pair()?;
         ours.set_read_timeout(Some(Duration::from_secs(1)))?;

@@ -66,7 +66,7 @@ pub struct Args {
 impl Args {
     fn options(&self, config: Config) -> anyhow::Result<Options> {
         let mut loader = self.loader.loader_over(config.limits)?;
-        // The file's settings and pin belong to the file's policy.
+        // The config file's settings and pin are for its own policy, so they are dropped if --policy names another.
         let (policy, mut settings) = match &self.policy {
             Some(policy) if config.policy.as_ref().is_some_and(|other| other != policy) => (policy.clone(), Vec::new()),
             chosen => {
@@ -104,7 +104,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         metrics::serve(listener, runtime.clone())?;
     }
     if args.automatic {
-        // The end of our standard error tells `cugate run` that we are listening.
+        // Closing our standard error tells `cugate run` that we are listening.
         // SAFETY: it replaces standard error with an open file.
         unsafe { libc::dup2(File::create("/dev/null")?.as_raw_fd(), libc::STDERR_FILENO) };
     } else {
@@ -115,7 +115,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// An automatic arbiter yields to one that is there, and the operator's replaces an automatic one.
+/// If an arbiter is running, an automatic start gives nothing, and `cugate serve` asks that one to make way.
 fn start(runtime: &Runtime, options: &Options) -> Result<Option<Arbiter>, Error> {
     let mut leaving = 0;
     loop {

@@ -15,6 +15,7 @@ use crate::timers::Timers;
 use crate::types::*;
 use crate::world::World;
 
+/// The policy in charge, and what is needed to restart it.
 struct Seat {
     policy: Box<dyn Policy>,
     setup: Setup,
@@ -30,7 +31,7 @@ pub struct Scheduler {
     world: World,
     /// Empty before the first policy and after an ejection.
     seat: Option<Seat>,
-    /// A fault not yet recovered from. The policy hears nothing meanwhile.
+    /// A fault that `settle` has yet to recover from. No hook is called until it has.
     fault: Option<Fault>,
     requests: Vec<Request>,
     timers: Timers,
@@ -103,7 +104,7 @@ impl Scheduler {
         self.world.actions.push(Action::Notice(notice));
     }
 
-    /// Calls a hook, and gives its answer if a policy is there to give one. Its requests wait for `settle`.
+    /// Calls a hook and gives its answer, or nothing if there is no policy or it faults. `settle` applies its requests.
     fn tell(&mut self, hook: Hook<'_>) -> Option<bool> {
         let seat = self.seat.as_mut().filter(|_| self.fault.is_none())?;
         let earlier = self.requests.len();
@@ -117,8 +118,8 @@ impl Scheduler {
         }
     }
 
-    /// Works off the consequences of a step. It ends because each instance hears of a launch at most
-    /// twice, and faults are bounded by ejection.
+    /// Applies requests, recovers from faults and reviews held launches, until nothing is left to do. It terminates
+    /// because each instance hears of a launch at most twice, and repeated faults eject the policy.
     fn settle(&mut self) {
         loop {
             if !self.requests.is_empty() {
@@ -133,7 +134,7 @@ impl Scheduler {
         }
     }
 
-    /// Does with a queue's held launches what its mode now calls for.
+    /// Releases a queue's held launches if its mode now lets them run, or in `ask` mode puts the next to the policy.
     fn review_held(&mut self, id: QueueId) {
         let Some(state) = self.world.queues.get(&id).filter(|state| !state.held.is_empty()) else { return };
         let untold = state.held.iter().position(|asked| !asked.told);
@@ -152,7 +153,7 @@ impl Scheduler {
         }
     }
 
-    /// Releases a queue's held launches up to one, and tells the policy of those that it did not name.
+    /// Releases a queue's held launches up to `through`. The policy gets `launch-started` for the others that it knows.
     fn release_through(&mut self, queue: QueueId, through: LaunchId) {
         while let Some(asked) = self.world.unhold(queue, through) {
             if asked.told && asked.launch.id != through {

@@ -70,6 +70,7 @@ impl Scheduler {
         }
     }
 
+    /// Replaces the last instance's modes, timers and metrics with the requests of a new one.
     fn take_over(&mut self, requests: Vec<Request>) {
         self.world.forget_policy();
         self.timers = Timers::default();
@@ -77,6 +78,7 @@ impl Scheduler {
         self.requests = requests;
     }
 
+    /// Clears the watchdog's exemptions and strikes, which were against the previous policy.
     fn pardon_all(&mut self) {
         self.exemptions = Timers::default();
         for id in sorted(&self.world.jobs) {
