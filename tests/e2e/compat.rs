@@ -26,12 +26,12 @@ fn attributes() -> Attributes {
     Attributes { name: "serve".into(), priority: -3, weight: 70, labels: [("limit".into(), "25%".into())].into() }
 }
 
-/// The arguments that the policy published under the hook's name, and its other requests.
-fn split(name: &str, requests: Vec<Request>) -> (Vec<i64>, Vec<Request>) {
+/// The arguments that the policy published under the hook's name, and its other actions.
+fn split(name: &str, actions: Vec<Action>) -> (Vec<i64>, Vec<Action>) {
     let (mut arguments, mut others) = (Vec::new(), Vec::new());
-    for request in requests {
-        match request {
-            Request::SetMetric(hook, value) if hook == name => arguments.push(value as i64),
+    for action in actions {
+        match action {
+            Action::SetMetric(hook, value) if hook == name => arguments.push(value as i64),
             other => others.push(other),
         }
     }
@@ -62,27 +62,27 @@ fn a_policy_of_0_1_0_gets_every_hook_and_takes_every_action() {
         placement: Placement::Shared,
         max_hold: 8,
     };
-    let mut requests = Vec::new();
-    policy.start(0, &setup, &mut requests).unwrap();
-    assert_eq!(split("configure", requests).0, [1, 2, 3, 4, 5, 6, 1 << 40, 1, 8]);
+    let mut actions = Vec::new();
+    policy.start(0, &setup, &mut actions).unwrap();
+    assert_eq!(split("configure", actions).0, [1, 2, 3, 4, 5, 6, 1 << 40, 1, 8]);
 
     let job = Job { id: 1, user: 1000, attributes: attributes() };
     let client = Client { id: 2, job: 1, name: "python".into(), pid: 99 };
     let queue = Queue { id: 3, client: 2, job: 1, thread: 4, cuda_priority: -5 };
     let shape = Arc::new(Shape { kind: LaunchKind::Copy, name_hash: 6, bytes: 15, ..(*shape()).clone() });
     let launch = Launch { id: 5, job: 1, queue: 3, thread: 4, shape, estimate: 16 };
-    let launch_actions = [Request::Log("_Z4spinm".into()), Request::Release(5)];
-    let cases: [(&str, Hook, &[i64], &[Request]); 21] = [
+    let launch_actions = [Action::Log("_Z4spinm".into()), Action::Release(5)];
+    let cases: [(&str, Hook, &[i64], &[Action]); 21] = [
         ("restore", Hook::Restore { version: 6, saved: b"old" }, &[6, 3], &[]),
-        ("job-joined", Hook::JobJoined(&job), &[1, 1000, -3, 70, 1], &[Request::SetJobMode(1, Mode::Ask)]),
+        ("job-joined", Hook::JobJoined(&job), &[1, 1000, -3, 70, 1], &[Action::SetJobMode(1, Mode::Ask)]),
         ("job-changed", Hook::JobChanged(&job), &[1, 1000, -3, 70, 1], &[]),
         ("client-joined", Hook::ClientJoined(&client), &[2, 1], &[]),
-        ("queue-opened", Hook::QueueOpened(&queue), &[3, 2, 1, 4, -5], &[Request::SetQueueMode(3, Some(Mode::Ask))]),
+        ("queue-opened", Hook::QueueOpened(&queue), &[3, 2, 1, 4, -5], &[Action::SetQueueMode(3, Some(Mode::Ask))]),
         ("hint", Hook::Hint { job: 1, key: "deadline", value: "20ms" }, &[1, 8, 4], &[]),
         ("allow-allocation", Hook::AllowAllocation(1, 1 << 33), &[1, 1 << 33], &[]),
         ("memory-changed", Hook::MemoryChanged(1, 1 << 34), &[1, 1 << 34], &[]),
         ("queue-busy", Hook::QueueBusy(1, 3), &[1, 3], &[]),
-        ("job-busy", Hook::JobBusy(1), &[1], &[Request::SetTimer { token: 1, delay: MILLISECOND }]),
+        ("job-busy", Hook::JobBusy(1), &[1], &[Action::SetTimer { token: 1, delay: MILLISECOND }]),
         ("queue-waits", Hook::QueueWaits { job: 1, queue: 3, other: 9 }, &[1, 3, 9], &[]),
         ("launch", Hook::Launch(&launch), &[5, 1, 3, 4, 2, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16], &launch_actions),
         ("launch-started", Hook::LaunchStarted(&launch), &[5], &[]),
@@ -95,15 +95,15 @@ fn a_policy_of_0_1_0_gets_every_hook_and_takes_every_action() {
         ),
         ("synchronized", Hook::Synchronized { job: 1, client: 2, thread: 4 }, &[1, 2, 4], &[]),
         ("queue-idle", Hook::QueueIdle(1, 3), &[1, 3], &[]),
-        ("job-idle", Hook::JobIdle(1), &[1], &[Request::CancelTimer(1)]),
+        ("job-idle", Hook::JobIdle(1), &[1], &[Action::CancelTimer(1)]),
         ("queue-closed", Hook::QueueClosed(1, 3), &[1, 3], &[]),
         ("client-left", Hook::ClientLeft(1, 2), &[1, 2], &[]),
         ("job-left", Hook::JobLeft(1), &[1], &[]),
     ];
-    for (name, hook, arguments, actions) in cases {
-        let mut requests = Vec::new();
-        assert_eq!(policy.call(777, hook, &mut requests), Ok(!matches!(name, "launch" | "allow-allocation")), "{name}");
-        assert_eq!(split(name, requests), (arguments.to_vec(), actions.to_vec()), "{name}");
+    for (name, hook, arguments, expected) in cases {
+        let mut actions = Vec::new();
+        assert_eq!(policy.call(777, hook, &mut actions), Ok(!matches!(name, "launch" | "allow-allocation")), "{name}");
+        assert_eq!(split(name, actions), (arguments.to_vec(), expected.to_vec()), "{name}");
     }
     assert_eq!(policy.save(777).unwrap(), b"state");
 }

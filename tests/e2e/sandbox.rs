@@ -25,9 +25,9 @@ fn started(bytes: &[u8], changes: &[(&str, &str)]) -> WasmPolicy {
     policy
 }
 
-fn call(policy: &mut WasmPolicy, now: Nanos, hook: Hook) -> Result<Vec<Request>, Fault> {
-    let mut requests = Vec::new();
-    policy.call(now, hook, &mut requests).map(|_| requests)
+fn call(policy: &mut WasmPolicy, now: Nanos, hook: Hook) -> Result<Vec<Action>, Fault> {
+    let mut actions = Vec::new();
+    policy.call(now, hook, &mut actions).map(|_| actions)
 }
 
 fn a_launch() -> Launch {
@@ -86,11 +86,11 @@ fn instances_cannot_multiply_their_memory() {
 
 #[test]
 fn a_panic_gives_its_text_and_backtrace_and_takes_no_action() {
-    let mut requests = vec![Request::CancelTimer(1)];
+    let mut actions = vec![Action::CancelTimer(1)];
     let mut policy = started(&wat_policy::load("panic"), &[("log", "0")]);
-    let fault = policy.call(0, Hook::Launch(&a_launch()), &mut requests).unwrap_err();
+    let fault = policy.call(0, Hook::Launch(&a_launch()), &mut actions).unwrap_err();
     assert_says(&fault.0, &["unreachable", r"panicked: the sky is \u{1b}[31mfalling", "backtrace:", "explode"]);
-    assert_eq!(requests, [Request::CancelTimer(1)]);
+    assert_eq!(actions, [Action::CancelTimer(1)]);
 }
 
 #[test]
@@ -98,7 +98,7 @@ fn the_log_is_limited_over_time() {
     let mut policy = started(&wat_policy::load("log-flood"), &[("log", "1KiB")]);
     let mut lines = |now| call(&mut policy, now, Hook::Launch(&a_launch())).unwrap();
     assert_eq!((lines(0).len(), lines(1).len()), (10, 0));
-    assert_eq!(lines(SECOND)[0], Request::Log("(1990 lines over the log limit were dropped)".into()));
+    assert_eq!(lines(SECOND)[0], Action::Log("(1990 lines over the log limit were dropped)".into()));
 }
 
 #[test]
@@ -133,16 +133,16 @@ fn long_hooks_use_up_the_cpu_share() {
 fn wasi_gives_the_clock_seeded_randomness_and_the_log_and_denies_the_rest() {
     let mut policy = started(&wat_policy::load("wasi"), &[]);
     assert!(policy.inspect().imports.iter().any(|name| name == "wasi:sockets/network@0.2.3"));
-    let requests = call(&mut policy, 1234, Hook::Timer(0)).unwrap();
-    let metric = |value: u16| Request::SetMetric(String::new(), value.into());
+    let actions = call(&mut policy, 1234, Hook::Timer(0)).unwrap();
+    let metric = |value: u16| Action::SetMetric(String::new(), value.into());
     let access_denied = u16::from_le_bytes([1, 2]);
-    assert_eq!(requests[..4], [Request::Log("one".into()), metric(1234), metric(0), metric(access_denied)]);
-    assert_eq!(requests[5], Request::Log("two".into()));
+    assert_eq!(actions[..4], [Action::Log("one".into()), metric(1234), metric(0), metric(access_denied)]);
+    assert_eq!(actions[5], Action::Log("two".into()));
 
-    assert_ne!(call(&mut policy, 1234, Hook::Timer(0)).unwrap()[4], requests[4]);
+    assert_ne!(call(&mut policy, 1234, Hook::Timer(0)).unwrap()[4], actions[4]);
     let mut twin = policy.duplicate();
     start(&mut twin).unwrap();
-    assert_eq!(call(&mut twin, 1234, Hook::Timer(0)).unwrap(), requests);
+    assert_eq!(call(&mut twin, 1234, Hook::Timer(0)).unwrap(), actions);
     assert_says(&call(&mut twin, 0, Hook::Timer(1)).unwrap_err().0, &["it called exit\none\ntwo"]);
 }
 

@@ -24,16 +24,16 @@ impl Policy for Restless {
         "restless"
     }
 
-    fn start(&mut self, _: Nanos, _: &Setup, _: &mut Vec<Request>) -> Result<(), StartError> {
+    fn start(&mut self, _: Nanos, _: &Setup, _: &mut Vec<Action>) -> Result<(), StartError> {
         Ok(())
     }
 
-    fn call(&mut self, _: Nanos, hook: Hook<'_>, requests: &mut Vec<Request>) -> Result<bool, Fault> {
+    fn call(&mut self, _: Nanos, hook: Hook<'_>, actions: &mut Vec<Action>) -> Result<bool, Fault> {
         self.calls += 1;
         let mode = [Mode::Ask, Mode::Closed, Mode::Ask, Mode::Gated, Mode::Ask][self.calls % 5];
-        requests.push(match hook {
-            Hook::QueueWaits { queue, .. } => Request::SetQueueMode(queue, Some(mode)),
-            _ => Request::SetJobMode(1, mode),
+        actions.push(match hook {
+            Hook::QueueWaits { queue, .. } => Action::SetQueueMode(queue, Some(mode)),
+            _ => Action::SetJobMode(1, mode),
         });
         Ok(self.calls.is_multiple_of(3))
     }

@@ -39,7 +39,7 @@ pub enum Event {
         thread: u32,
     },
     /// A thread waits with a launch, because its queue is in `ask` mode, or closed with no gate.
-    /// [`Action::Release`] answers. It implies `Busy`.
+    /// [`Decision::Release`] answers. It implies `Busy`.
     Ask {
         queue: QueueId,
         ticket: Ticket,
@@ -67,7 +67,7 @@ pub enum Event {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Action {
+pub enum Decision {
     /// The mode of the client's queues, except those with their own. `stopped` says that all of
     /// them are closed, so the client's gate may close. Clients start open.
     ClientMode {

@@ -1,7 +1,7 @@
 //! The scheduler state machine for one GPU.
 //!
 //! It does no I/O and reads no clock: [`Event`]s and the time go into a [`Scheduler`], which consults
-//! a [`Policy`], and [`Action`]s come out.
+//! a [`Policy`], and [`Decision`]s come out.
 #![forbid(unsafe_code)]
 
 mod attributes;
@@ -19,8 +19,8 @@ pub mod units;
 mod watchdog;
 mod world;
 
-pub use event::{Action, Event, Notice};
+pub use event::{Decision, Event, Notice};
 pub use hints::Hints;
-pub use policy::{Fault, Hook, Policy, Request, StartError};
+pub use policy::{Action, Fault, Hook, Policy, StartError};
 pub use scheduler::Scheduler;
 pub use types::*;

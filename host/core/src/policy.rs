@@ -52,7 +52,7 @@ hooks! {
 
 /// Something that a policy asked for. The scheduler validates it.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Request {
+pub enum Action {
     SetJobMode(JobId, Mode),
     SetQueueMode(QueueId, Option<Mode>),
     Release(LaunchId),
@@ -96,10 +96,10 @@ pub trait Policy: Send {
     fn sha256(&self) -> &str;
 
     /// Makes a fresh instance and configures it. Called again after a fault.
-    fn start(&mut self, now: Nanos, setup: &Setup, requests: &mut Vec<Request>) -> Result<(), StartError>;
+    fn start(&mut self, now: Nanos, setup: &Setup, actions: &mut Vec<Action>) -> Result<(), StartError>;
 
     /// Returns false to hold a launch or refuse an allocation, and true in every other case.
-    fn call(&mut self, now: Nanos, hook: Hook<'_>, requests: &mut Vec<Request>) -> Result<bool, Fault>;
+    fn call(&mut self, now: Nanos, hook: Hook<'_>, actions: &mut Vec<Action>) -> Result<bool, Fault>;
 
     /// The state for a successor; empty when there is none.
     fn save(&mut self, now: Nanos) -> Result<Vec<u8>, Fault>;

@@ -1,10 +1,10 @@
-//! The live state: jobs, clients, queues and launches, and the actions that keep clients in step.
+//! The live state: jobs, clients, queues and launches, and the decisions that keep clients in step.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use rustc_hash::FxHashMap;
 
-use crate::event::Action;
+use crate::event::Decision;
 use crate::hints::Hints;
 use crate::meter::Meter;
 use crate::timers::Timers;
@@ -81,7 +81,7 @@ pub struct World {
     pub stopped: Timers,
     /// When the watchdog's window began. There is none while no job stalls.
     pub window_start: Option<Nanos>,
-    pub actions: Vec<Action>,
+    pub decisions: Vec<Decision>,
     changed_clients: Vec<ClientId>,
     changed_queues: Vec<QueueId>,
     /// Queues whose held launches need another look, because their mode may have changed.
@@ -218,13 +218,13 @@ impl World {
         }
     }
 
-    /// Turns the changes of mode since the last call into actions.
+    /// Turns the changes of mode since the last call into decisions.
     pub fn publish(&mut self) {
         while let Some(id) = self.changed_queues.pop() {
             let Some(state) = self.queues.get_mut(&id) else { continue };
             let mode = state.mode.filter(|_| !self.jobs[&state.queue.job].exempt);
             if std::mem::replace(&mut state.published, mode) != mode {
-                self.actions.push(Action::QueueMode { queue: id, mode });
+                self.decisions.push(Decision::QueueMode { queue: id, mode });
             }
             self.unsettled.push_back(id);
         }
@@ -238,7 +238,7 @@ impl World {
             }
             if (state.mode, state.stopped) != (mode, stopped) {
                 (state.mode, state.stopped) = (mode, stopped);
-                self.actions.push(Action::ClientMode { client: id, mode, stopped });
+                self.decisions.push(Decision::ClientMode { client: id, mode, stopped });
                 self.review_client(id);
             }
         }
@@ -268,7 +268,7 @@ impl World {
 
     pub fn release(&mut self, asked: Asked) {
         let id = asked.launch.queue;
-        self.actions.push(Action::Release { queue: id, ticket: asked.ticket, waited: self.now - asked.since });
+        self.decisions.push(Decision::Release { queue: id, ticket: asked.ticket, waited: self.now - asked.since });
         if asked.told {
             let state = live(&mut self.queues, id);
             let client = live(&mut self.clients, state.queue.client);

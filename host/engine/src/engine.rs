@@ -44,7 +44,7 @@ pub struct Engine {
     last_queue: QueueId,
     /// How many members are in each mode.
     modes: [usize; 4],
-    actions: Vec<Action>,
+    decisions: Vec<Decision>,
     pub outputs: Vec<Output>,
 }
 
@@ -59,7 +59,7 @@ impl Engine {
             queues: FxHashMap::default(),
             last_queue: 0,
             modes: [0; 4],
-            actions: Vec::new(),
+            decisions: Vec::new(),
             outputs: Vec::new(),
         }
     }
@@ -202,41 +202,41 @@ impl Engine {
     }
 
     fn carry_out(&mut self, now: Nanos) {
-        self.scheduler.take_actions(&mut self.actions);
-        for action in self.actions.drain(..) {
-            let (client, number) = match action {
-                Action::ClientMode { client, .. } => (client, 0),
-                Action::QueueMode { queue, .. } | Action::Release { queue, .. } => match self.queues.get(&queue) {
+        self.scheduler.take_decisions(&mut self.decisions);
+        for decision in self.decisions.drain(..) {
+            let (client, number) = match decision {
+                Decision::ClientMode { client, .. } => (client, 0),
+                Decision::QueueMode { queue, .. } | Decision::Release { queue, .. } => match self.queues.get(&queue) {
                     Some(&owner) => owner,
                     None => continue,
                 },
-                Action::Notice(notice) => {
+                Decision::Notice(notice) => {
                     self.outputs.push(Output::Notice(notice));
                     continue;
                 }
             };
             let Some(member) = self.members.get_mut(&client) else { continue };
-            let decision = match action {
-                Action::ClientMode { mode, stopped, .. } => {
+            let record = match decision {
+                Decision::ClientMode { mode, stopped, .. } => {
                     member.page.set_mode(mode, stopped);
                     self.modes[std::mem::replace(&mut member.mode, mode) as usize] -= 1;
                     self.modes[mode as usize] += 1;
                     Some(Record::Mode { client, queue: None, at: now, mode, stopped })
                 }
-                Action::QueueMode { mode, .. } => {
+                Decision::QueueMode { mode, .. } => {
                     member.page.set_queue_mode(number, mode);
                     let mode = mode.unwrap_or(member.mode);
                     Some(Record::Mode { client, queue: Some(number), at: now, mode, stopped: false })
                 }
-                Action::Release { ticket, waited, .. } => {
+                Decision::Release { ticket, waited, .. } => {
                     member.page.release(number, ticket, waited > 0);
                     member.page.bell.ring();
                     let start = now.saturating_sub(waited);
                     (waited > 0).then_some(Record::Held { client, queue: number, start, duration: waited })
                 }
-                Action::Notice(_) => None,
+                Decision::Notice(_) => None,
             };
-            if let Some(record) = decision.filter(|_| member.traced) {
+            if let Some(record) = record.filter(|_| member.traced) {
                 self.outputs.push(Output::Decision(client, record));
             }
         }

@@ -71,12 +71,12 @@ impl Policy for Timed {
         self.policy.sha256()
     }
 
-    fn start(&mut self, now: Nanos, setup: &Setup, requests: &mut Vec<Request>) -> Result<(), StartError> {
-        self.run(|policy| policy.start(now, setup, requests))
+    fn start(&mut self, now: Nanos, setup: &Setup, actions: &mut Vec<Action>) -> Result<(), StartError> {
+        self.run(|policy| policy.start(now, setup, actions))
     }
 
-    fn call(&mut self, now: Nanos, hook: Hook<'_>, requests: &mut Vec<Request>) -> Result<bool, Fault> {
-        self.run(|policy| policy.call(now, hook, requests))
+    fn call(&mut self, now: Nanos, hook: Hook<'_>, actions: &mut Vec<Action>) -> Result<bool, Fault> {
+        self.run(|policy| policy.call(now, hook, actions))
     }
 
     fn save(&mut self, now: Nanos) -> Result<Vec<u8>, Fault> {
@@ -100,11 +100,11 @@ mod tests {
             unreachable!()
         }
 
-        fn start(&mut self, _: Nanos, _: &Setup, _: &mut Vec<Request>) -> Result<(), StartError> {
+        fn start(&mut self, _: Nanos, _: &Setup, _: &mut Vec<Action>) -> Result<(), StartError> {
             unreachable!()
         }
 
-        fn call(&mut self, _: Nanos, _: Hook<'_>, _: &mut Vec<Request>) -> Result<bool, Fault> {
+        fn call(&mut self, _: Nanos, _: Hook<'_>, _: &mut Vec<Action>) -> Result<bool, Fault> {
             unreachable!()
         }
 

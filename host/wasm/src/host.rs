@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cugate_core::{Nanos, Request};
+use cugate_core::{Action, Nanos};
 use wasmtime::{ResourceLimiter, Result, StoreContextMut, Trap, ensure};
 
 use crate::limits::{Limits, show_size};
@@ -19,7 +19,7 @@ pub type Context<'a> = StoreContextMut<'a, Host>;
 pub struct Host {
     pub limits: Limits,
     pub now: Nanos,
-    pub requests: Vec<Request>,
+    pub actions: Vec<Action>,
     pub log: Log,
     pub random: fastrand::Rng,
     /// Whether this hook has set a timer.
@@ -38,7 +38,7 @@ impl Host {
         Self {
             limits: limits.clone(),
             now: 0,
-            requests: Vec::new(),
+            actions: Vec::new(),
             log: Log::new(limits.log),
             random: fastrand::Rng::with_seed(0x6375_6761_7465),
             set_timer: false,
@@ -78,9 +78,9 @@ pub fn charge<'a>(context: &'a mut Context, bytes: usize) -> Result<&'a mut Host
     host.calls += 1;
     let most = host.limits.actions;
     ensure!(host.calls <= most, "it called the host more than {most} times in one hook (`--policy-limit actions=N`)");
-    // While a new instance is told the live state, its requests accumulate over many hooks.
+    // While a new instance is told the live state, its actions accumulate over many hooks.
     ensure!(
-        host.requests.len() as u64 <= 4 * most,
+        host.actions.len() as u64 <= 4 * most,
         "it piled up more than {} actions (`--policy-limit actions=N`)",
         4 * most
     );

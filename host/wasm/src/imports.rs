@@ -1,6 +1,6 @@
 //! The WIT's `host` interface: what a policy may ask for.
 
-use cugate_core::{JobId, LaunchId, Nanos, QueueId, Request, text};
+use cugate_core::{Action, JobId, LaunchId, Nanos, QueueId, text};
 use wasmtime::Result;
 use wasmtime::component::LinkerInstance;
 
@@ -41,24 +41,24 @@ link_each! {
         }
 
         fn set_job_mode(&mut self, job: JobId, mode: Mode) -> Result<()> {
-            request(self, Request::SetJobMode(job, mode.into()))
+            action(self, Action::SetJobMode(job, mode.into()))
         }
 
         fn set_queue_mode(&mut self, queue: QueueId, mode: Option<Mode>) -> Result<()> {
-            request(self, Request::SetQueueMode(queue, mode.map(Into::into)))
+            action(self, Action::SetQueueMode(queue, mode.map(Into::into)))
         }
 
         fn release(&mut self, launch: LaunchId) -> Result<()> {
-            request(self, Request::Release(launch))
+            action(self, Action::Release(launch))
         }
 
         fn set_timer(&mut self, token: u32, delay: Nanos) -> Result<()> {
             self.data_mut().set_timer = true;
-            request(self, Request::SetTimer { token, delay })
+            action(self, Action::SetTimer { token, delay })
         }
 
         fn cancel_timer(&mut self, token: u32) -> Result<()> {
-            request(self, Request::CancelTimer(token))
+            action(self, Action::CancelTimer(token))
         }
 
         fn launch_name(&mut self) -> Result<String> {
@@ -68,19 +68,19 @@ link_each! {
 
         fn log(&mut self, message: String) -> Result<()> {
             let host = charge(self, message.len())?;
-            host.log.line(host.now, &message, &mut host.requests);
+            host.log.line(host.now, &message, &mut host.actions);
             Ok(())
         }
 
         fn set_metric(&mut self, name: String, value: f64) -> Result<()> {
-            let metric = Request::SetMetric(text::clip(&name, MAX_METRIC_NAME).into(), value);
-            charge(self, name.len())?.requests.push(metric);
+            let metric = Action::SetMetric(text::clip(&name, MAX_METRIC_NAME).into(), value);
+            charge(self, name.len())?.actions.push(metric);
             Ok(())
         }
     }
 }
 
-fn request(context: &mut Context, request: Request) -> Result<()> {
-    charge(context, 0)?.requests.push(request);
+fn action(context: &mut Context, action: Action) -> Result<()> {
+    charge(context, 0)?.actions.push(action);
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! One running copy of a policy. After a fault it must not be called again.
 
 use cugate_core::units::show_fraction;
-use cugate_core::{Description, Fault, Hook, Nanos, Request, Setup};
+use cugate_core::{Action, Description, Fault, Hook, Nanos, Setup};
 use wasmtime::format_err;
 
 use crate::budget::Cpu;
@@ -41,16 +41,16 @@ impl Instance {
         &mut self,
         now: Nanos,
         setup: &Setup,
-        requests: &mut Vec<Request>,
+        actions: &mut Vec<Action>,
     ) -> Result<Result<(), String>, Fault> {
-        self.sandbox.enter("configure", now, self.fuel, requests, |store| {
+        self.sandbox.enter("configure", now, self.fuel, actions, |store| {
             self.exports.hooks.call_configure(store, &setup.into())
         })
     }
 
     #[inline]
-    pub fn call(&mut self, now: Nanos, hook: Hook, requests: &mut Vec<Request>) -> Result<bool, Fault> {
-        self.sandbox.enter(hook.name(), now, self.fuel, requests, |store| {
+    pub fn call(&mut self, now: Nanos, hook: Hook, actions: &mut Vec<Action>) -> Result<bool, Fault> {
+        self.sandbox.enter(hook.name(), now, self.fuel, actions, |store| {
             let answer = self.exports.call(store, hook)?;
             let used = self.fuel - store.get_fuel()?;
             let within_share = match hook {

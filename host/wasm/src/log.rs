@@ -1,6 +1,6 @@
 //! What a policy writes: lines within the `log` limit, and its latest output for a fault's message.
 
-use cugate_core::{Nanos, Request, text};
+use cugate_core::{Action, Nanos, text};
 
 use crate::budget::Bucket;
 
@@ -24,7 +24,7 @@ impl Log {
         Self { allowance, dropped: 0, partial: Vec::new(), recent: String::new() }
     }
 
-    pub fn line(&mut self, now: Nanos, line: &str, requests: &mut Vec<Request>) {
+    pub fn line(&mut self, now: Nanos, line: &str, actions: &mut Vec<Action>) {
         let line = text::clip(line, MAX_LINE);
         if self.recent.len() > 4 * LAST_WORDS {
             self.trim_recent();
@@ -37,28 +37,28 @@ impl Log {
             return;
         }
         if self.dropped > 0 {
-            requests.push(Request::Log(format!("({} lines over the log limit were dropped)", self.dropped)));
+            actions.push(Action::Log(format!("({} lines over the log limit were dropped)", self.dropped)));
             self.dropped = 0;
         }
-        requests.push(Request::Log(line.into()));
+        actions.push(Action::Log(line.into()));
     }
 
     /// Takes bytes of standard output or error.
-    pub fn write(&mut self, now: Nanos, bytes: &[u8], requests: &mut Vec<Request>) {
+    pub fn write(&mut self, now: Nanos, bytes: &[u8], actions: &mut Vec<Action>) {
         for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
             self.partial.extend(piece.iter().take(MAX_LINE - self.partial.len()));
             if piece.ends_with(b"\n") {
-                self.flush(now, requests);
+                self.flush(now, actions);
             }
         }
     }
 
     /// Ends an unfinished line of output.
     #[inline]
-    pub fn flush(&mut self, now: Nanos, requests: &mut Vec<Request>) {
+    pub fn flush(&mut self, now: Nanos, actions: &mut Vec<Action>) {
         if !self.partial.is_empty() {
             let partial = std::mem::take(&mut self.partial);
-            self.line(now, String::from_utf8_lossy(&partial).trim_end(), requests);
+            self.line(now, String::from_utf8_lossy(&partial).trim_end(), actions);
         }
     }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use cugate_core::{Description, Fault, Hook, Nanos, Policy, Request, Setup, StartError, text};
+use cugate_core::{Action, Description, Fault, Hook, Nanos, Policy, Setup, StartError, text};
 use wasmtime::component::Component;
 
 use crate::exports::Linked;
@@ -76,17 +76,17 @@ impl Policy for WasmPolicy {
         &self.program.sha256
     }
 
-    fn start(&mut self, now: Nanos, setup: &Setup, requests: &mut Vec<Request>) -> Result<(), StartError> {
+    fn start(&mut self, now: Nanos, setup: &Setup, actions: &mut Vec<Action>) -> Result<(), StartError> {
         self.running = None;
         let mut instance = self.spare.take().map_or_else(|| self.instantiate(), Ok)?;
-        let verdict = instance.configure(now, setup, requests)?;
+        let verdict = instance.configure(now, setup, actions)?;
         verdict.map_err(|reason| StartError::Rejected(text::block(text::clip(&reason, 2048))))?;
         self.running = Some(instance);
         Ok(())
     }
 
-    fn call(&mut self, now: Nanos, hook: Hook<'_>, requests: &mut Vec<Request>) -> Result<bool, Fault> {
-        self.with_running(|instance| instance.call(now, hook, requests))
+    fn call(&mut self, now: Nanos, hook: Hook<'_>, actions: &mut Vec<Action>) -> Result<bool, Fault> {
+        self.with_running(|instance| instance.call(now, hook, actions))
     }
 
     fn save(&mut self, now: Nanos) -> Result<Vec<u8>, Fault> {

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::mem;
 
-use cugate_core::{Fault, Nanos, Request, text};
+use cugate_core::{Action, Fault, Nanos, text};
 use wasmtime::{Engine, Error, Result, Store, Trap, WasmBacktrace, format_err};
 
 use crate::error::explain;
@@ -31,26 +31,26 @@ impl Sandbox {
         Ok(Self { store, stack: Stack::new(limits.stack)? })
     }
 
-    /// Runs guest code under the limits. Its requests are appended, unless it faults.
+    /// Runs guest code under the limits. Its actions are appended, unless it faults.
     #[inline]
     pub fn enter<T>(
         &mut self,
         hook: &str,
         now: Nanos,
         fuel: u64,
-        requests: &mut Vec<Request>,
+        actions: &mut Vec<Action>,
         body: impl FnOnce(&mut Store<Host>) -> Result<T>,
     ) -> Result<T, Fault> {
-        let before = requests.len();
+        let before = actions.len();
         let host = self.store.data_mut();
         host.begin_hook(now);
-        mem::swap(&mut host.requests, requests);
+        mem::swap(&mut host.actions, actions);
         let result = self.stack.run(|| self.store.set_fuel(fuel).and_then(|()| body(&mut self.store)));
         let host = self.store.data_mut();
-        host.log.flush(now, &mut host.requests);
-        mem::swap(&mut host.requests, requests);
+        host.log.flush(now, &mut host.actions);
+        mem::swap(&mut host.actions, actions);
         result.map_err(|error| {
-            requests.truncate(before);
+            actions.truncate(before);
             self.fault(hook, fuel, &error)
         })
     }

@@ -112,7 +112,7 @@ fn random_bytes(mut context: Context, (length,): (u64,)) -> Result<(Vec<u8>,)> {
 fn write(mut context: Context, bytes: &[u8]) -> Result<(Result<(), StreamError>,)> {
     // Each byte is charged as a line of the log, which at worst it is.
     let host = charge(&mut context, bytes.len() * 32)?;
-    host.log.write(host.now, bytes, &mut host.requests);
+    host.log.write(host.now, bytes, &mut host.actions);
     Ok((Ok(()),))
 }
 

@@ -48,16 +48,16 @@ impl Policy for Probe {
         &self.description.name
     }
 
-    fn start(&mut self, _: Nanos, setup: &Setup, _: &mut Vec<Request>) -> Result<(), StartError> {
+    fn start(&mut self, _: Nanos, setup: &Setup, _: &mut Vec<Action>) -> Result<(), StartError> {
         if setup.device.name == self.refuses { Err(StartError::Rejected("not this GPU".into())) } else { Ok(()) }
     }
 
-    fn call(&mut self, _: Nanos, hook: Hook<'_>, requests: &mut Vec<Request>) -> Result<bool, Fault> {
+    fn call(&mut self, _: Nanos, hook: Hook<'_>, actions: &mut Vec<Action>) -> Result<bool, Fault> {
         if let Hook::JobJoined(job) | Hook::JobChanged(job) = hook {
             let mode = if job.attributes.priority < 0 { Mode::Closed } else { Mode::Open };
-            requests.push(Request::SetJobMode(job.id, mode));
+            actions.push(Action::SetJobMode(job.id, mode));
         } else if let Hook::Hint { key, value, .. } = hook {
-            requests.push(Request::SetMetric(format!("{key}={value}"), 1.0));
+            actions.push(Action::SetMetric(format!("{key}={value}"), 1.0));
         }
         Ok(true)
     }

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use anyhow::Context;
 use cugate_core::units::{self, show_duration};
-use cugate_core::{Description, Fault, Hook, Nanos, Policy, Request, SECOND, Setup, StartError, text};
+use cugate_core::{Action, Description, Fault, Hook, Nanos, Policy, SECOND, Setup, StartError, text};
 use cugate_simulate::{BUILT_IN, Outcome, Run, Scenario};
 use cugate_wasm::WasmPolicy;
 
@@ -54,13 +54,13 @@ impl Policy for Timed {
         self.0.sha256()
     }
 
-    fn start(&mut self, now: Nanos, setup: &Setup, requests: &mut Vec<Request>) -> Result<(), StartError> {
-        self.0.start(now, setup, requests)
+    fn start(&mut self, now: Nanos, setup: &Setup, actions: &mut Vec<Action>) -> Result<(), StartError> {
+        self.0.start(now, setup, actions)
     }
 
-    fn call(&mut self, now: Nanos, hook: Hook<'_>, requests: &mut Vec<Request>) -> Result<bool, Fault> {
+    fn call(&mut self, now: Nanos, hook: Hook<'_>, actions: &mut Vec<Action>) -> Result<bool, Fault> {
         let began = Instant::now();
-        let answer = self.0.call(now, hook, requests);
+        let answer = self.0.call(now, hook, actions);
         self.1.time.fetch_add(began.elapsed().as_nanos() as Nanos, Relaxed);
         self.1.count.fetch_add(1, Relaxed);
         answer

@@ -108,7 +108,7 @@ impl Scheduler {
     fn close_queue(&mut self, id: QueueId) {
         self.release_through(id, LaunchId::MAX);
         self.become_idle(id);
-        self.apply_requests();
+        self.apply_actions();
         let job = self.world.queue(id).queue.job;
         self.tell(Hook::QueueClosed(job, id));
         self.world.remove_queue(id);

@@ -1,15 +1,15 @@
 //! The scheduler: the live state, a policy, and the rules between them.
 
+mod actions;
 mod events;
 mod oversight;
 mod report;
-mod requests;
 mod succession;
 
 use std::collections::VecDeque;
 
-use crate::event::{Action, Event, Notice};
-use crate::policy::{Fault, Hook, Policy, Request};
+use crate::event::{Decision, Event, Notice};
+use crate::policy::{Action, Fault, Hook, Policy};
 use crate::status::PolicyStatus;
 use crate::timers::Timers;
 use crate::types::*;
@@ -23,7 +23,7 @@ struct Seat {
     faults: VecDeque<Nanos>,
 }
 
-/// Schedules one GPU. After any call, collect the actions and note [`Self::next_wake`].
+/// Schedules one GPU. After any call, collect the decisions and note [`Self::next_wake`].
 pub struct Scheduler {
     device: Device,
     placement: Placement,
@@ -33,7 +33,7 @@ pub struct Scheduler {
     seat: Option<Seat>,
     /// A fault that `settle` has yet to recover from. No hook is called until it has.
     fault: Option<Fault>,
-    requests: Vec<Request>,
+    actions: Vec<Action>,
     timers: Timers,
     /// When each exempt job returns to the policy.
     exemptions: Timers,
@@ -50,7 +50,7 @@ impl Scheduler {
             world: World::default(),
             seat: None,
             fault: None,
-            requests: Vec::new(),
+            actions: Vec::new(),
             timers: Timers::default(),
             exemptions: Timers::default(),
             last_launch: 0,
@@ -91,9 +91,9 @@ impl Scheduler {
         self.timers.first().map(|(at, _)| at).into_iter().chain(self.next_oversight()).min()
     }
 
-    /// Appends the actions so far, which must be carried out in order.
-    pub fn take_actions(&mut self, actions: &mut Vec<Action>) {
-        actions.append(&mut self.world.actions);
+    /// Appends the decisions so far, which must be carried out in order.
+    pub fn take_decisions(&mut self, decisions: &mut Vec<Decision>) {
+        decisions.append(&mut self.world.decisions);
     }
 
     fn set_clock(&mut self, now: Nanos) {
@@ -101,29 +101,29 @@ impl Scheduler {
     }
 
     fn notify(&mut self, notice: Notice) {
-        self.world.actions.push(Action::Notice(notice));
+        self.world.decisions.push(Decision::Notice(notice));
     }
 
-    /// Calls a hook and gives its answer, or nothing if there is no policy or it faults. `settle` applies its requests.
+    /// Calls a hook and gives its answer, or nothing if there is no policy or it faults. `settle` applies its actions.
     fn tell(&mut self, hook: Hook<'_>) -> Option<bool> {
         let seat = self.seat.as_mut().filter(|_| self.fault.is_none())?;
-        let earlier = self.requests.len();
-        match seat.policy.call(self.world.now, hook, &mut self.requests) {
+        let earlier = self.actions.len();
+        match seat.policy.call(self.world.now, hook, &mut self.actions) {
             Ok(answer) => Some(answer),
             Err(fault) => {
-                self.requests.truncate(earlier);
+                self.actions.truncate(earlier);
                 self.fault = Some(fault);
                 None
             }
         }
     }
 
-    /// Applies requests, recovers from faults and reviews held launches, until nothing is left to do. It terminates
+    /// Applies actions, recovers from faults and reviews held launches, until nothing is left to do. It terminates
     /// because each instance hears of a launch at most twice, and repeated faults eject the policy.
     fn settle(&mut self) {
         loop {
-            if !self.requests.is_empty() {
-                self.apply_requests();
+            if !self.actions.is_empty() {
+                self.apply_actions();
             } else if let Some(fault) = self.fault.take() {
                 self.recover(fault);
             } else {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::{Scheduler, Seat};
 use crate::event::Notice;
-use crate::policy::{Fault, Hook, Policy, Request, StartError};
+use crate::policy::{Action, Fault, Hook, Policy, StartError};
 use crate::timers::Timers;
 use crate::types::*;
 use crate::watchdog::Strikes;
@@ -25,13 +25,13 @@ impl Scheduler {
             placement: self.placement,
             max_hold: self.rules.max_hold,
         };
-        let mut requests = Vec::new();
-        policy.start(now, &setup, &mut requests)?;
+        let mut actions = Vec::new();
+        policy.start(now, &setup, &mut actions)?;
         let briefed = match self.saved_state(&policy.description().name) {
-            Some((version, saved)) => policy.call(now, Hook::Restore { version, saved: &saved }, &mut requests),
+            Some((version, saved)) => policy.call(now, Hook::Restore { version, saved: &saved }, &mut actions),
             None => Ok(true),
         }
-        .and_then(|_| replay(&self.world, policy.as_mut(), &mut requests));
+        .and_then(|_| replay(&self.world, policy.as_mut(), &mut actions));
         if let Err(fault) = briefed {
             self.settle();
             return Err(fault.into());
@@ -51,7 +51,7 @@ impl Scheduler {
         self.notify(notice);
         self.pardon_all();
         self.seat = Some(Seat { policy, setup, faults: VecDeque::new() });
-        self.take_over(requests);
+        self.take_over(actions);
         self.settle();
         Ok(())
     }
@@ -70,12 +70,12 @@ impl Scheduler {
         }
     }
 
-    /// Replaces the last instance's modes, timers and metrics with the requests of a new one.
-    fn take_over(&mut self, requests: Vec<Request>) {
+    /// Replaces the last instance's modes, timers and metrics with the actions of a new one.
+    fn take_over(&mut self, actions: Vec<Action>) {
         self.world.forget_policy();
         self.timers = Timers::default();
         self.record.metrics.clear();
-        self.requests = requests;
+        self.actions = actions;
     }
 
     /// Clears the watchdog's exemptions and strikes, which were against the previous policy.
@@ -103,14 +103,14 @@ impl Scheduler {
             self.notify(Notice::Faulted(fault.clone()));
             return self.eject(format!("it failed {FAULTS_TO_EJECT} times within a minute: {fault}"));
         }
-        let mut requests = Vec::new();
-        let restarted = match seat.policy.start(now, &seat.setup, &mut requests) {
-            Ok(()) => replay(&self.world, seat.policy.as_mut(), &mut requests),
+        let mut actions = Vec::new();
+        let restarted = match seat.policy.start(now, &seat.setup, &mut actions) {
+            Ok(()) => replay(&self.world, seat.policy.as_mut(), &mut actions),
             Err(error) => Err(Fault(error.to_string())),
         };
         self.notify(Notice::Faulted(fault));
         match restarted {
-            Ok(()) => self.take_over(requests),
+            Ok(()) => self.take_over(actions),
             Err(fault) => self.fault = Some(fault),
         }
     }
@@ -126,8 +126,8 @@ impl Scheduler {
 }
 
 /// Tells a fresh instance the live state. Held launches follow once its modes are known.
-fn replay(world: &World, policy: &mut dyn Policy, requests: &mut Vec<Request>) -> Result<(), Fault> {
-    let mut tell = |hook: Hook<'_>| policy.call(world.now, hook, requests);
+fn replay(world: &World, policy: &mut dyn Policy, actions: &mut Vec<Action>) -> Result<(), Fault> {
+    let mut tell = |hook: Hook<'_>| policy.call(world.now, hook, actions);
     for id in sorted(&world.jobs) {
         let job = &world.jobs[&id];
         tell(Hook::JobJoined(&job.job))?;

@@ -35,7 +35,7 @@ struct QueueView {
     last_launch: LaunchId,
 }
 
-/// All that one instance knows, from its hooks and its own requests. It panics at a hook that is out of order.
+/// All that one instance knows, from its hooks and its own actions. It panics at a hook that is out of order.
 #[derive(Default)]
 struct View {
     hooks_heard: usize,
@@ -147,20 +147,20 @@ impl View {
         self.queues.values_mut().find_map(|view| view.launches.get_mut(&id)).map(|(_, progress)| progress)
     }
 
-    /// Notes a request. False means that it names an id unknown to this instance, which so could not tell its effect.
-    fn note(&mut self, now: Nanos, request: &Request) -> bool {
-        match *request {
-            Request::SetJobMode(job, mode) => self.jobs.get_mut(&job).map(|view| view.mode = mode).is_some(),
-            Request::SetQueueMode(queue, mode) => self.queues.get_mut(&queue).map(|view| view.mode = mode).is_some(),
-            Request::Release(id) => {
+    /// Notes an action. False means that it names an id unknown to this instance, which so could not tell its effect.
+    fn note(&mut self, now: Nanos, action: &Action) -> bool {
+        match *action {
+            Action::SetJobMode(job, mode) => self.jobs.get_mut(&job).map(|view| view.mode = mode).is_some(),
+            Action::SetQueueMode(queue, mode) => self.queues.get_mut(&queue).map(|view| view.mode = mode).is_some(),
+            Action::Release(id) => {
                 let held = self.progress(id).filter(|progress| **progress == Progress::Held);
                 held.map(|progress| *progress = Progress::Released).is_some()
             }
-            Request::SetTimer { token, delay } => {
+            Action::SetTimer { token, delay } => {
                 self.timers.insert(token, now + delay.clamp(MICROSECOND, 365 * 24 * 3600 * SECOND));
                 true
             }
-            Request::CancelTimer(token) => self.timers.remove(&token).is_some(),
+            Action::CancelTimer(token) => self.timers.remove(&token).is_some(),
             _ => true,
         }
     }
@@ -204,13 +204,13 @@ impl Policy for Watched {
         self.policy.sha256()
     }
 
-    fn start(&mut self, _: Nanos, _: &Setup, _: &mut Vec<Request>) -> Result<(), StartError> {
+    fn start(&mut self, _: Nanos, _: &Setup, _: &mut Vec<Action>) -> Result<(), StartError> {
         let previous = self.view.lock().unwrap().replace(View::default());
         assert!(previous.is_none_or(|view| view.faulted), "a sound instance was restarted");
         Ok(())
     }
 
-    fn call(&mut self, now: Nanos, hook: Hook<'_>, requests: &mut Vec<Request>) -> Result<bool, Fault> {
+    fn call(&mut self, now: Nanos, hook: Hook<'_>, actions: &mut Vec<Action>) -> Result<bool, Fault> {
         let (mut view, mut shared) = (self.view.lock().unwrap(), self.shared.lock().unwrap());
         let view = view.as_mut().expect("a hook came before `configure`");
         let restored = if let Hook::Restore { version, saved } = hook { Some((version, saved.into())) } else { None };
@@ -224,7 +224,7 @@ impl Policy for Watched {
         if let (Hook::Launch(launch), Ok(true)) = (hook, &answer) {
             *view.progress(launch.id).unwrap() = Progress::Running;
         }
-        requests.extend(own.into_iter().filter(|request| view.note(now, request)));
+        actions.extend(own.into_iter().filter(|action| view.note(now, action)));
         answer
     }
 
@@ -275,7 +275,7 @@ fn run(seed: u64, steps: Vec<Step>) -> BTreeSet<&'static str> {
     let (shared, mut truth) = (Arc::default(), Truth::default());
     let first = Watched::new(seed, &shared);
     let (mut in_charge, mut rig) = (first.view.clone(), Rig::new(first));
-    rig.actions.clear();
+    rig.decisions.clear();
     for step in steps {
         if let Step::Hint(job, key, value) = step {
             truth.hints.entry(job).or_default().insert(key.to_string(), value.to_string());
@@ -290,10 +290,10 @@ fn run(seed: u64, steps: Vec<Step>) -> BTreeSet<&'static str> {
         let mut shared = shared.lock().unwrap();
         assert_eq!(shared.saved, None, "saved state was not restored");
         shared.successor = None;
-        for (_, action) in rig.actions.drain(..) {
-            if let Action::Release { ticket, .. } = action {
+        for (_, decision) in rig.decisions.drain(..) {
+            if let Decision::Release { ticket, .. } = decision {
                 truth.released.insert(ticket);
-            } else if let Action::Notice(notice) = action {
+            } else if let Decision::Notice(notice) = decision {
                 shared.seen.insert(notice.kind());
                 if matches!(notice, Notice::Installed { .. }) {
                     in_charge = candidate.take().unwrap();

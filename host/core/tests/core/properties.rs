@@ -8,7 +8,7 @@ use proptest::test_runner::RngSeed;
 
 use crate::rig::{MAX_HOLD, Rig, Step, client_of, random_policy, steps};
 
-/// What the clients know, from their own doings and the actions alone.
+/// What the clients know, from their own doings and the decisions alone.
 #[derive(Default)]
 struct Clients {
     /// Whether it is stopped, and since when it has been with work.
@@ -49,24 +49,24 @@ impl Clients {
             _ => {}
         }
         rig.take(step, |seed| random_policy(seed));
-        for (at, action) in rig.actions.drain(..) {
-            self.hear(at, action);
+        for (at, decision) in rig.decisions.drain(..) {
+            self.hear(at, decision);
         }
         self.check_waits(rig.now);
     }
 
-    fn hear(&mut self, at: Nanos, action: Action) {
+    fn hear(&mut self, at: Nanos, decision: Decision) {
         self.check_waits(at);
-        match action {
-            Action::Release { queue, ticket, waited } => {
+        match decision {
+            Decision::Release { queue, ticket, waited } => {
                 let oldest = self.waiting.keys().find(|(waiting, _)| *waiting == queue).copied();
                 assert_eq!(oldest, Some((queue, ticket)), "released twice, or out of order");
                 assert_eq!(self.waiting.remove(&(queue, ticket)), Some(at - waited));
             }
-            Action::ClientMode { client, stopped, .. } => {
+            Decision::ClientMode { client, stopped, .. } => {
                 self.joined.entry(client).and_modify(|state| state.0 = stopped);
             }
-            Action::QueueMode { .. } | Action::Notice(_) => {}
+            Decision::QueueMode { .. } | Decision::Notice(_) => {}
         }
         self.check_waits(at);
     }

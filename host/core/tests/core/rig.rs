@@ -7,7 +7,7 @@ use proptest::prelude::*;
 
 pub const MAX_HOLD: Nanos = 100 * MILLISECOND;
 
-type Behaviour = Box<dyn FnMut(Hook<'_>, &mut Vec<Request>) -> Result<bool, Fault> + Send>;
+type Behaviour = Box<dyn FnMut(Hook<'_>, &mut Vec<Action>) -> Result<bool, Fault> + Send>;
 
 pub struct Scripted {
     pub description: Description,
@@ -17,7 +17,7 @@ pub struct Scripted {
 
 pub fn policy(
     name: &str,
-    behaviour: impl FnMut(Hook<'_>, &mut Vec<Request>) -> Result<bool, Fault> + Send + 'static,
+    behaviour: impl FnMut(Hook<'_>, &mut Vec<Action>) -> Result<bool, Fault> + Send + 'static,
 ) -> Box<Scripted> {
     let description = Description { name: name.into(), ..Description::default() };
     Box::new(Scripted { description, saved: Vec::new(), behaviour: Box::new(behaviour) })
@@ -25,9 +25,9 @@ pub fn policy(
 
 /// Puts the chosen jobs in one mode, and holds every launch that it is asked about.
 pub fn stubborn(mode: Mode, chosen: fn(JobId) -> bool) -> Box<Scripted> {
-    policy("stubborn", move |hook, requests| {
+    policy("stubborn", move |hook, actions| {
         if let Hook::JobJoined(job) = hook {
-            requests.extend(chosen(job.id).then_some(Request::SetJobMode(job.id, mode)));
+            actions.extend(chosen(job.id).then_some(Action::SetJobMode(job.id, mode)));
         }
         Ok(!matches!(hook, Hook::Launch(_)))
     })
@@ -42,12 +42,12 @@ impl Policy for Scripted {
         &self.description.name
     }
 
-    fn start(&mut self, _: Nanos, _: &Setup, _: &mut Vec<Request>) -> Result<(), StartError> {
+    fn start(&mut self, _: Nanos, _: &Setup, _: &mut Vec<Action>) -> Result<(), StartError> {
         Ok(())
     }
 
-    fn call(&mut self, _: Nanos, hook: Hook<'_>, requests: &mut Vec<Request>) -> Result<bool, Fault> {
-        (self.behaviour)(hook, requests)
+    fn call(&mut self, _: Nanos, hook: Hook<'_>, actions: &mut Vec<Action>) -> Result<bool, Fault> {
+        (self.behaviour)(hook, actions)
     }
 
     fn save(&mut self, _: Nanos) -> Result<Vec<u8>, Fault> {
@@ -116,21 +116,20 @@ fn random_step(seed: u64) -> Step {
 pub fn random_policy(seed: u64) -> Box<Scripted> {
     let (mut random, mut last) = (fastrand::Rng::with_seed(seed), 0);
     let traps_one_in = [u32::MAX, u32::MAX, 400, 30][random.usize(..4)];
-    policy("random", move |hook, requests| {
+    policy("random", move |hook, actions| {
         if let Hook::Launch(launch) = hook {
             last = launch.id;
         }
         while random.u8(..5) < 2 {
             let mode = [Mode::Open, Mode::Gated, Mode::Closed, Mode::Closed, Mode::Ask, Mode::Ask][random.usize(..6)];
-            requests.push(match random.u8(..6) {
-                0 | 1 => Request::SetJobMode(random.u32(..5), mode),
-                2 => Request::SetQueueMode(random.u32(..=QUEUES + 1), random.bool().then_some(mode)),
-                3 => Request::Release((last + 1).saturating_sub(random.u64(..8))),
-                4 => Request::SetTimer {
-                    token: random.u32(..3),
-                    delay: [0, MAX_HOLD / 3, Nanos::MAX][random.usize(..3)],
-                },
-                _ => Request::CancelTimer(random.u32(..3)),
+            actions.push(match random.u8(..6) {
+                0 | 1 => Action::SetJobMode(random.u32(..5), mode),
+                2 => Action::SetQueueMode(random.u32(..=QUEUES + 1), random.bool().then_some(mode)),
+                3 => Action::Release((last + 1).saturating_sub(random.u64(..8))),
+                4 => {
+                    Action::SetTimer { token: random.u32(..3), delay: [0, MAX_HOLD / 3, Nanos::MAX][random.usize(..3)] }
+                }
+                _ => Action::CancelTimer(random.u32(..3)),
             });
         }
         if random.u32(..traps_one_in) == 0 { Err(Fault("on purpose".into())) } else { Ok(random.u8(..3) == 0) }
@@ -140,8 +139,8 @@ pub fn random_policy(seed: u64) -> Box<Scripted> {
 pub struct Rig {
     pub scheduler: Scheduler,
     pub now: Nanos,
-    /// Every action so far, with its time.
-    pub actions: Vec<(Nanos, Action)>,
+    /// Every decision so far, with its time.
+    pub decisions: Vec<(Nanos, Decision)>,
     /// The ticket of the next [`Step::Ask`].
     pub next_ticket: Ticket,
 }
@@ -152,7 +151,7 @@ impl Rig {
         let mut rig = Self {
             scheduler: Scheduler::new(Device::default(), Placement::Shared, rules),
             now: 0,
-            actions: Vec::new(),
+            decisions: Vec::new(),
             next_ticket: 1,
         };
         rig.install(policy).unwrap();
@@ -160,9 +159,9 @@ impl Rig {
     }
 
     fn collect(&mut self) {
-        let mut actions = Vec::new();
-        self.scheduler.take_actions(&mut actions);
-        self.actions.extend(actions.into_iter().map(|action| (self.now, action)));
+        let mut decisions = Vec::new();
+        self.scheduler.take_decisions(&mut decisions);
+        self.decisions.extend(decisions.into_iter().map(|decision| (self.now, decision)));
     }
 
     pub fn install(&mut self, policy: Box<dyn Policy>) -> Result<(), StartError> {
@@ -202,7 +201,7 @@ impl Rig {
         self.open(id, id);
     }
 
-    /// The launch's estimate is its ticket, so that a test can match a hook to an action.
+    /// The launch's estimate is its ticket, so that a test can match a hook to a decision.
     pub fn ask(&mut self, queue: QueueId, ticket: Ticket) {
         self.send(Event::Ask { queue, ticket, thread: 1, shape: Arc::default(), estimate: ticket });
     }
@@ -241,19 +240,19 @@ impl Rig {
 
     /// The times and tickets of a queue's releases.
     pub fn releases(&self, of: QueueId) -> Vec<(Nanos, Ticket)> {
-        let release = |(at, action): &(Nanos, Action)| match action {
-            Action::Release { queue, ticket, .. } if *queue == of => Some((*at, *ticket)),
+        let release = |(at, decision): &(Nanos, Decision)| match decision {
+            Decision::Release { queue, ticket, .. } if *queue == of => Some((*at, *ticket)),
             _ => None,
         };
-        self.actions.iter().filter_map(release).collect()
+        self.decisions.iter().filter_map(release).collect()
     }
 
     pub fn mode(&self, of: ClientId) -> Mode {
-        let mode = |(_, action): &(Nanos, Action)| match action {
-            Action::ClientMode { client, mode, .. } if *client == of => Some(*mode),
+        let mode = |(_, decision): &(Nanos, Decision)| match decision {
+            Decision::ClientMode { client, mode, .. } if *client == of => Some(*mode),
             _ => None,
         };
-        self.actions.iter().rev().find_map(mode).unwrap_or(Mode::Open)
+        self.decisions.iter().rev().find_map(mode).unwrap_or(Mode::Open)
     }
 
     pub fn record(&self) -> status::PolicyStatus {

@@ -8,10 +8,10 @@ use crate::rig::{MAX_HOLD, Rig, Scripted, policy, stubborn};
 fn witness(name: &str) -> (Box<Scripted>, Arc<Mutex<Vec<String>>>) {
     let heard = Arc::<Mutex<Vec<String>>>::default();
     let notes = heard.clone();
-    let witness = policy(name, move |hook, requests| {
+    let witness = policy(name, move |hook, actions| {
         notes.lock().unwrap().push(format!("{hook:?}").chars().take_while(|c| c.is_alphabetic()).collect());
         if let Hook::JobJoined(job) = hook {
-            requests.push(Request::SetJobMode(job.id, Mode::Ask));
+            actions.push(Action::SetJobMode(job.id, Mode::Ask));
         }
         Ok(false)
     });
@@ -19,8 +19,8 @@ fn witness(name: &str) -> (Box<Scripted>, Arc<Mutex<Vec<String>>>) {
 }
 
 fn one_running_and_one_held() -> Rig {
-    let mut first = policy("first", |hook, requests| {
-        requests.extend([Request::SetJobMode(1, Mode::Ask), Request::SetTimer { token: 1, delay: MILLISECOND }]);
+    let mut first = policy("first", |hook, actions| {
+        actions.extend([Action::SetJobMode(1, Mode::Ask), Action::SetTimer { token: 1, delay: MILLISECOND }]);
         Ok(matches!(hook, Hook::Launch(Launch { id: 1, .. })))
     });
     first.saved = vec![42];
@@ -41,7 +41,9 @@ fn a_successor_is_told_the_live_state_and_no_old_timer() {
         ["JobJoined", "ClientJoined", "QueueOpened", "Hint", "QueueBusy", "JobBusy", "LaunchStarted", "Launch"];
     assert_eq!(*heard.lock().unwrap(), expected);
     assert_eq!(rig.releases(1), [(0, 1)]);
-    assert!(!rig.actions.iter().any(|(_, action)| matches!(action, Action::ClientMode { mode: Mode::Open, .. })));
+    assert!(
+        !rig.decisions.iter().any(|(_, decision)| matches!(decision, Decision::ClientMode { mode: Mode::Open, .. }))
+    );
 }
 
 #[test]
@@ -61,15 +63,15 @@ fn what_a_successor_leaves_unset_opens() {
 #[test]
 fn a_successor_that_traps_on_the_live_state_changes_nothing() {
     let mut rig = one_running_and_one_held();
-    let before = rig.actions.len();
+    let before = rig.decisions.len();
     assert!(rig.install(policy("broken", |_, _| Err(Fault("trap".into())))).is_err());
-    assert_eq!((rig.actions.len(), rig.record().name.as_str()), (before, "first"));
+    assert_eq!((rig.decisions.len(), rig.record().name.as_str()), (before, "first"));
 }
 
 #[test]
 fn repeated_faults_eject_and_a_new_policy_returns() {
-    let mut rig = Rig::new(policy("fragile", |hook, requests| {
-        requests.push(Request::SetJobMode(1, Mode::Ask));
+    let mut rig = Rig::new(policy("fragile", |hook, actions| {
+        actions.push(Action::SetJobMode(1, Mode::Ask));
         if matches!(hook, Hook::Launch(_)) { Err(Fault("trap".into())) } else { Ok(true) }
     }));
     rig.simple_job(1, 0);

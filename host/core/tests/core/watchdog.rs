@@ -15,13 +15,13 @@ fn a_held_launch_goes_at_max_hold_and_its_job_is_exempt_for_a_while() {
 
 #[test]
 fn releasing_just_in_time_is_caught_by_the_floor() {
-    let mut rig = Rig::new(policy("slow", |hook, requests| {
+    let mut rig = Rig::new(policy("slow", |hook, actions| {
         match hook {
-            Hook::JobJoined(job) => requests.push(Request::SetJobMode(job.id, Mode::Ask)),
+            Hook::JobJoined(job) => actions.push(Action::SetJobMode(job.id, Mode::Ask)),
             Hook::Launch(launch) => {
-                requests.push(Request::SetTimer { token: launch.id as u32, delay: MAX_HOLD * 49 / 50 })
+                actions.push(Action::SetTimer { token: launch.id as u32, delay: MAX_HOLD * 49 / 50 })
             }
-            Hook::Timer(launch) => requests.push(Request::Release(launch.into())),
+            Hook::Timer(launch) => actions.push(Action::Release(launch.into())),
             _ => {}
         }
         Ok(false)
@@ -37,13 +37,13 @@ fn releasing_just_in_time_is_caught_by_the_floor() {
 
 #[test]
 fn openings_too_brief_for_the_gpu_are_no_progress() {
-    let mut rig = Rig::new(policy("flicker", |hook, requests| {
+    let mut rig = Rig::new(policy("flicker", |hook, actions| {
         let (mode, token, delay) = match hook {
             Hook::JobJoined(_) | Hook::Timer(0) => (Mode::Closed, 1, MILLISECOND),
             Hook::Timer(_) => (Mode::Gated, 0, 100 * MICROSECOND),
             _ => return Ok(true),
         };
-        requests.extend([Request::SetJobMode(1, mode), Request::SetTimer { token, delay }]);
+        actions.extend([Action::SetJobMode(1, mode), Action::SetTimer { token, delay }]);
         Ok(true)
     }));
     rig.simple_job(1, 0);

@@ -14,7 +14,7 @@ use super::line::{Generation, Line};
 use crate::process::guard::lock;
 use crate::process::say::say;
 use crate::process::threads;
-use crate::process::wakeup::Flag;
+use crate::process::wakeup::Nudge;
 
 const CLIENT: ClientId = 1;
 /// The most messages that wait for a standard error that nobody reads.
@@ -30,7 +30,7 @@ pub struct Embedded {
     line: &'static Line,
     state: Mutex<State>,
     /// Wakes the helper thread ahead of its alarm.
-    early: Flag,
+    early: Nudge,
     /// Held while outputs are passed on, so that exit can wait for them.
     passing_on: Mutex<()>,
 }
@@ -44,7 +44,7 @@ impl Embedded {
         let client = Client { id: CLIENT, job: job.id, name: settings.program.clone(), pid: std::process::id() };
         engine.join(now(), job, client, line.page.clone(), line.process.trace.is_some());
         let state = Mutex::new(State { engine, alarm: Nanos::MAX });
-        let embedded = &*Box::leak(Box::new(Self { line, state, early: Flag::default(), passing_on: Mutex::new(()) }));
+        let embedded = &*Box::leak(Box::new(Self { line, state, early: Nudge::default(), passing_on: Mutex::new(()) }));
         threads::spawn("cugate-timer", || embedded.keep_time())?;
         Ok(embedded)
     }

@@ -19,7 +19,7 @@ use crate::process::descriptor::Descriptor;
 use crate::process::guard::{self, lock};
 use crate::process::say::say;
 use crate::process::threads;
-use crate::process::wakeup::Flag;
+use crate::process::wakeup::Nudge;
 
 /// How long the first launch waits for the arbiter's welcome.
 const FIRST_WAIT: Nanos = 2 * SECOND;
@@ -41,7 +41,7 @@ pub struct Remote {
     line: &'static Line,
     connection: Mutex<Connection>,
     /// Raised after the first attempt to join.
-    tried: Flag,
+    tried: Nudge,
     /// The last wait for the socket to drain was in vain.
     stalled: AtomicBool,
 }

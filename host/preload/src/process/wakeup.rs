@@ -6,14 +6,14 @@ use std::sync::atomic::Ordering::SeqCst;
 use cugate_core::Nanos;
 use cugate_ipc::futex::Bell;
 
-/// A flag that one thread can sleep on.
+/// A flag that one thread sleeps on, and others raise.
 #[derive(Default)]
-pub struct Flag {
+pub struct Nudge {
     raised: AtomicBool,
     bell: Bell,
 }
 
-impl Flag {
+impl Nudge {
     pub fn raise(&self) {
         self.raised.store(true, SeqCst);
         self.bell.ring();
@@ -29,7 +29,7 @@ impl Flag {
 pub struct Wakeup {
     /// Wakes the monitor if it has no round planned. Otherwise the planned one will do, and raising costs no
     /// system call.
-    pub needed: Flag,
+    pub needed: Nudge,
     /// Wakes it ahead of a planned round.
-    pub hurried: Flag,
+    pub hurried: Nudge,
 }

@@ -1,6 +1,6 @@
 //! What a run measured. `cugate simulate --json` prints these, so fields are only added.
 
-use cugate_core::{Action, Nanos, SECOND};
+use cugate_core::{Decision, Nanos, SECOND};
 use hdrhistogram::Histogram;
 use serde::Serialize;
 
@@ -111,12 +111,12 @@ pub(crate) fn jain(values: &[f64]) -> f64 {
 pub(crate) struct Digest(std::hash::DefaultHasher);
 
 impl Digest {
-    pub fn add(&mut self, now: Nanos, action: &Action) {
-        let words = match *action {
-            Action::ClientMode { client, mode, stopped } => [0, client.into(), mode as u64 * 2 + u64::from(stopped)],
-            Action::QueueMode { queue, mode } => [1, queue.into(), mode.map_or(0, |mode| mode as u64 + 1)],
-            Action::Release { queue, ticket, .. } => [2, queue.into(), ticket],
-            Action::Notice(_) => return,
+    pub fn add(&mut self, now: Nanos, decision: &Decision) {
+        let words = match *decision {
+            Decision::ClientMode { client, mode, stopped } => [0, client.into(), mode as u64 * 2 + u64::from(stopped)],
+            Decision::QueueMode { queue, mode } => [1, queue.into(), mode.map_or(0, |mode| mode as u64 + 1)],
+            Decision::Release { queue, ticket, .. } => [2, queue.into(), ticket],
+            Decision::Notice(_) => return,
         };
         std::hash::Hash::hash(&(now, words), &mut self.0);
     }

@@ -71,8 +71,8 @@ pub fn alone(scenario: &Scenario) -> Vec<StreamOutcome> {
 /// Something that is due at a time. The numbers are indices in the machine's tables.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Due {
-    /// The oldest action reaches its client.
-    Action,
+    /// The oldest decision reaches its client.
+    Decision,
     Join(usize),
     Change(usize, usize),
     Leave(usize),
@@ -93,8 +93,8 @@ struct Machine<'a, 't> {
     agenda: BinaryHeap<Reverse<(Nanos, Due)>>,
     /// The scheduler's next wake, as of its last call.
     wake: Nanos,
-    fresh: Vec<Action>,
-    underway: VecDeque<Action>,
+    fresh: Vec<Decision>,
+    underway: VecDeque<Decision>,
     /// An id that the scheduler sees is the index in these, plus one.
     jobs: Vec<jobs::JobState<'a>>,
     processes: Vec<jobs::Process<'a>>,
@@ -181,7 +181,7 @@ impl<'a, 't> Machine<'a, 't> {
                 self.decide(Scheduler::advance);
             } else if let Some(Reverse((_, due))) = self.agenda.pop() {
                 match due {
-                    Due::Action => self.deliver(),
+                    Due::Decision => self.deliver(),
                     Due::Join(job) => self.join(job),
                     Due::Change(job, change) => self.change(job, change),
                     Due::Leave(job) => self.leave(job),
@@ -210,17 +210,17 @@ impl<'a, 't> Machine<'a, 't> {
         self.collect();
     }
 
-    /// Sends the scheduler's actions on their way.
+    /// Sends the scheduler's decisions on their way.
     fn collect(&mut self) {
-        let (now, mut actions) = (self.now(), std::mem::take(&mut self.fresh));
+        let (now, mut decisions) = (self.now(), std::mem::take(&mut self.fresh));
         self.wake = self.scheduler.next_wake().unwrap_or(Nanos::MAX);
-        self.scheduler.take_actions(&mut actions);
-        for action in actions.drain(..) {
-            self.digest.add(now, &action);
-            let Action::Notice(notice) = action else {
-                self.underway.push_back(action);
+        self.scheduler.take_decisions(&mut decisions);
+        for decision in decisions.drain(..) {
+            self.digest.add(now, &decision);
+            let Decision::Notice(notice) = decision else {
+                self.underway.push_back(decision);
                 if self.has_gates() {
-                    self.schedule(now + REACTION, Due::Action);
+                    self.schedule(now + REACTION, Due::Decision);
                 } else {
                     self.deliver();
                 }
@@ -231,15 +231,15 @@ impl<'a, 't> Machine<'a, 't> {
                 self.outcome.messages.push(format!("at {}, {notice}", units::show_duration(now)));
             }
         }
-        self.fresh = actions;
+        self.fresh = decisions;
     }
 
     fn deliver(&mut self) {
         match self.underway.pop_front() {
-            Some(Action::ClientMode { client, mode, stopped }) => self.set_mode(client as usize - 1, mode, stopped),
-            Some(Action::QueueMode { queue, mode }) => self.set_queue_mode(queue as usize - 1, mode),
-            Some(Action::Release { queue, waited, .. }) => self.released(queue as usize - 1, waited),
-            Some(Action::Notice(_)) | None => {}
+            Some(Decision::ClientMode { client, mode, stopped }) => self.set_mode(client as usize - 1, mode, stopped),
+            Some(Decision::QueueMode { queue, mode }) => self.set_queue_mode(queue as usize - 1, mode),
+            Some(Decision::Release { queue, waited, .. }) => self.released(queue as usize - 1, waited),
+            Some(Decision::Notice(_)) | None => {}
         }
     }
 
