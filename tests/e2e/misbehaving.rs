@@ -8,11 +8,13 @@ use serde_json::Value;
 use crate::harness::{Machine, Process, Start};
 use crate::wat_policy::{self, assert_says, save};
 
-const FLAGS: &str = "--policy policy.wasm --max-hold 200ms --policy-limit memory=192MiB --refuse-allocations";
+const FLAGS: &str = "--policy policy.wasm --policy-limit memory=192MiB --refuse-allocations";
+/// A client leaves an arbiter whose answer takes longer than `--max-hold`, so only the watchdog's tests shorten it.
+const SHORT_HOLD: &str = "--max-hold 200ms";
 const LITTLE_FUEL: &str = "--policy-limit fuel=2M";
 /// Reaches every hook that a program alone can bring about. `check` fails on a wrong result.
-const WORK: &str = "gpu 0 hint key value allocate plain 1 stream 1 mix 300000 record 0 stream 2 wait-event 0 \
-                    repeat 1000 [mix 5] check destroy-stream stream 1 check free";
+const WORK: &str = "gpu 0 hint key value allocate plain 1 stream 1 wait-flag mix 5 record 0 stream 2 wait-event 0 \
+                    set-flag 1 repeat 1000 [mix 5] check destroy-stream stream 1 check free";
 /// The memory limit, and room for everything else.
 const MOST_MEMORY_KIB: u64 = (192 + 64) << 10;
 
@@ -29,9 +31,10 @@ fn assert_bounded_memory(pid: Pid) {
     assert!(peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() < MOST_MEMORY_KIB, "the peak was {peak}");
 }
 
-/// Returns once the client has done its work, and waits for a line.
+/// Returns once the client has done its work. It goes on launching until it gets a line, so that how soon a policy
+/// meets a limit does not matter.
 fn work(machine: &Machine, flags: &str) -> Process {
-    let mut client = machine.run(flags, &format!("{WORK} pid await-line")).start();
+    let mut client = machine.run(flags, &format!("{WORK} pid until-line [mix 5 check sleep 1000] count")).start();
     assert_bounded_memory(client.workload_pid());
     client
 }
@@ -47,19 +50,21 @@ fn verdict(messages: String, faults: &Value, watchdog_hits: &Value) -> Verdict {
     Verdict { messages, faults: faults.as_u64().unwrap(), watchdog_hits: watchdog_hits.as_u64().unwrap() }
 }
 
-fn embedded(policy: &[u8], flags: &str) -> Verdict {
+fn embedded(policy: &[u8], flags: &str, awaited: &str) -> Verdict {
     let machine = machine_with(policy);
-    let messages = work(&machine, &format!("{FLAGS} {flags} --summary summary.json")).succeeds().stderr;
-    let summary = machine.json("summary.json");
-    assert_eq!(summary["launches"], 1001);
-    verdict(messages, &summary["policy_faults"], &summary["watchdog_hits"])
+    let mut client = work(&machine, &format!("{FLAGS} {flags} --summary summary.json"));
+    client.wait_for_stderr(awaited);
+    let (outcome, summary) = (client.succeeds(), machine.json("summary.json"));
+    assert_eq!(summary["launches"], outcome.numbers("launches")[0]);
+    verdict(outcome.stderr, &summary["policy_faults"], &summary["watchdog_hits"])
 }
 
 /// The operator also changes the job and swaps the policy for itself, and a second job follows the first.
-fn shared(policy: &[u8], flags: &str) -> Verdict {
+fn shared(policy: &[u8], flags: &str, awaited: &str) -> Verdict {
     let machine = machine_with(policy);
-    let arbiter = machine.serve(&format!("{FLAGS} {flags}"));
+    let mut arbiter = machine.serve(&format!("{FLAGS} {flags}"));
     let first = work(&machine, "--name first");
+    arbiter.wait_for_stderr(awaited);
     machine.cugate("set first priority=1").succeeds();
     let refusal = machine.cugate("policy use policy.wasm").finish().stderr;
     first.succeeds();
@@ -70,8 +75,9 @@ fn shared(policy: &[u8], flags: &str) -> Verdict {
     verdict(arbiter.stderr() + &refusal, &status["faults"], &status["watchdog_hits"])
 }
 
-fn in_both_placements(policy: &[u8], flags: &str) -> [Verdict; 2] {
-    [embedded(policy, flags), shared(policy, flags)]
+/// In each, the client goes on launching until the scheduler's messages contain `awaited`.
+fn in_both_placements(policy: &[u8], flags: &str, awaited: &str) -> [Verdict; 2] {
+    [embedded(policy, flags, awaited), shared(policy, flags, awaited)]
 }
 
 #[test]
@@ -79,7 +85,7 @@ fn a_loop_in_any_hook() {
     let by_the_program = "job-joined client-joined queue-opened queue-closed job-busy job-idle queue-busy queue-idle \
                           queue-waits synchronized launch launch-started completed timer hint memory-changed allow-allocation";
     for hook in by_the_program.split(' ') {
-        for verdict in in_both_placements(&wat_policy::looping_in(hook), LITTLE_FUEL) {
+        for verdict in in_both_placements(&wat_policy::looping_in(hook), LITTLE_FUEL, "fuel") {
             assert_says(&verdict.messages, &[&format!("in `{hook}`: it used all its 2000000 fuel")]);
         }
     }
@@ -88,9 +94,12 @@ fn a_loop_in_any_hook() {
 #[test]
 fn a_loop_in_a_hook_that_the_operator_brings_about() {
     for hook in ["job-changed", "client-left", "job-left", "save", "restore"] {
-        assert_says(&shared(&wat_policy::looping_in(hook), LITTLE_FUEL).messages, &[&format!("in `{hook}`"), "fuel"]);
+        assert_says(
+            &shared(&wat_policy::looping_in(hook), LITTLE_FUEL, "").messages,
+            &[&format!("in `{hook}`"), "fuel"],
+        );
     }
-    assert_says(&shared(&wat_policy::load("huge-state"), "").messages, &["--policy-limit state="]);
+    assert_says(&shared(&wat_policy::load("huge-state"), "", "").messages, &["--policy-limit state="]);
 }
 
 #[test]
@@ -106,7 +115,7 @@ fn a_policy_that_keeps_passing_a_limit_is_ejected() {
         ("panic", "the sky is"),
     ];
     for (name, cause) in cases {
-        for verdict in in_both_placements(&wat_policy::load(name), "") {
+        for verdict in in_both_placements(&wat_policy::load(name), "", "ejected") {
             assert_says(&verdict.messages, &["ejected", "in `launch`", cause, "backtrace:"]);
             assert!(verdict.faults >= 3, "{name}: {}", verdict.messages);
         }
@@ -115,21 +124,25 @@ fn a_policy_that_keeps_passing_a_limit_is_ejected() {
 
 #[test]
 fn a_timer_loop_is_stopped() {
-    for verdict in in_both_placements(&wat_policy::load("timer-loop"), "--policy-limit cpu=0% --policy-limit fuel=2M") {
+    let flags = "--policy-limit cpu=0% --policy-limit fuel=2M";
+    for verdict in in_both_placements(&wat_policy::load("timer-loop"), flags, "in `timer`") {
         assert_says(&verdict.messages, &["in `timer`", "--policy-limit cpu="]);
     }
 }
 
+/// On a busy machine a policy may never get any larger share of a core, and would then rightly stay.
 #[test]
 fn a_policy_that_is_slow_within_its_fuel_is_ejected() {
-    for verdict in in_both_placements(&wat_policy::load("slow-instructions"), "") {
-        assert_says(&verdict.messages, &["ejected", "50% of a core"]);
+    let flags = "--policy-limit cpu=0% --policy-limit fuel=1000G";
+    for verdict in in_both_placements(&wat_policy::load("slow-instructions"), flags, "ejected") {
+        assert_says(&verdict.messages, &["its long hooks take more than 0% of a core"]);
+        assert!(!verdict.messages.contains("fuel"), "{}", verdict.messages);
     }
 }
 
 #[test]
 fn a_log_flood_is_thinned() {
-    for verdict in in_both_placements(&wat_policy::load("log-flood"), "--policy-limit log=1KiB") {
+    for verdict in in_both_placements(&wat_policy::load("log-flood"), "--policy-limit log=1KiB", "flood") {
         let lines = verdict.messages.matches("[2J flood").count();
         assert!((1..10_000).contains(&lines), "{lines} of a million lines were printed");
         assert_eq!(verdict.faults, 0);
@@ -138,7 +151,7 @@ fn a_log_flood_is_thinned() {
 
 #[test]
 fn invalid_actions_are_ignored() {
-    for verdict in in_both_placements(&wat_policy::load("bad-actions"), "--policy-limit timers=10") {
+    for verdict in in_both_placements(&wat_policy::load("bad-actions"), "--policy-limit timers=10", "") {
         assert_eq!(verdict.faults, 0, "{}", verdict.messages);
     }
 }
@@ -146,8 +159,9 @@ fn invalid_actions_are_ignored() {
 /// Left to `late-release`, the thousand launches would take longer than the harness waits.
 #[test]
 fn the_watchdog_overrules_a_policy_that_keeps_work_waiting() {
+    let flags = format!("{SHORT_HOLD} --min-progress 90%");
     for name in ["never-release", "late-release", "close-everything"] {
-        for verdict in in_both_placements(&wat_policy::load(name), "--min-progress 90%") {
+        for verdict in in_both_placements(&wat_policy::load(name), &flags, "watchdog") {
             assert!(verdict.watchdog_hits > 0, "{name}: {}", verdict.messages);
             assert_eq!(verdict.faults, 0);
         }
@@ -195,7 +209,10 @@ fn a_policy_that_cannot_start_never_takes_over() {
 fn saving_a_fixed_file_brings_scheduling_back() {
     let machine = machine_with(&wat_policy::load("panic"));
     let mut client = machine
-        .run(&format!("{FLAGS} --summary summary.json"), &format!("{WORK} await-line repeat 3 [mix 5] check"))
+        .run(
+            &format!("{FLAGS} {SHORT_HOLD} --summary summary.json"),
+            &format!("{WORK} await-line repeat 3 [mix 5] check"),
+        )
         .start();
     client.wait_for_stderr("ejected");
     save(&machine, "policy.wasm", &wat_policy::load("never-release"));
