@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use memmap2::{MmapMut, MmapOptions};
 
+use crate::command::Word;
 use crate::driver::{Driver, SPEC};
 use crate::error::*;
 use crate::table::Handle;
-use crate::work::Word;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
@@ -16,7 +16,7 @@ pub enum Origin {
     Pool(Handle),
     Host,
     Registered,
-    /// By `cuMemMap`, of this physical allocation.
+    /// A `cuMemMap` mapping of this physical allocation.
     Mapped(Handle),
 }
 
@@ -24,12 +24,12 @@ pub struct Allocation {
     pub size: usize,
     pub origin: Origin,
     pub gpu: usize,
-    /// It goes when this context does. Zero if it outlives contexts.
+    /// The context whose destruction frees it, or zero if it outlives contexts.
     pub context: Handle,
     /// How much of the GPU's memory it takes.
     pub charge: u64,
     pub flags: u32,
-    /// A mapping is not, until `cuMemSetAccess`.
+    /// False for a `cuMemMap` mapping until `cuMemSetAccess` is called.
     pub accessible: bool,
     pub _backing: Option<MmapMut>,
 }
@@ -54,11 +54,11 @@ pub struct Pool {
 pub struct Physical {
     /// `None` in host memory.
     pub gpu: Option<usize>,
-    /// Of a shared mapping, which `cuMemMap` duplicates.
+    /// The start of a shared host mapping, which `cuMemMap` duplicates.
     pub address: usize,
     pub size: usize,
     pub properties: [u32; 8],
-    /// Handles and mappings.
+    /// How many handles and mappings keep it alive.
     pub references: usize,
 }
 
@@ -76,7 +76,7 @@ impl Allocations {
         (address - start < allocation.size).then_some((start, allocation))
     }
 
-    /// Only mappings run on into their neighbours.
+    /// Whether the whole range is accessible. It may span allocations only if they are adjacent mappings.
     pub fn covers(&self, mut address: usize, size: usize) -> bool {
         let end = address.saturating_add(size);
         while let Some((start, allocation)) = self.find(address).filter(|(_, found)| found.accessible) {

@@ -1,11 +1,11 @@
 //! Stream capture: what goes into the graph, and the calls that break it.
 
+use crate::command::Command;
 use crate::driver::Driver;
 use crate::error::*;
 use crate::streams::NON_BLOCKING;
 use crate::table::Handle;
 use crate::threads;
-use crate::work::Work;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -73,10 +73,10 @@ impl Driver {
         Ok((capture.ok_or(STREAM_CAPTURE_INVALIDATED)?.graph, nodes))
     }
 
-    pub fn capture_work(&mut self, stream: Handle, works: Vec<Work>) -> Result {
+    pub fn capture_command(&mut self, stream: Handle, commands: Vec<Command>) -> Result {
         let (graph, dependencies) = self.frontier(stream)?;
         let dependencies = dependencies.clone();
-        *self.frontier(stream)?.1 = vec![self.add_node(graph, dependencies, works)?];
+        *self.frontier(stream)?.1 = vec![self.add_node(graph, dependencies, commands)?];
         Ok(())
     }
 

@@ -37,7 +37,7 @@ pub struct Context {
     pub peers: Vec<Handle>,
 }
 
-/// A module, or with no context a library.
+/// A module, or a library if `context` is `None`.
 pub struct Module {
     pub context: Option<Handle>,
     /// The library that this module is one context's copy of.
@@ -45,7 +45,7 @@ pub struct Module {
     pub globals: FxHashMap<CString, usize>,
 }
 
-/// A function, or with no context a library's kernel.
+/// A function, or a library's kernel if `context` is `None`.
 pub struct Function {
     pub module: Handle,
     pub context: Option<Handle>,
@@ -77,7 +77,7 @@ pub struct Event {
 }
 
 pub struct Driver {
-    /// The visible ones, by ordinal.
+    /// The visible GPUs, by ordinal.
     pub gpus: Vec<Gpu>,
     pub contexts: Table<Context, 0>,
     pub streams: Table<Stream, 1>,
@@ -91,9 +91,9 @@ pub struct Driver {
     pub physicals: Table<Physical, 9>,
     pub allocations: Allocations,
     pub captures: Vec<Capture>,
-    /// What sleeping threads wait for.
+    /// The points that blocked application threads are waiting for.
     pub awaited: Vec<Point>,
-    /// To the thread that runs host functions, once there is one.
+    /// The channel to the thread that runs host functions, which starts on first use.
     pub callbacks: Option<Sender<Callback>>,
     pub log: Option<Log>,
     serial: u64,
@@ -122,7 +122,7 @@ impl Driver {
         }
     }
 
-    /// A number that this process has not had before.
+    /// A new number, unique in this process.
     pub fn serial(&mut self) -> u64 {
         self.serial += 1;
         self.serial
@@ -171,7 +171,7 @@ impl Driver {
         }
     }
 
-    /// Gives a primary context that was cleared a new life under its old handle.
+    /// Reactivates a primary context that was released or reset. It keeps its handle.
     pub fn revive_context(&mut self, handle: Handle) -> Result {
         let &Context { gpu, flags, active, .. } = self.contexts.get(handle)?;
         if !active {

@@ -10,13 +10,13 @@ use std::sync::mpsc;
 use cugate_sim_gpu::{ContextId, Finished, Nanos, Op, Position, StreamId};
 use rustix::time::{ClockId, clock_gettime};
 
+use crate::command::{Command, Effect, HostFunction};
 use crate::driver::{Driver, Recording, SPEC};
 use crate::entry::{Call, PROGRESS};
 use crate::error::*;
 use crate::lease::{Bell, Lease, Turn};
 use crate::table::Handle;
 use crate::threads;
-use crate::work::{Effect, HostFunction, Work};
 
 /// The shortest sleep of a GPU's thread, so that it takes runs of tiny kernels in batches.
 const GRAIN: Nanos = 50_000;
@@ -38,9 +38,9 @@ pub struct Point {
 pub struct Callback(HostFunction, Point);
 
 pub struct Pending {
-    work: Work,
+    command: Command,
     submitted: Nanos,
-    /// When the stream first halted at it.
+    /// When the stream first paused at this command.
     halted: Option<Nanos>,
     pub position: Position,
 }
@@ -78,7 +78,7 @@ pub struct Gpu {
 enum Thread {
     Absent,
     Awake,
-    /// On this bell, until this time.
+    /// Waiting on the bell, with this deadline.
     Asleep(Bell, Nanos),
 }
 
@@ -148,10 +148,15 @@ impl Driver {
     }
 
     /// Call `catch_up` before a run of these, and `settle` after it.
-    pub fn push(&mut self, gpu: usize, lane: StreamId, work: Work) {
+    pub fn push(&mut self, gpu: usize, lane: StreamId, command: Command) {
         let gpu = &mut self.gpus[gpu];
-        let position = gpu.model.submit(lane, work.op, 0);
-        gpu.lanes[lane.index()].pending.push_back(Pending { work, submitted: gpu.model.now(), halted: None, position });
+        let position = gpu.model.submit(lane, command.op, 0);
+        gpu.lanes[lane.index()].pending.push_back(Pending {
+            command,
+            submitted: gpu.model.now(),
+            halted: None,
+            position,
+        });
     }
 
     pub fn catch_up(&mut self, gpu: usize) {
@@ -214,7 +219,7 @@ impl Driver {
 
     /// Whether the wait at the head of the lane is over.
     fn may_pass(&self, gpu: usize, lane: StreamId) -> Result<bool> {
-        Ok(match self.gpus[gpu].lanes[lane.index()].pending[0].work.effect {
+        Ok(match self.gpus[gpu].lanes[lane.index()].pending[0].command.effect {
             Effect::Await(word, comparison, value) => word.satisfies(self.allocations.load(word)?, comparison, value),
             Effect::Foreign(point) => self.gpus[point.gpu].model.reached(point.position),
             _ => true,
@@ -226,7 +231,7 @@ impl Driver {
         if finished.op == Op::Pause {
             let head = &mut self.gpus[gpu].lanes[lane.index()].pending[0];
             head.halted.get_or_insert(finished.end);
-            if let Effect::Host(function) = head.work.effect {
+            if let Effect::Host(function) = head.command.effect {
                 let point = Point { gpu, position: head.position };
                 _ = self.callbacks.get_or_insert_with(start_callbacks).send(Callback(function, point));
                 return;
@@ -243,17 +248,17 @@ impl Driver {
     fn retire(&mut self, index: usize, finished: Finished) {
         let gpu = &mut self.gpus[index];
         let lane = &mut gpu.lanes[finished.stream.index()];
-        let Some(Pending { work, submitted, halted, .. }) = lane.pending.pop_front() else { return };
-        if let Some(log) = self.log.as_mut().filter(|_| !work.kind.is_empty()) {
+        let Some(Pending { command, submitted, halted, .. }) = lane.pending.pop_front() else { return };
+        if let Some(log) = self.log.as_mut().filter(|_| !command.kind.is_empty()) {
             log.add(
                 gpu.index,
                 lane.id,
-                &work,
+                &command,
                 submitted,
                 &Finished { start: halted.unwrap_or(finished.start), ..finished },
             );
         }
-        if let Err(error) = self.apply(work.effect, finished.end) {
+        if let Err(error) = self.apply(command.effect, finished.end) {
             self.fail(index, finished.stream, error);
         }
     }

@@ -2,10 +2,10 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::command::Command;
 use crate::driver::Driver;
 use crate::error::*;
 use crate::table::Handle;
-use crate::work::Work;
 
 #[derive(Default)]
 pub struct Graph {
@@ -15,28 +15,28 @@ pub struct Graph {
 pub struct Node {
     pub graph: Handle,
     pub dependencies: Vec<Handle>,
-    /// None in an empty node, and many in a child graph.
-    pub works: Vec<Work>,
+    /// An empty node has none, and a child graph node has those of the whole child.
+    pub commands: Vec<Command>,
 }
 
 pub struct Executable {
-    /// Each node's work as it was at instantiation, in the order of running.
-    pub steps: Vec<(Handle, Vec<Work>)>,
+    /// Each node's commands as they were at instantiation, in the order of running.
+    pub steps: Vec<(Handle, Vec<Command>)>,
 }
 
 impl Executable {
-    pub fn works(&self) -> impl Iterator<Item = Work> {
-        self.steps.iter().flat_map(|(_, works)| works).cloned()
+    pub fn commands(&self) -> impl Iterator<Item = Command> {
+        self.steps.iter().flat_map(|(_, commands)| commands).cloned()
     }
 }
 
 impl Driver {
-    pub fn add_node(&mut self, graph: Handle, dependencies: Vec<Handle>, works: Vec<Work>) -> Result<Handle> {
+    pub fn add_node(&mut self, graph: Handle, dependencies: Vec<Handle>, commands: Vec<Command>) -> Result<Handle> {
         self.graphs.get(graph)?;
         for &dependency in &dependencies {
             ensure(self.nodes.get(dependency)?.graph == graph, INVALID_VALUE)?;
         }
-        let node = self.nodes.insert(Node { graph, dependencies, works });
+        let node = self.nodes.insert(Node { graph, dependencies, commands });
         self.graphs.get_mut(graph)?.nodes.push(node);
         Ok(node)
     }
@@ -67,7 +67,7 @@ impl Driver {
 
     pub fn instantiate(&self, graph: Handle) -> Result<Executable> {
         let order = self.ancestry(&self.graphs.get(graph)?.nodes)?;
-        let steps = order.into_iter().map(|node| Ok((node, self.nodes.get(node)?.works.clone())));
+        let steps = order.into_iter().map(|node| Ok((node, self.nodes.get(node)?.commands.clone())));
         Ok(Executable { steps: steps.collect::<Result<_>>()? })
     }
 }

@@ -15,7 +15,7 @@ use crate::driver::SPEC;
 
 /// A turn that has not been passed on this long after its start may be taken away.
 const EXPIRY: Nanos = SPEC.slice + 3_000_000;
-/// The furthest back that a late holder dates the start of the next turn.
+/// A holder that releases late sets the start of the next turn back by at most this much.
 const BACKDATING: Nanos = 1_000_000;
 /// How often a process far back in the queue looks for an expired turn.
 const RECHECK: Nanos = 25_000_000;
@@ -55,7 +55,7 @@ impl Queue {
     }
 }
 
-/// A futex, with the value that it had before the last look at what it announces.
+/// A futex and a value read from it earlier, so that a ring since then ends a wait at once.
 #[derive(Clone, Copy)]
 pub struct Bell {
     pub word: &'static AtomicU32,
@@ -93,7 +93,7 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// With no folder, nobody else has the queue.
+    /// Without a folder the queue is private to this process.
     pub fn open(folder: Option<&Path>, gpu: usize, now: Nanos) -> io::Result<Self> {
         let map = match folder {
             None => MmapMut::map_anon(size_of::<Page>())?,
@@ -101,7 +101,8 @@ impl Lease {
                 DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
                 let path = folder.join(format!("simulated-gpu-{gpu}.v1"));
                 let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
-                // The folder decides who shares the GPU. Only the file's owner can do this, and has.
+                // The folder's permissions decide who shares the GPU. This fails if another user made the file,
+                // who has then set the mode already.
                 _ = file.set_permissions(Permissions::from_mode(0o666));
                 file.set_len(size_of::<Page>() as u64)?;
                 // SAFETY: the contents are only ever used as atomics, for which any bytes are valid.

@@ -1,8 +1,8 @@
 //! A simulated `libcuda.so.1` over the virtual-time GPU model. See docs/simulated-gpu.md.
 //!
 //! `api` holds the exported functions. They check their arguments as the real driver does and turn
-//! them into `work`, which the `engine` runs against the wall clock whenever the process has the
-//! GPU's `lease`.
+//! each into a `command`, which the `engine` runs against the wall clock whenever the process has
+//! the GPU's `lease`.
 
 #[macro_use]
 mod entry;
@@ -11,6 +11,7 @@ mod allocations;
 mod api;
 mod arguments;
 mod capture;
+mod command;
 mod driver;
 mod engine;
 mod error;
@@ -21,4 +22,3 @@ mod streams;
 mod table;
 mod threads;
 mod transfer;
-mod work;

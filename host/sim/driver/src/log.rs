@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use cugate_sim_gpu::{Finished, Nanos, Op};
 
-use crate::work::Work;
+use crate::command::Command;
 
 const VERSION: u32 = 1;
 
@@ -23,10 +23,10 @@ impl Log {
         Some(Self { path, pid: std::process::id(), lines: String::new() })
     }
 
-    pub fn add(&mut self, gpu: usize, stream: u64, work: &Work, submitted: Nanos, finished: &Finished) {
-        let (pid, Work { kind, argument, .. }, Finished { start, end, .. }) = (self.pid, work, finished);
-        let busy = if let Op::Run { duration, .. } = work.op { duration } else { 0 };
-        let name = work.name.as_deref().unwrap_or("").escape_debug();
+    pub fn add(&mut self, gpu: usize, stream: u64, command: &Command, submitted: Nanos, finished: &Finished) {
+        let (pid, Command { kind, argument, .. }, Finished { start, end, .. }) = (self.pid, command, finished);
+        let busy = if let Op::Run { duration, .. } = command.op { duration } else { 0 };
+        let name = command.name.as_deref().unwrap_or("").escape_debug();
         _ = writeln!(
             self.lines,
             "{VERSION}\t{pid}\t{gpu}\t{stream}\t{kind}\t{submitted}\t{start}\t{end}\t{busy}\t{argument}\t{name}"

@@ -1,14 +1,14 @@
-//! Streams, the default ones and their implicit synchronization, and the way work gets into them.
+//! Streams, the default ones and their implicit synchronization, and the way commands get into them.
 
 use cugate_sim_gpu::{Op, StreamId};
 
+use crate::command::{Command, Effect};
 use crate::driver::{Driver, Recording};
 use crate::engine::{Lane, Point};
 use crate::entry::Call;
 use crate::error::*;
 use crate::table::Handle;
 use crate::threads;
-use crate::work::{Effect, Work};
 
 const LEGACY: Handle = 1;
 const PER_THREAD: Handle = 2;
@@ -72,19 +72,19 @@ impl Driver {
         Ok(legacy.and_then(|&legacy| busy(self.streams.get(legacy).ok()?.lane)).into_iter().collect())
     }
 
-    /// The work that makes a stream of `gpu` wait for `point`.
-    pub fn wait_work(gpu: usize, point: Point) -> Work {
+    /// The command that makes a stream of `gpu` wait for `point`.
+    pub fn wait_command(gpu: usize, point: Point) -> Command {
         match point.gpu == gpu {
-            true => Work::new("", Op::After(point.position), Effect::None),
-            false => Work::new("", Op::Pause, Effect::Foreign(point)),
+            true => Command::new("", Op::After(point.position), Effect::None),
+            false => Command::new("", Op::Pause, Effect::Foreign(point)),
         }
     }
 
-    fn enqueue(&mut self, gpu: usize, lane: StreamId, work: Work) {
-        match work.effect {
+    fn enqueue(&mut self, gpu: usize, lane: StreamId, command: Command) {
+        match command.effect {
             Effect::RecordNode(event) => {
                 let serial = self.serial();
-                self.push(gpu, lane, Work::new("event", Op::Mark, Effect::Record { event, serial }));
+                self.push(gpu, lane, Command::new("event", Op::Mark, Effect::Record { event, serial }));
                 let point = self.tail(gpu, lane);
                 if let Ok(event) = self.events.get_mut(event) {
                     event.recording = Recording::Queued { point, serial, time: 0 };
@@ -92,10 +92,10 @@ impl Driver {
             }
             Effect::WaitNode(event) => {
                 if let Ok(&Recording::Queued { point, .. }) = self.events.get(event).map(|event| &event.recording) {
-                    self.push(gpu, lane, Self::wait_work(gpu, point));
+                    self.push(gpu, lane, Self::wait_command(gpu, point));
                 }
             }
-            _ => self.push(gpu, lane, work),
+            _ => self.push(gpu, lane, command),
         }
     }
 }
@@ -118,13 +118,13 @@ impl Call {
         Ok(stream)
     }
 
-    /// Puts work in a stream, or in its capture.
-    pub fn submit(&mut self, handle: Handle, works: impl IntoIterator<Item = Work>) -> Result {
+    /// Puts commands in a stream, or in its capture.
+    pub fn submit(&mut self, handle: Handle, commands: impl IntoIterator<Item = Command>) -> Result {
         let handle = self.stream(handle)?;
         self.forbid_implicit(handle)?;
         let &Stream { gpu, lane, context, ref capture, .. } = self.streams.get(handle)?;
         if capture.is_some() {
-            return self.capture_work(handle, works.into_iter().collect());
+            return self.capture_command(handle, commands.into_iter().collect());
         }
         self.catch_up(gpu);
         let pending = &self.gpus[gpu].lanes[lane.index()].pending;
@@ -137,9 +137,9 @@ impl Call {
         let stream = self.streams.get(handle)?;
         ensure(stream.lane == lane, INVALID_HANDLE)?;
         for point in self.implicit_waits(stream)? {
-            self.push(gpu, lane, Driver::wait_work(gpu, point));
+            self.push(gpu, lane, Driver::wait_command(gpu, point));
         }
-        works.into_iter().for_each(|work| self.enqueue(gpu, lane, work));
+        commands.into_iter().for_each(|command| self.enqueue(gpu, lane, command));
         self.settle(gpu);
         Ok(())
     }

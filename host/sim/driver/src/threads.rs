@@ -1,8 +1,10 @@
 //! What the driver keeps per application thread, and how it starts its own.
 
 use std::cell::{Cell, RefCell};
-use std::mem::{ManuallyDrop, MaybeUninit};
+use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicU64, Ordering};
+
+use nix::sys::signal::{SigSet, SigmaskHow};
 
 use crate::capture::Mode;
 use crate::table::Handle;
@@ -15,7 +17,7 @@ thread_local! {
     pub static IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Unlike the system's thread ids, never used twice.
+/// The calling thread's id. Unlike the system's ids, it is never reused.
 pub fn id() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     if ID.get() == 0 {
@@ -34,13 +36,8 @@ pub fn current_context() -> Option<Handle> {
 
 /// Starts a thread that takes none of the application's signals.
 pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: `sigfillset` fills `all` before it is read, and `pthread_sigmask` fills `before`.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-    }
+    // The new thread inherits the mask.
+    let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK).expect("the mask is valid");
     std::thread::Builder::new().name(name.into()).spawn(body).expect("the simulated GPU needs a thread");
-    // SAFETY: `before` was filled above.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
+    before.thread_set_mask().expect("the mask is valid");
 }

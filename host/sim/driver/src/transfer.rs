@@ -3,8 +3,8 @@
 use cugate_sim_gpu::Nanos;
 
 use crate::allocations::{Allocations, Origin};
+use crate::command::{Command, Effect};
 use crate::error::*;
-use crate::work::{Effect, Work};
 
 /// Bytes a nanosecond, within the device and over the bus.
 const DEVICE_RATE: Nanos = 1500;
@@ -95,9 +95,9 @@ impl Copy {
         }
     }
 
-    pub fn into_work(self) -> Work {
+    pub fn into_command(self) -> Command {
         let rate = if self.on_device { DEVICE_RATE } else { BUS_RATE };
-        Work::transfer("copy", self.extent.iter().product(), rate, Effect::Copy(self.into()))
+        Command::transfer("copy", self.extent.iter().product(), rate, Effect::Copy(self.into()))
     }
 
     pub fn run(&self, memory: &Allocations) -> Result {
@@ -119,27 +119,27 @@ pub struct Fill {
 
 impl Fill {
     /// `width` counts elements of `element` bytes. `None` if there is nothing to set.
-    pub fn work(
+    pub fn command(
         to: Region,
         value: u32,
         element: usize,
         [width, height]: [usize; 2],
         memory: &Allocations,
-    ) -> Result<Option<Work>> {
+    ) -> Result<Option<Command>> {
         let extent = [width.saturating_mul(element), height, 1];
         if extent.contains(&0) {
             return Ok(None);
         }
         ensure([1, 2, 4].contains(&element) && (to.address | to.pitch).is_multiple_of(element), INVALID_VALUE)?;
         let fill = Self { to: to.checked(extent, memory)?, extent, value, element };
-        Ok(Some(Work::transfer("memset", extent[0] * height, DEVICE_RATE, Effect::Fill(fill.into()))))
+        Ok(Some(Command::transfer("memset", extent[0] * height, DEVICE_RATE, Effect::Fill(fill.into()))))
     }
 
     pub fn run(&self, memory: &Allocations) -> Result {
         ensure(self.to.mapped(self.extent, memory), ILLEGAL_ADDRESS)?;
         let count = self.extent[0] / self.element;
         for row in self.to.rows(self.extent) {
-            // SAFETY: the region was checked just above, and its alignment when the work was made.
+            // SAFETY: the region was checked just above, and its alignment when the command was made.
             unsafe {
                 match self.element {
                     1 => row.write_bytes(self.value as u8, count),

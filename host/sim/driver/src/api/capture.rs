@@ -18,7 +18,7 @@ fn begin(d: &mut Call, handle: Handle, mode: Mode) -> Result {
     Ok(())
 }
 
-/// Writes the stream's status, and returns the stream if its capture is sound.
+/// Writes the stream's status, and returns the stream if it has a capture that is still valid.
 fn status(d: &mut Call, handle: Handle, out: Out<u32>, id: Out<u64>) -> Result<Option<Handle>> {
     let handle = d.stream(handle)?;
     let stream = d.streams.get(handle)?;

@@ -77,7 +77,7 @@ impl Copy3d {
     }
 }
 
-/// With no stream, the call is a synchronous one. Pageable memory makes any call partly so.
+/// `stream` is `None` for a synchronous call. A copy to pageable memory blocks in either case.
 fn submit(d: &mut Call, stream: Option<Handle>, copy: impl FnOnce(&Call) -> Result<Option<Copy>>) -> Result {
     let own = d.stream(stream.unwrap_or(0))?;
     let Some(mut copy) = copy(d)? else { return Ok(()) };
@@ -89,7 +89,7 @@ fn submit(d: &mut Call, stream: Option<Handle>, copy: impl FnOnce(&Call) -> Resu
     if live && !blocks {
         copy.stage();
     }
-    d.submit(own, [copy.into_work()])?;
+    d.submit(own, [copy.into_command()])?;
     let stream = d.streams.get(own)?;
     let (context, tail) = (stream.context, d.tail(stream.gpu, stream.lane));
     if blocks { d.finish_points(context, &[tail], true) } else { Ok(()) }

@@ -3,20 +3,20 @@
 use cugate_sim_gpu::Op;
 
 use super::*;
+use crate::command::{Command, Effect};
 use crate::driver::{Event, Recording};
-use crate::work::{Effect, Work};
 
 const DISABLE_TIMING: u32 = 2;
 const INTERPROCESS: u32 = 4;
 /// In a capture, makes a node of the recording or the wait.
 const EXTERNAL: u32 = 1;
 
-pub fn record_work(event: Handle) -> Work {
-    Work::new("event", Op::Mark, Effect::RecordNode(event))
+pub fn record_command(event: Handle) -> Command {
+    Command::new("event", Op::Mark, Effect::RecordNode(event))
 }
 
-pub fn wait_work(event: Handle) -> Work {
-    Work::new("", Op::Mark, Effect::WaitNode(event))
+pub fn wait_command(event: Handle) -> Command {
+    Command::new("", Op::Mark, Effect::WaitNode(event))
 }
 
 fn record(d: &mut Call, event: Handle, stream: Handle, flags: u32) -> Result {
@@ -29,7 +29,7 @@ fn record(d: &mut Call, event: Handle, stream: Handle, flags: u32) -> Result {
             Ok(())
         }
         None if flags == EXTERNAL => Err(ILLEGAL_STATE),
-        _ => d.submit(stream, [record_work(event)]),
+        _ => d.submit(stream, [record_command(event)]),
     }
 }
 
@@ -92,7 +92,7 @@ api! {
                 d.invalidate(|other| other.id == capture, STREAM_CAPTURE_ISOLATION)
             }
             (_, Some(_)) => Ok(()),
-            (_, None) => d.submit(stream, [wait_work(event)]),
+            (_, None) => d.submit(stream, [wait_command(event)]),
         }
     }
 }

@@ -3,27 +3,27 @@
 use cugate_sim_gpu::Op;
 
 use super::copy::Copy3d;
-use super::launch::{Kernel, PlainFunction, host_work};
+use super::launch::{Kernel, PlainFunction, host_command};
 use super::*;
+use crate::command::{Command, Effect};
 use crate::graph::Graph;
 use crate::transfer::{Copy, Fill, Region};
-use crate::work::{Effect, Work};
 
 /// `CUDA_KERNEL_NODE_PARAMS_v2`, up to the kernel that stands in for a null function.
 #[repr(C)]
 #[derive(Clone, Copy)]
 struct KernelV2(Kernel, Handle);
 
-fn kernel_v2(d: &Call, parameters: In<KernelV2>) -> Result<Vec<Work>> {
+fn kernel_v2(d: &Call, parameters: In<KernelV2>) -> Result<Vec<Command>> {
     let KernelV2(mut kernel, fallback) = parameters.get()?;
     if kernel.function == 0 {
         kernel.function = fallback;
     }
-    Ok(vec![kernel.work(d)?])
+    Ok(vec![kernel.command(d)?])
 }
 
-fn kernel_v1(d: &Call, parameters: In<Kernel>) -> Result<Vec<Work>> {
-    Ok(vec![parameters.get()?.work(d)?])
+fn kernel_v1(d: &Call, parameters: In<Kernel>) -> Result<Vec<Command>> {
+    Ok(vec![parameters.get()?.command(d)?])
 }
 
 #[repr(C)]
@@ -46,11 +46,11 @@ type Place = (Out<Handle>, Handle, In<Handle>, usize);
 fn add(
     d: &mut Call,
     (out, graph, dependencies, count): Place,
-    works: impl FnOnce(&Call) -> Result<Vec<Work>>,
+    commands: impl FnOnce(&Call) -> Result<Vec<Command>>,
 ) -> Result {
     out.check()?;
-    let works = works(d)?;
-    out.set(d.add_node(graph, dependencies.list(count)?, works)?)
+    let commands = commands(d)?;
+    out.set(d.add_node(graph, dependencies.list(count)?, commands)?)
 }
 
 fn add_edges(d: &mut Call, graph: Handle, from: In<Handle>, to: In<Handle>, count: usize) -> Result {
@@ -63,7 +63,7 @@ fn add_edges(d: &mut Call, graph: Handle, from: In<Handle>, to: In<Handle>, coun
     Ok(())
 }
 
-/// With a null `out` only counts. Otherwise `count` says how much room there is.
+/// If `out` is null, only writes the count. Otherwise `count` comes in as the capacity of `out`.
 fn list(nodes: &[Handle], out: Out<Handle>, count: Out<usize>) -> Result {
     if out.is_null() {
         return count.set(nodes.len());
@@ -80,15 +80,17 @@ fn instantiate(d: &mut Call, out: Out<Handle>, graph: Handle) -> Result {
     out.set(d.executables.insert(executable))
 }
 
-fn set_step(d: &mut Call, executable: Handle, node: Handle, works: Vec<Work>) -> Result {
+fn set_step(d: &mut Call, executable: Handle, node: Handle, commands: Vec<Command>) -> Result {
     let mut steps = d.executables.get_mut(executable)?.steps.iter_mut();
-    steps.find(|step| step.0 == node).map(|step| step.1 = works).ok_or(INVALID_VALUE)
+    steps.find(|step| step.0 == node).map(|step| step.1 = commands).ok_or(INVALID_VALUE)
 }
 
 fn update(d: &mut Call, executable: Handle, graph: Handle, result: Out<u32>) -> Result {
     const TOPOLOGY_CHANGED: u32 = 2;
     let (new, old) = (d.instantiate(graph)?, d.executables.get_mut(executable)?);
-    if !new.works().map(|work| work.kind).eq(old.works().map(|work| work.kind)) || new.steps.len() != old.steps.len() {
+    if !new.commands().map(|command| command.kind).eq(old.commands().map(|command| command.kind))
+        || new.steps.len() != old.steps.len()
+    {
         return result.set(TOPOLOGY_CHANGED).and(Err(GRAPH_EXEC_UPDATE_FAILURE));
     }
     old.steps.iter_mut().zip(new.steps).for_each(|(old, new)| old.1 = new.1);
@@ -111,8 +113,8 @@ api! {
         let mut copies = rustc_hash::FxHashMap::default();
         for handle in order {
             let node = d.nodes.get(handle)?;
-            let (dependencies, works) = (node.dependencies.iter().map(|old| copies[old]).collect(), node.works.clone());
-            copies.insert(handle, d.add_node(clone, dependencies, works)?);
+            let (dependencies, commands) = (node.dependencies.iter().map(|old| copies[old]).collect(), node.commands.clone());
+            copies.insert(handle, d.add_node(clone, dependencies, commands)?);
         }
         out.set(clone)
     }
@@ -127,26 +129,26 @@ api! {
     }
     fn cuGraphAddMemcpyNode @10000:
         (out: Out<Handle>, graph: Handle, after: In<Handle>, count: usize, copy: In<Copy3d>, _context: Handle) { |d|
-        add(d, (out, graph, after, count), |d| Ok(Vec::from_iter(copy.get()?.checked(d)?.map(Copy::into_work))))
+        add(d, (out, graph, after, count), |d| Ok(Vec::from_iter(copy.get()?.checked(d)?.map(Copy::into_command))))
     }
     fn cuGraphAddMemsetNode @10000:
         (out: Out<Handle>, graph: Handle, after: In<Handle>, count: usize, memset: In<Memset>, _context: Handle) { |d|
         let Memset { address, pitch, value, element, size } = memset.get()?;
-        let work = Fill::work(Region { pitch, ..Region::device(address) }, value, element as usize, size, &d.allocations)?;
-        add(d, (out, graph, after, count), |_| Ok(Vec::from_iter(work)))
+        let command = Fill::command(Region { pitch, ..Region::device(address) }, value, element as usize, size, &d.allocations)?;
+        add(d, (out, graph, after, count), |_| Ok(Vec::from_iter(command)))
     }
     fn cuGraphAddHostNode @10000: (out: Out<Handle>, graph: Handle, after: In<Handle>, count: usize, host: In<Host>) { |d|
         let Host(function, data) = host.get()?;
-        add(d, (out, graph, after, count), |_| Ok(vec![host_work(function, data)?]))
+        add(d, (out, graph, after, count), |_| Ok(vec![host_command(function, data)?]))
     }
     fn cuGraphAddChildGraphNode @10000: (out: Out<Handle>, graph: Handle, after: In<Handle>, count: usize, child: Handle) { |d|
-        add(d, (out, graph, after, count), |d| Ok(d.instantiate(child)?.works().collect()))
+        add(d, (out, graph, after, count), |d| Ok(d.instantiate(child)?.commands().collect()))
     }
     fn cuGraphAddEventRecordNode @11010: (out: Out<Handle>, graph: Handle, after: In<Handle>, count: usize, event: Handle) { |d|
-        add(d, (out, graph, after, count), |d| d.events.get(event).map(|_| vec![event::record_work(event)]))
+        add(d, (out, graph, after, count), |d| d.events.get(event).map(|_| vec![event::record_command(event)]))
     }
     fn cuGraphAddEventWaitNode @11010: (out: Out<Handle>, graph: Handle, after: In<Handle>, count: usize, event: Handle) { |d|
-        add(d, (out, graph, after, count), |d| d.events.get(event).map(|_| vec![event::wait_work(event)]))
+        add(d, (out, graph, after, count), |d| d.events.get(event).map(|_| vec![event::wait_command(event)]))
     }
     fn cuGraphAddDependencies @10000: (graph: Handle, from: In<Handle>, to: In<Handle>, count: usize) { |d|
         add_edges(d, graph, from, to, count)
@@ -163,9 +165,9 @@ api! {
         list(&roots, out, count)
     }
     fn cuGraphNodeGetType @10000: (node: Handle, out: Out<u32>) { |d|
-        out.set(match &d.nodes.get(node)?.works[..] {
+        out.set(match &d.nodes.get(node)?.commands[..] {
             [] => 5,
-            [work] => match work.kind {
+            [command] => match command.kind {
                 "kernel" => 0,
                 "copy" => 1,
                 "memset" => 2,
@@ -178,10 +180,10 @@ api! {
         })
     }
     fn cuGraphKernelNodeSetParams @10000: (node: Handle, kernel: In<Kernel>) { |d|
-        kernel_v1(d, kernel).and_then(|works| d.nodes.get_mut(node).map(|node| node.works = works))
+        kernel_v1(d, kernel).and_then(|commands| d.nodes.get_mut(node).map(|node| node.commands = commands))
     }
     fn cuGraphKernelNodeSetParams_v2 @12000: (node: Handle, kernel: In<KernelV2>) { |d|
-        kernel_v2(d, kernel).and_then(|works| d.nodes.get_mut(node).map(|node| node.works = works))
+        kernel_v2(d, kernel).and_then(|commands| d.nodes.get_mut(node).map(|node| node.commands = commands))
     }
     // The error node and log, or the flags, that follow are not used.
     fn cuGraphInstantiate @10000, cuGraphInstantiate_v2 @11000, cuGraphInstantiateWithFlags @11040:
@@ -196,10 +198,10 @@ api! {
     }
     fn cuGraphExecDestroy @10000: (executable: Handle) { |d| d.executables.remove(executable).map(drop) }
     fn cuGraphExecKernelNodeSetParams @10010: (executable: Handle, node: Handle, kernel: In<Kernel>) { |d|
-        kernel_v1(d, kernel).and_then(|works| set_step(d, executable, node, works))
+        kernel_v1(d, kernel).and_then(|commands| set_step(d, executable, node, commands))
     }
     fn cuGraphExecKernelNodeSetParams_v2 @12000: (executable: Handle, node: Handle, kernel: In<KernelV2>) { |d|
-        kernel_v2(d, kernel).and_then(|works| set_step(d, executable, node, works))
+        kernel_v2(d, kernel).and_then(|commands| set_step(d, executable, node, commands))
     }
     fn cuGraphExecUpdate @10020: (executable: Handle, graph: Handle, _node: usize, result: Out<u32>) { |d|
         update(d, executable, graph, result)
@@ -213,9 +215,9 @@ api! {
     fn cuGraphLaunch @10000, cuGraphLaunch_ptsz @10000: (executable: Handle, stream: Handle) { |d|
         let stream = d.stream(stream)?;
         d.forbid_capture(stream)?;
-        let as_node = |work: Work| Work { kind: if work.kind.is_empty() { "" } else { "node" }, ..work };
-        let nodes = d.executables.get(executable)?.works().map(as_node);
-        let works: Vec<_> = std::iter::once(Work::new("graph", Op::Mark, Effect::None)).chain(nodes).collect();
-        d.submit(stream, works)
+        let as_node = |command: Command| Command { kind: if command.kind.is_empty() { "" } else { "node" }, ..command };
+        let nodes = d.executables.get(executable)?.commands().map(as_node);
+        let commands: Vec<_> = std::iter::once(Command::new("graph", Op::Mark, Effect::None)).chain(nodes).collect();
+        d.submit(stream, commands)
     }
 }

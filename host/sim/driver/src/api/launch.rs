@@ -7,8 +7,8 @@ use cugate_sim_gpu::Op;
 use super::device::{MAX_BLOCK, MAX_GRID, MAX_THREADS};
 use super::module::{MAX_DYNAMIC_SHARED, REGISTERS};
 use super::*;
+use crate::command::{Command, Comparison, Effect, HostFunction, Word};
 use crate::driver::SPEC;
-use crate::work::{Comparison, Effect, HostFunction, Word, Work};
 
 pub type PlainFunction = Option<extern "C" fn(*mut c_void)>;
 
@@ -60,7 +60,7 @@ impl Kernel {
         self.extra.cast::<In<u64>>().at(key + 1)?.at(index)
     }
 
-    pub fn work(self, d: &Call) -> Result<Work> {
+    pub fn command(self, d: &Call) -> Result<Command> {
         let (function, shape) = (d.functions.get(self.function)?, self.shape);
         let within =
             |sizes: [u32; 3], most: [u32; 3]| sizes.iter().zip(most).all(|(size, most)| (1..=most).contains(size));
@@ -80,7 +80,7 @@ impl Kernel {
             "cugate_raise" => (by_shape, Effect::Store(word()?, 1), 0),
             _ => (by_shape, Effect::None, 0),
         };
-        Ok(Work { kind: "kernel", name: Some(function.name.clone()), argument, op, effect })
+        Ok(Command { kind: "kernel", name: Some(function.name.clone()), argument, op, effect })
     }
 
     fn launch(self, d: &mut Call, stream: Handle, cooperative: bool) -> Result {
@@ -89,9 +89,9 @@ impl Kernel {
             d.context_or_current(0)?;
             ensure(context == d.streams.get(stream)?.context, INVALID_HANDLE)?;
         }
-        let work = self.work(d)?;
+        let command = self.command(d)?;
         ensure(!cooperative || self.shape.blocks() <= self.shape.wave(), COOPERATIVE_LAUNCH_TOO_LARGE)?;
-        d.submit(stream, [work])
+        d.submit(stream, [command])
     }
 }
 
@@ -103,8 +103,8 @@ struct Config {
     stream: Handle,
 }
 
-pub fn host_work(function: PlainFunction, data: usize) -> Result<Work> {
-    Ok(Work::host(HostFunction::Plain(function.ok_or(INVALID_VALUE)?, data)))
+pub fn host_command(function: PlainFunction, data: usize) -> Result<Command> {
+    Ok(Command::host(HostFunction::Plain(function.ok_or(INVALID_VALUE)?, data)))
 }
 
 api! {
@@ -128,18 +128,18 @@ api! {
         Kernel { function, shape, parameters, extra: In::NULL }.launch(d, stream, true)
     }
     fn cuLaunchHostFunc @10000, cuLaunchHostFunc_ptsz @10000: (stream: Handle, function: PlainFunction, data: usize) { |d|
-        d.submit(stream, [host_work(function, data)?])
+        d.submit(stream, [host_command(function, data)?])
     }
     fn cuLaunchHostFunc_v2 @13010, cuLaunchHostFunc_v2_ptsz @13010:
         (stream: Handle, function: PlainFunction, data: usize, mode: u32) { |d|
         ensure(mode <= 1, INVALID_VALUE)?;
-        d.submit(stream, [host_work(function, data)?])
+        d.submit(stream, [host_command(function, data)?])
     }
     fn cuStreamAddCallback @5000, cuStreamAddCallback_ptsz @7000:
         (stream: Handle, function: Option<extern "C" fn(Handle, i32, *mut c_void)>, data: usize, flags: u32) { |d|
         let function = function.filter(|_| flags == 0).ok_or(INVALID_VALUE)?;
         let own = d.stream(stream)?;
         d.forbid_capture(own)?;
-        d.submit(own, [Work::host(HostFunction::Legacy(function, stream, data))])
+        d.submit(own, [Command::host(HostFunction::Legacy(function, stream, data))])
     }
 }

@@ -12,9 +12,9 @@ fn fill<T: Into<u32>>(
     stream: Handle,
 ) -> Result {
     let stream = d.stream(stream)?;
-    let work =
-        Fill::work(Region { pitch, ..Region::device(address) }, value.into(), size_of::<T>(), size, &d.allocations)?;
-    work.map_or(Ok(()), |work| d.submit(stream, [work]))
+    let command =
+        Fill::command(Region { pitch, ..Region::device(address) }, value.into(), size_of::<T>(), size, &d.allocations)?;
+    command.map_or(Ok(()), |command| d.submit(stream, [command]))
 }
 
 api! {

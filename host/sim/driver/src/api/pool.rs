@@ -5,7 +5,7 @@ use cugate_sim_gpu::Op;
 use super::virtual_memory::Properties;
 use super::*;
 use crate::allocations::{Allocation, Origin, Pool};
-use crate::work::{Effect, Work};
+use crate::command::{Command, Effect};
 
 const RELEASE_THRESHOLD: u32 = 4;
 
@@ -60,7 +60,7 @@ api! {
         ensure(address == 0 || matches!(origin, Some(Origin::Pool(_) | Origin::Device)), INVALID_VALUE)?;
         // A graph needs its memory again at every launch, so a captured free keeps it.
         let effect = if d.streams.get(stream)?.capture.is_some() { Effect::None } else { Effect::Free(address) };
-        d.submit(stream, [Work::new("", Op::Mark, effect)])
+        d.submit(stream, [Command::new("", Op::Mark, effect)])
     }
     fn cuDeviceGetDefaultMemPool @11020: (out: Out<Handle>, device: i32) { |d|
         d.ordinal(device).and_then(|gpu| out.set(default_pool(d, gpu)))
@@ -82,7 +82,7 @@ api! {
         d.gpus.iter_mut().for_each(|gpu| _ = gpu.pool.take_if(|current| *current == pool));
         d.pools.remove(pool).map(drop)
     }
-    // What to keep, or who may have access, follows and changes nothing.
+    // The remaining arguments are ignored: a pool has no reserve to trim, and access is not checked.
     fn cuMemPoolTrimTo @11020, cuMemPoolSetAccess @11020: (pool: Handle) { |d| d.pools.get(pool).map(drop) }
     fn cuMemPoolSetAttribute @11020: (pool: Handle, which: u32, value: In<u64>) { |d|
         let pool = d.pools.get_mut(pool)?;

@@ -6,8 +6,8 @@ use cugate_sim_gpu::Op;
 
 use super::context::GREATEST_PRIORITY;
 use super::*;
+use crate::command::{Command, Comparison, Effect, Word};
 use crate::streams::{NON_BLOCKING, Stream};
-use crate::work::{Comparison, Effect, Word, Work};
 
 fn create(d: &mut Call, out: Out<Handle>, flags: u32, priority: i32) -> Result {
     let context = d.current()?;
@@ -25,21 +25,21 @@ fn word(d: &Call, address: usize, size: usize) -> Result<Word> {
     Some(Word { address, size }).filter(|&word| d.allocations.has(word)).ok_or(INVALID_VALUE)
 }
 
-fn wait(d: &Call, address: usize, size: usize, value: u64, flags: u32) -> Result<Work> {
+fn wait(d: &Call, address: usize, size: usize, value: u64, flags: u32) -> Result<Command> {
     const FLUSH: u32 = 1 << 30;
     static SUPPORTED: LazyLock<Result<i32>> = LazyLock::new(|| super::init::number("CUGATE_SIM_WAITS", 0..=1, 1));
     ensure((*SUPPORTED)? == 1 && flags & FLUSH == 0, NOT_SUPPORTED)?;
     let comparisons = [Comparison::AtLeast, Comparison::Equal, Comparison::And, Comparison::Nor];
     let comparison = *comparisons.get(flags as usize).ok_or(INVALID_VALUE)?;
-    Ok(Work {
+    Ok(Command {
         argument: value,
-        ..Work::new("wait", Op::Pause, Effect::Await(word(d, address, size)?, comparison, value))
+        ..Command::new("wait", Op::Pause, Effect::Await(word(d, address, size)?, comparison, value))
     })
 }
 
-fn write(d: &Call, address: usize, size: usize, value: u64, flags: u32) -> Result<Work> {
+fn write(d: &Call, address: usize, size: usize, value: u64, flags: u32) -> Result<Command> {
     ensure(flags == 0, INVALID_VALUE)?;
-    Ok(Work { argument: value, ..Work::new("write", Op::Mark, Effect::Store(word(d, address, size)?, value)) })
+    Ok(Command { argument: value, ..Command::new("write", Op::Mark, Effect::Store(word(d, address, size)?, value)) })
 }
 
 /// `CUstreamBatchMemOpParams`, as its waits and writes lay it out.
@@ -54,7 +54,7 @@ struct Operation {
 }
 
 impl Operation {
-    fn work(self, d: &Call) -> Result<Work> {
+    fn command(self, d: &Call) -> Result<Command> {
         let narrow = u64::from(self.value as u32);
         match self.kind {
             1 => wait(d, self.address, 4, narrow, self.flags),
@@ -98,24 +98,24 @@ api! {
     fn cuStreamGetId @12000, cuStreamGetId_ptsz @12000: (stream: Handle, out: Out<u64>) { |d| out.set(named(d, stream)?.id) }
     fn cuStreamWaitValue32 @8000, cuStreamWaitValue32_ptsz @8000, cuStreamWaitValue32_v2 @11070, cuStreamWaitValue32_v2_ptsz @11070:
         (stream: Handle, address: usize, value: u32, flags: u32) { |d|
-        wait(d, address, 4, value.into(), flags).and_then(|work| d.submit(stream, [work]))
+        wait(d, address, 4, value.into(), flags).and_then(|command| d.submit(stream, [command]))
     }
     fn cuStreamWaitValue64 @9000, cuStreamWaitValue64_ptsz @9000, cuStreamWaitValue64_v2 @11070, cuStreamWaitValue64_v2_ptsz @11070:
         (stream: Handle, address: usize, value: u64, flags: u32) { |d|
-        wait(d, address, 8, value, flags).and_then(|work| d.submit(stream, [work]))
+        wait(d, address, 8, value, flags).and_then(|command| d.submit(stream, [command]))
     }
     fn cuStreamWriteValue32 @8000, cuStreamWriteValue32_ptsz @8000, cuStreamWriteValue32_v2 @11070, cuStreamWriteValue32_v2_ptsz @11070:
         (stream: Handle, address: usize, value: u32, flags: u32) { |d|
-        write(d, address, 4, value.into(), flags).and_then(|work| d.submit(stream, [work]))
+        write(d, address, 4, value.into(), flags).and_then(|command| d.submit(stream, [command]))
     }
     fn cuStreamWriteValue64 @9000, cuStreamWriteValue64_ptsz @9000, cuStreamWriteValue64_v2 @11070, cuStreamWriteValue64_v2_ptsz @11070:
         (stream: Handle, address: usize, value: u64, flags: u32) { |d|
-        write(d, address, 8, value, flags).and_then(|work| d.submit(stream, [work]))
+        write(d, address, 8, value, flags).and_then(|command| d.submit(stream, [command]))
     }
     fn cuStreamBatchMemOp @8000, cuStreamBatchMemOp_ptsz @8000, cuStreamBatchMemOp_v2 @11070, cuStreamBatchMemOp_v2_ptsz @11070:
         (stream: Handle, count: u32, operations: In<Operation>, flags: u32) { |d|
         ensure(count < 256 && flags == 0, INVALID_VALUE)?;
-        let works = operations.list(count as usize)?.into_iter().map(|operation| operation.work(d));
-        works.collect::<Result<Vec<_>>>().and_then(|works| d.submit(stream, works))
+        let commands = operations.list(count as usize)?.into_iter().map(|operation| operation.command(d));
+        commands.collect::<Result<Vec<_>>>().and_then(|commands| d.submit(stream, commands))
     }
 }

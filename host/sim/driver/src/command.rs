@@ -11,8 +11,8 @@ use crate::table::Handle;
 use crate::transfer::{Copy, Fill};
 
 #[derive(Clone)]
-pub struct Work {
-    /// For the log, like `name` and `argument`. Work with an empty kind is not logged.
+pub struct Command {
+    /// For the log, like `name` and `argument`. A command with an empty kind is not logged.
     pub kind: &'static str,
     pub name: Option<Arc<str>>,
     pub argument: u64,
@@ -20,7 +20,7 @@ pub struct Work {
     pub effect: Effect,
 }
 
-impl Work {
+impl Command {
     pub fn new(kind: &'static str, op: Op, effect: Effect) -> Self {
         Self { kind, name: None, argument: 0, op, effect }
     }
@@ -63,7 +63,7 @@ pub enum Effect {
 #[derive(Clone, Copy)]
 pub enum HostFunction {
     Plain(extern "C" fn(*mut c_void), usize),
-    /// Is also told the stream and a status.
+    /// From `cuStreamAddCallback`. It also receives the stream and a status.
     Legacy(extern "C" fn(Handle, i32, *mut c_void), Handle, usize),
 }
 
