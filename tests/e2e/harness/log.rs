@@ -8,6 +8,7 @@ pub struct Operation {
     pub gpu: u32,
     /// kernel, graph, node, copy, memset, event, wait, write or host.
     pub kind: String,
+    pub submitted: u64,
     pub start: u64,
     pub end: u64,
     /// Its GPU time, which leaves out other processes' slices.
@@ -36,6 +37,7 @@ fn parse(line: &str) -> Operation {
         pid: number(1) as u32,
         gpu: number(2) as u32,
         kind: fields[4].into(),
+        submitted: number(5),
         start: number(6),
         end: number(7),
         busy: number(8),
