@@ -151,9 +151,15 @@ fn a_log_flood_is_thinned() {
 
 #[test]
 fn invalid_actions_are_ignored() {
-    for verdict in in_both_placements(&wat_policy::load("bad-actions"), "--policy-limit timers=10", "") {
+    let (policy, limit) = (wat_policy::load("bad-actions"), "--policy-limit timers=10");
+    for verdict in in_both_placements(&policy, limit, "") {
         assert_eq!(verdict.faults, 0, "{}", verdict.messages);
     }
+    let machine = machine_with(&policy);
+    let _arbiter = machine.serve(&format!("{FLAGS} {limit}"));
+    machine.run("", "gpu 0 repeat 100 [mix 5] check").succeeds();
+    // Five at each launch, and every timer after the tenth.
+    assert_eq!(machine.status().unwrap()["gpus"][0]["policy"]["ignored_actions"], 5 * 100 + 90);
 }
 
 /// Left to `late-release`, the thousand launches would take longer than the harness waits.
