@@ -1,4 +1,4 @@
-//! Other users, and other PID and mount namespaces. Only root can set these up; others skip them.
+//! Other users, and other PID and mount namespaces. Only root can set these up, so they are run with `--ignored`.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
@@ -13,15 +13,12 @@ const BOB: u32 = 61_002;
 const WAITS: &str = "gpu 0 repeat 5 [mix 5] check await-line";
 
 /// A machine with copies of the programs that every user can run.
-fn open_machine() -> Option<Machine> {
-    if !rustix::process::geteuid().is_root() {
-        eprintln!("skipped: only root can act as other users");
-        return None;
-    }
+fn open_machine() -> Machine {
+    assert!(rustix::process::geteuid().is_root(), "only root can act as other users");
     let machine = Machine::new();
     fs::set_permissions(machine.path(""), Permissions::from_mode(0o1777)).unwrap();
     machine.command("install").args(["-m755", CUGATE]).arg(workload()).arg(".").succeeds();
-    Some(machine)
+    machine
 }
 
 /// `wrapper` comes before `./cugate ARGUMENTS`.
@@ -43,8 +40,9 @@ fn job(flags: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn an_arbiter_is_private_to_its_user() {
-    let Some(machine) = open_machine() else { return };
+    let machine = open_machine();
     let _arbiter = machine.serve("");
     for arguments in ["status", "policy use fifo", &job("")] {
         let outcome = cugate_as(&machine, ALICE, GROUP, arguments).finish();
@@ -54,8 +52,9 @@ fn an_arbiter_is_private_to_its_user() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn in_a_group_users_control_only_their_own_jobs() {
-    let Some(machine) = open_machine() else { return };
+    let machine = open_machine();
     let _arbiter = machine.serve(&format!("--group {GROUP} --max-priority 5"));
     let alice = cugate_as(&machine, ALICE, GROUP, &job("--name alice --priority 99")).start();
     let status = machine.wait_for_job("alice", |job| job["usage"]["launches"] == 5);
@@ -76,8 +75,9 @@ fn in_a_group_users_control_only_their_own_jobs() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_foreign_or_read_only_runtime_folder_is_named_and_nobody_hangs() {
-    let Some(machine) = open_machine() else { return };
+    let machine = open_machine();
     fs::create_dir(machine.path("run")).unwrap();
     for (owner, mode) in [(BOB, 0o755), (BOB, 0o777), (ALICE, 0o500)] {
         chown(machine.path("run"), Some(owner), None).unwrap();
@@ -88,12 +88,12 @@ fn a_foreign_or_read_only_runtime_folder_is_named_and_nobody_hangs() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn clients_that_are_both_pid_1_are_told_apart() {
     const UNSHARE: &str = "unshare --pid --mount --fork --mount-proc";
-    let Some(machine) = open_machine() else { return };
-    if !machine.command("sh").args(["-c", &format!("{UNSHARE} true")]).finish().status.success() {
-        return eprintln!("skipped: this machine does not allow namespaces");
-    }
+    let machine = open_machine();
+    let trial = machine.command("sh").args(["-c", &format!("{UNSHARE} true")]).finish();
+    assert!(trial.status.success(), "this machine does not allow namespaces: {}", trial.stderr);
     let _arbiter = machine.serve(&format!("--group {GROUP}"));
     let clients = [ALICE, BOB].map(|user| {
         let wrapper = format!("{UNSHARE} --setuid {user} --setgid {GROUP}");
