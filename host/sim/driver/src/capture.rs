@@ -1,6 +1,6 @@
 //! Stream capture: what goes into the graph, and the calls that break it.
 
-use crate::command::Command;
+use crate::command::{Command, Effect, Word};
 use crate::driver::Driver;
 use crate::error::*;
 use crate::streams::NON_BLOCKING;
@@ -20,11 +20,22 @@ impl Mode {
     }
 }
 
+/// Where a capture's commands go when it ends.
+#[derive(Clone, Copy)]
+pub enum Target {
+    NewGraph,
+    /// They replace the commands of this graph, which must have the same nodes.
+    Graph(Handle),
+    /// A graphics command list, simulated as a word that receives the number of commands. They never run.
+    CommandList(Word),
+}
+
 pub struct Capture {
     pub id: u64,
     pub context: Handle,
     pub origin: Handle,
     pub graph: Handle,
+    pub target: Target,
     pub thread: u64,
     pub mode: Mode,
     pub invalidated: bool,
@@ -73,7 +84,17 @@ impl Driver {
         Ok((capture.ok_or(STREAM_CAPTURE_INVALIDATED)?.graph, nodes))
     }
 
+    /// The graphics command list that the stream is being captured to, if any.
+    pub fn command_list(&self, stream: Handle) -> Result<Option<Word>> {
+        let Some((id, _)) = self.streams.get(stream)?.capture else { return Ok(None) };
+        Ok(if let Target::CommandList(list) = self.capture(id)?.target { Some(list) } else { None })
+    }
+
     pub fn capture_command(&mut self, stream: Handle, commands: Vec<Command>) -> Result {
+        let waits = |command: &Command| command.kind == "wait" || matches!(command.effect, Effect::Host(_));
+        if self.command_list(stream)?.is_some() && commands.iter().any(waits) {
+            self.forbid_capture(stream)?;
+        }
         let (graph, dependencies) = self.frontier(stream)?;
         let dependencies = dependencies.clone();
         *self.frontier(stream)?.1 = vec![self.add_node(graph, dependencies, commands)?];
@@ -105,7 +126,7 @@ impl Driver {
         self.invalidate(|capture| capture.id == id && capture.origin != origin, STREAM_CAPTURE_UNMATCHED)?;
         let foreign = |capture: &Capture| capture.mode != Mode::Relaxed && capture.thread != threads::id();
         self.invalidate(|capture| capture.id == id && foreign(capture), STREAM_CAPTURE_WRONG_THREAD)?;
-        let &Capture { graph, invalidated, .. } = self.capture(id)?;
+        let &Capture { graph, invalidated, target, .. } = self.capture(id)?;
         self.captures.retain(|capture| capture.id != id);
         self.streams.values_mut().for_each(|stream| _ = stream.capture.take_if(|(own, _)| *own == id));
         let joined = self.ancestry(&frontier)?.len() == self.graphs.get(graph)?.nodes.len();
@@ -113,6 +134,7 @@ impl Driver {
             self.destroy_graph(graph)?;
             return Err(if invalidated { STREAM_CAPTURE_INVALIDATED } else { STREAM_CAPTURE_UNJOINED });
         }
-        Ok(graph)
+        let Target::Graph(original) = target else { return Ok(graph) };
+        self.replace_commands(original, graph).and(self.destroy_graph(graph)).map(|()| original)
     }
 }

@@ -13,6 +13,7 @@ use crate::engine::{Callback, Gpu, Point};
 use crate::entry::Call;
 use crate::error::*;
 use crate::graph::{Executable, Graph, Node};
+use crate::green::Green;
 use crate::log::Log;
 use crate::streams::Stream;
 use crate::table::{Handle, Table};
@@ -31,8 +32,8 @@ pub struct Context {
     pub failure: Option<Error>,
     /// Its streams in the model, including destroyed ones that still have work.
     pub lanes: Vec<StreamId>,
-    /// By thread. The legacy stream is under 0.
-    pub default_streams: FxHashMap<u64, Handle>,
+    /// By green context and thread. A legacy stream is under thread 0.
+    pub default_streams: FxHashMap<(Option<Handle>, u64), Handle>,
     pub limits: [usize; 7],
     pub peers: Vec<Handle>,
 }
@@ -89,6 +90,11 @@ pub struct Driver {
     pub executables: Table<Executable, 7>,
     pub pools: Table<Pool, 8>,
     pub physicals: Table<Physical, 9>,
+    pub greens: Table<Green, 10>,
+    /// The green context of each converted context handle.
+    pub conversions: Table<Handle, 11>,
+    /// The GPU of each resource descriptor.
+    pub descriptors: Table<usize, 12>,
     pub allocations: Allocations,
     pub captures: Vec<Capture>,
     /// The points that blocked application threads are waiting for.
@@ -113,6 +119,9 @@ impl Driver {
             executables: Table::new(INVALID_VALUE),
             pools: Table::new(INVALID_VALUE),
             physicals: Table::new(INVALID_VALUE),
+            greens: Table::new(INVALID_CONTEXT),
+            conversions: Table::new(INVALID_CONTEXT),
+            descriptors: Table::new(INVALID_VALUE),
             allocations: Allocations::default(),
             captures: Vec::new(),
             awaited: Vec::new(),
@@ -132,9 +141,10 @@ impl Driver {
         usize::try_from(device).ok().filter(|&gpu| gpu < self.gpus.len()).ok_or(INVALID_DEVICE)
     }
 
-    /// Null stands for the thread's current context.
+    /// Null stands for the thread's current context, and a converted green context for its primary.
     pub fn context_or_current(&self, handle: Handle) -> Result<Handle> {
         let handle = if handle == 0 { threads::current_context().ok_or(INVALID_CONTEXT)? } else { handle };
+        let handle = self.underlying(handle);
         ensure(self.contexts.get(handle).is_ok_and(|context| context.active), CONTEXT_IS_DESTROYED)?;
         Ok(handle)
     }
@@ -172,22 +182,42 @@ impl Driver {
     }
 
     /// Reactivates a primary context that was released or reset. It keeps its handle.
-    pub fn revive_context(&mut self, handle: Handle) -> Result {
+    fn revive_context(&mut self, handle: Handle) -> Result {
         let &Context { gpu, flags, active, .. } = self.contexts.get(handle)?;
         if !active {
             *self.contexts.get_mut(handle)? = self.fresh_context(gpu, flags);
         }
         Ok(())
     }
+
+    pub fn retain_primary(&mut self, gpu: usize) -> Result<Handle> {
+        let flags = self.gpus[gpu].primary_flags;
+        let context = self.gpus[gpu].primary.unwrap_or_else(|| self.create_context(gpu, flags));
+        self.revive_context(context)?;
+        self.gpus[gpu].primary = Some(context);
+        self.gpus[gpu].primary_references += 1;
+        Ok(context)
+    }
+
+    /// The end of each stream of a context. Those of a primary include its green contexts' streams.
+    pub fn tails(&self, handle: Handle) -> Result<Vec<Point>> {
+        let (context, green) = (self.contexts.get(self.underlying(handle))?, self.green_of(handle));
+        let own = |lane: &&StreamId| green.is_none() || self.gpus[context.gpu].lanes[lane.index()].green == green;
+        Ok(context.lanes.iter().filter(own).map(|&lane| self.tail(context.gpu, lane)).collect())
+    }
 }
 
 impl Call {
     /// Waits for all that has been submitted in the context.
     pub fn drain(&mut self, handle: Handle) -> Result {
-        let context = self.contexts.get(handle)?;
-        let tails: Vec<_> = context.lanes.iter().map(|&lane| self.tail(context.gpu, lane)).collect();
-        tails.into_iter().for_each(|tail| self.wait(tail));
+        self.tails(handle)?.into_iter().for_each(|tail| self.wait(tail));
         self.usable(handle).map(drop)
+    }
+
+    pub fn release_primary(&mut self, gpu: usize) -> Result {
+        let gpu = &mut self.gpus[gpu];
+        gpu.primary_references = gpu.primary_references.checked_sub(1).ok_or(INVALID_CONTEXT)?;
+        gpu.primary.filter(|_| gpu.primary_references == 0).map_or(Ok(()), |context| self.clear_context(context))
     }
 
     /// Waits for the context's work, then destroys all that belongs to it.

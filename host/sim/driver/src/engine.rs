@@ -49,6 +49,7 @@ pub struct Pending {
 #[derive(Default)]
 pub struct Lane {
     pub context: Handle,
+    pub green: Option<Handle>,
     pub id: u64,
     /// It synchronizes with the legacy stream.
     pub blocking: bool,

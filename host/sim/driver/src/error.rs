@@ -64,5 +64,7 @@ errors! {
     907 CAPTURED_EVENT "operation not permitted on an event last recorded in a capturing stream"
     908 STREAM_CAPTURE_WRONG_THREAD "attempt to terminate a capture sequence from another thread"
     910 GRAPH_EXEC_UPDATE_FAILURE "the graph update was not performed"
+    914 INVALID_RESOURCE_TYPE "a resource is of the wrong type for the operation"
+    915 INVALID_RESOURCE_CONFIGURATION "the resources do not suffice for the operation"
     999 UNKNOWN "unknown error"
 }

@@ -45,6 +45,19 @@ impl Driver {
         self.graphs.remove(graph)?.nodes.into_iter().try_for_each(|node| self.nodes.remove(node).map(drop))
     }
 
+    /// Gives each node of `graph` the commands of the node that was added in the same place to `source`.
+    pub fn replace_commands(&mut self, graph: Handle, source: Handle) -> Result {
+        let (nodes, sources) = (self.graphs.get(graph)?.nodes.clone(), self.graphs.get(source)?.nodes.clone());
+        ensure(nodes.len() == sources.len(), GRAPH_EXEC_UPDATE_FAILURE)?;
+        for (node, source) in nodes.into_iter().zip(sources) {
+            let commands = self.nodes.get(source)?.commands.clone();
+            let old = std::mem::replace(&mut self.nodes.get_mut(node)?.commands, commands);
+            let kinds = self.nodes.get(node)?.commands.iter().map(|command| command.kind);
+            ensure(kinds.eq(old.iter().map(|command| command.kind)), GRAPH_EXEC_UPDATE_FAILURE)?;
+        }
+        Ok(())
+    }
+
     /// These nodes and all that they depend on, each after its dependencies. A cycle is an error.
     pub fn ancestry(&self, nodes: &[Handle]) -> Result<Vec<Handle>> {
         let mut order = Vec::new();

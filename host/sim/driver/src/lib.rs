@@ -16,6 +16,7 @@ mod driver;
 mod engine;
 mod error;
 mod graph;
+mod green;
 mod lease;
 mod log;
 mod streams;

@@ -18,6 +18,9 @@ const QUEUE_DEPTH: usize = 1024;
 
 pub struct Stream {
     pub context: Handle,
+    pub green: Option<Handle>,
+    /// Its green context was destroyed, so its lane is no longer its own.
+    pub detached: bool,
     pub gpu: usize,
     pub lane: StreamId,
     pub id: u64,
@@ -29,8 +32,10 @@ pub struct Stream {
 }
 
 impl Driver {
-    pub fn create_stream(&mut self, handle: Handle, flags: u32, priority: i32, legacy: bool) -> Result<Handle> {
-        let id = self.serial();
+    /// `owner` is a context, a converted green context, or null for the current one.
+    pub fn create_stream(&mut self, owner: Handle, flags: u32, priority: i32, legacy: bool) -> Result<Handle> {
+        self.usable(owner)?;
+        let (handle, green, id) = (self.context_or_current(owner)?, self.green_of(owner), self.serial());
         let context = self.contexts.get_mut(handle)?;
         let gpu = &mut self.gpus[context.gpu];
         context.lanes.retain(|&lane| {
@@ -41,10 +46,13 @@ impl Driver {
             !spent
         });
         let blocking = !legacy && flags & NON_BLOCKING == 0;
-        let lane = gpu.add_lane(context.model, priority, Lane { context: handle, id, blocking, ..Lane::default() });
+        let lane =
+            gpu.add_lane(context.model, priority, Lane { context: handle, green, id, blocking, ..Lane::default() });
         context.lanes.push(lane);
         Ok(self.streams.insert(Stream {
             context: handle,
+            green,
+            detached: false,
             gpu: context.gpu,
             lane,
             id,
@@ -53,6 +61,14 @@ impl Driver {
             legacy,
             capture: None,
         }))
+    }
+
+    /// Work that is already in the stream still runs.
+    pub fn destroy_stream(&mut self, handle: Handle) -> Result {
+        let stream = self.streams.remove(handle)?;
+        ensure(!stream.detached, CONTEXT_IS_DESTROYED)?;
+        self.gpus[stream.gpu].lanes[stream.lane.index()].orphan = true;
+        self.usable(stream.context).map(drop)
     }
 
     /// The unfinished work that anything new in the stream implicitly waits for.
@@ -64,11 +80,11 @@ impl Driver {
                 .lanes
                 .iter()
                 .copied()
-                .filter(|lane| gpu.lanes[lane.index()].blocking)
+                .filter(|lane| gpu.lanes[lane.index()].blocking && gpu.lanes[lane.index()].green == stream.green)
                 .filter_map(busy)
                 .collect());
         }
-        let legacy = context.default_streams.get(&0).filter(|_| stream.flags & NON_BLOCKING == 0);
+        let legacy = context.default_streams.get(&(stream.green, 0)).filter(|_| stream.flags & NON_BLOCKING == 0);
         Ok(legacy.and_then(|&legacy| busy(self.streams.get(legacy).ok()?.lane)).into_iter().collect())
     }
 
@@ -107,14 +123,18 @@ impl Call {
             0 if !self.per_thread => 0,
             LEGACY => 0,
             0 | PER_THREAD => threads::id(),
-            _ => return self.usable(self.streams.get(handle)?.context).map(|_| handle),
+            _ => {
+                let stream = self.streams.get(handle)?;
+                ensure(!stream.detached, CONTEXT_IS_DESTROYED)?;
+                return self.usable(stream.context).map(|_| handle);
+            }
         };
-        let context = self.current()?;
-        if let Some(&stream) = self.contexts.get(context)?.default_streams.get(&thread) {
+        let (context, key) = (self.current()?, (self.green_of(0), thread));
+        if let Some(&stream) = self.contexts.get(context)?.default_streams.get(&key) {
             return Ok(stream);
         }
-        let stream = self.create_stream(context, 0, 0, thread == 0)?;
-        self.contexts.get_mut(context)?.default_streams.insert(thread, stream);
+        let stream = self.create_stream(0, 0, 0, thread == 0)?;
+        self.contexts.get_mut(context)?.default_streams.insert(key, stream);
         Ok(stream)
     }
 
@@ -135,7 +155,7 @@ impl Call {
         }
         self.usable(context)?;
         let stream = self.streams.get(handle)?;
-        ensure(stream.lane == lane, INVALID_HANDLE)?;
+        ensure(stream.lane == lane && !stream.detached, INVALID_HANDLE)?;
         for point in self.implicit_waits(stream)? {
             self.push(gpu, lane, Driver::wait_command(gpu, point));
         }

@@ -7,7 +7,7 @@ use crate::command::{Command, Effect};
 use crate::error::*;
 
 /// Bytes a nanosecond, within the device and over the bus.
-const DEVICE_RATE: Nanos = 1500;
+pub const DEVICE_RATE: Nanos = 1500;
 const BUS_RATE: Nanos = 50;
 
 /// Width in bytes, rows and layers.

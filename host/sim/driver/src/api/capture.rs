@@ -1,12 +1,21 @@
 //! Beginning, ending and asking about stream capture.
 
 use super::*;
-use crate::capture::{Capture, Mode};
+use crate::capture::{Capture, Mode, Target};
+use crate::command::Word;
 use crate::graph::Graph;
 use crate::streams::NON_BLOCKING;
 use crate::threads;
 
-fn begin(d: &mut Call, handle: Handle, mode: Mode) -> Result {
+/// `CUstreamCigParam`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Graphics {
+    kind: u32,
+    command_list: usize,
+}
+
+fn begin(d: &mut Call, handle: Handle, mode: Mode, target: Target) -> Result {
     let (origin, id) = (d.stream(handle)?, d.serial());
     let stream = d.streams.get_mut(origin)?;
     ensure(!stream.legacy, STREAM_CAPTURE_UNSUPPORTED)?;
@@ -14,7 +23,17 @@ fn begin(d: &mut Call, handle: Handle, mode: Mode) -> Result {
     stream.capture = Some((id, Vec::new()));
     let (context, blocking) = (stream.context, stream.flags & NON_BLOCKING == 0);
     let graph = d.graphs.insert(Graph::default());
-    d.captures.push(Capture { id, context, origin, graph, thread: threads::id(), mode, invalidated: false, blocking });
+    d.captures.push(Capture {
+        id,
+        context,
+        origin,
+        graph,
+        target,
+        thread: threads::id(),
+        mode,
+        invalidated: false,
+        blocking,
+    });
     Ok(())
 }
 
@@ -24,7 +43,10 @@ fn status(d: &mut Call, handle: Handle, out: Out<u32>, id: Out<u64>) -> Result<O
     let stream = d.streams.get(handle)?;
     let implicit = |capture: &Capture| stream.legacy && capture.blocking && capture.context == stream.context;
     ensure(!d.captures.iter().any(implicit), STREAM_CAPTURE_IMPLICIT)?;
-    let Some((capture, _)) = stream.capture else { return out.set(0).map(|()| None) };
+    // A capture to a graphics command list does not show here.
+    let (&Some((capture, _)), None) = (&stream.capture, d.command_list(handle)?) else {
+        return out.set(0).map(|()| None);
+    };
     let invalidated = d.capture(capture)?.invalidated;
     out.set(1 + u32::from(invalidated))?;
     id.set_optional(capture)?;
@@ -55,12 +77,37 @@ fn update(d: &mut Call, stream: Handle, nodes: Vec<Handle>, flags: u32) -> Resul
 }
 
 api! {
-    fn cuStreamBeginCapture @10000, cuStreamBeginCapture_ptsz @10000: (stream: Handle) { |d| begin(d, stream, Mode::Global) }
+    fn cuStreamBeginCapture @10000, cuStreamBeginCapture_ptsz @10000: (stream: Handle) { |d|
+        begin(d, stream, Mode::Global, Target::NewGraph)
+    }
     fn cuStreamBeginCapture_v2 @10010, cuStreamBeginCapture_v2_ptsz @10010: (stream: Handle, mode: u32) { |d|
-        begin(d, stream, Mode::parse(mode)?)
+        begin(d, stream, Mode::parse(mode)?, Target::NewGraph)
+    }
+    // The callback for changed parameters is never called: every change is accepted.
+    fn cuStreamBeginRecaptureToGraph @13030, cuStreamBeginRecaptureToGraph_ptsz @13030:
+        (stream: Handle, mode: u32, graph: Handle, _callback: usize, _data: usize) { |d|
+        d.graphs.get(graph)?;
+        begin(d, stream, Mode::parse(mode)?, Target::Graph(graph))
+    }
+    fn cuStreamBeginCaptureToCig @13010, cuStreamBeginCaptureToCig_ptsz @13010: (stream: Handle, graphics: In<In<Graphics>>) { |d|
+        let Graphics { kind, command_list } = graphics.get()?.get()?;
+        let list = Word { address: command_list, size: 8 };
+        ensure([1, 2].contains(&kind) && d.allocations.has(list), INVALID_VALUE)?;
+        begin(d, stream, Mode::Relaxed, Target::CommandList(list))
+    }
+    fn cuStreamEndCaptureToCig @13010, cuStreamEndCaptureToCig_ptsz @13010: (stream: Handle) { |d|
+        let stream = d.stream(stream)?;
+        let list = d.command_list(stream)?.ok_or(ILLEGAL_STATE)?;
+        let graph = d.end_capture(stream)?;
+        let commands = d.graphs.get(graph)?.nodes.len();
+        d.destroy_graph(graph)?;
+        d.allocations.store(list, commands as u64)
     }
     fn cuStreamEndCapture @10000, cuStreamEndCapture_ptsz @10000: (stream: Handle, out: Out<Handle>) { |d|
-        let graph = d.stream(stream).and_then(|stream| d.end_capture(stream));
+        let graph = d.stream(stream).and_then(|stream| {
+            ensure(d.command_list(stream)?.is_none(), ILLEGAL_STATE)?;
+            d.end_capture(stream)
+        });
         out.set_optional(graph.unwrap_or(0)).and(graph.map(drop))
     }
     fn cuThreadExchangeStreamCaptureMode @10010: (mode: Out<u32>) { ||

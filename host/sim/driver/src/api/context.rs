@@ -14,10 +14,10 @@ fn create(d: &mut Call, out: Out<Handle>, flags: u32, device: i32) -> Result {
     out.set(context)
 }
 
-fn synchronize(d: &mut Call, context: Handle) -> Result {
-    let context = d.context_or_current(context)?;
+fn synchronize(d: &mut Call, handle: Handle) -> Result {
+    let context = d.context_or_current(handle)?;
     d.invalidate(|capture| capture.context == context, STREAM_CAPTURE_UNSUPPORTED)?;
-    d.drain(context)
+    d.drain(if handle == 0 { current_context().ok_or(INVALID_CONTEXT)? } else { handle })
 }
 
 fn named(d: &mut Call, context: Handle) -> Result<&mut crate::driver::Context> {
@@ -33,18 +33,10 @@ api! {
     fn cuDevicePrimaryCtxRetain @7000: (out: Out<Handle>, device: i32) { |d|
         let gpu = d.ordinal(device)?;
         out.check()?;
-        let flags = d.gpus[gpu].primary_flags;
-        let context = d.gpus[gpu].primary.unwrap_or_else(|| d.create_context(gpu, flags));
-        d.revive_context(context)?;
-        d.gpus[gpu].primary = Some(context);
-        d.gpus[gpu].primary_references += 1;
-        out.set(context)
+        out.set(d.retain_primary(gpu)?)
     }
     fn cuDevicePrimaryCtxRelease @7000, cuDevicePrimaryCtxRelease_v2 @11000: (device: i32) { |d|
-        let gpu = d.ordinal(device)?;
-        let gpu = &mut d.gpus[gpu];
-        gpu.primary_references = gpu.primary_references.checked_sub(1).ok_or(INVALID_CONTEXT)?;
-        gpu.primary.filter(|_| gpu.primary_references == 0).map_or(Ok(()), |context| d.clear_context(context))
+        d.ordinal(device).and_then(|gpu| d.release_primary(gpu))
     }
     fn cuDevicePrimaryCtxReset @7000, cuDevicePrimaryCtxReset_v2 @11000: (device: i32) { |d|
         d.gpus[d.ordinal(device)?].primary.map_or(Ok(()), |context| d.clear_context(context))
@@ -76,13 +68,13 @@ api! {
     }
     fn cuCtxPushCurrent @2000, cuCtxPushCurrent_v2 @4000: (context: Handle) { |d|
         ensure(context != 0, INVALID_VALUE)?;
-        d.contexts.get(context).map(|_| context_stack(|stack| stack.push(context)))
+        d.contexts.get(d.underlying(context)).map(|_| context_stack(|stack| stack.push(context)))
     }
     fn cuCtxPopCurrent @2000, cuCtxPopCurrent_v2 @4000: (out: Out<Handle>) { |_|
         out.set_optional(context_stack(Vec::pop).ok_or(INVALID_CONTEXT)?)
     }
     fn cuCtxSetCurrent @4000: (context: Handle) { |d|
-        let next = (context != 0).then(|| d.contexts.get(context).map(|_| context)).transpose()?;
+        let next = (context != 0).then(|| d.contexts.get(d.underlying(context)).map(|_| context)).transpose()?;
         context_stack(|stack| {
             stack.pop();
             stack.extend(next);

@@ -77,6 +77,62 @@ impl Copy3d {
     }
 }
 
+/// The kind of a 3D or fabric operand that is a pointer. Arrays and logical endpoints are not simulated.
+const POINTER: u32 = 1;
+
+/// `CUmemcpy3DOperand`, as a pointer lays it out.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Operand3d {
+    kind: u32,
+    address: usize,
+    /// Zero for the copy's own width, and likewise its height.
+    pitch: usize,
+    height: usize,
+    _location: u64,
+}
+
+/// `CUDA_MEMCPY3D_BATCH_OP`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Operation3d {
+    ends: [Operand3d; 2],
+    extent: Extent,
+    order: u32,
+    _flags: u32,
+}
+
+impl Operation3d {
+    fn checked(self, d: &Call) -> Result<Option<Copy>> {
+        access_order(self.order)?;
+        ensure(self.ends.iter().all(|end| end.kind == POINTER), NOT_SUPPORTED)?;
+        let [from, to] = self.ends.map(|end| {
+            let pitch = if end.pitch == 0 { self.extent[0] } else { end.pitch };
+            let height = if end.height == 0 { self.extent[1] } else { end.height };
+            Region { pitch, layer: pitch.saturating_mul(height), ..Region::host(end.address) }
+        });
+        Copy::new(to, from, self.extent, &d.allocations)
+    }
+}
+
+/// `CUfabricCpyOperand`, as a pointer lays it out.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct FabricOperand {
+    kind: u32,
+    address: usize,
+    _location: u64,
+}
+
+/// `CUDA_FABRIC_COPY_BATCH_OP`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct FabricCopy {
+    ends: [FabricOperand; 2],
+    size: usize,
+    _flags: u32,
+}
+
 /// `stream` is `None` for a synchronous call. A copy to pageable memory blocks in either case.
 fn submit(d: &mut Call, stream: Option<Handle>, copy: impl FnOnce(&Call) -> Result<Option<Copy>>) -> Result {
     let own = d.stream(stream.unwrap_or(0))?;
@@ -99,9 +155,20 @@ fn linear(d: &mut Call, to: Region, from: Region, size: usize, stream: Option<Ha
     submit(d, stream, |d| Copy::new(to, from, [size, 1, 1], &d.allocations))
 }
 
-fn batch(d: &mut Call, [to, from, sizes]: [In<usize>; 3], count: usize, stream: Handle) -> Result {
+/// The batch and attribute calls refuse the legacy stream.
+fn other_than_legacy(d: &mut Call, stream: Handle) -> Result<Handle> {
     let stream = d.stream(stream)?;
-    ensure(count > 0 && !d.streams.get(stream)?.legacy, INVALID_VALUE)?;
+    ensure(!d.streams.get(stream)?.legacy, INVALID_VALUE).map(|()| stream)
+}
+
+/// Checks a `CUmemcpySrcAccessOrder`. Each is simulated as stream order, with pageable sources staged.
+fn access_order(order: u32) -> Result {
+    ensure((1..=3).contains(&order), INVALID_VALUE)
+}
+
+fn batch(d: &mut Call, [to, from, sizes]: [In<usize>; 3], count: usize, stream: Handle) -> Result {
+    let stream = other_than_legacy(d, stream)?;
+    ensure(count > 0, INVALID_VALUE)?;
     (0..count)
         .try_for_each(|i| linear(d, Region::host(to.at(i)?), Region::host(from.at(i)?), sizes.at(i)?, Some(stream)))
 }
@@ -166,5 +233,26 @@ api! {
         _attributes: usize, _indexes: usize, _attribute_count: usize, stream: Handle,
     ) { |d|
         batch(d, [to, from, sizes], count, stream)
+    }
+    fn cuMemcpyWithAttributesAsync @13020, cuMemcpyWithAttributesAsync_ptsz @13020:
+        (to: usize, from: usize, size: usize, order: In<u32>, stream: Handle) { |d|
+        let stream = other_than_legacy(d, stream)?;
+        access_order(order.get()?)?;
+        linear(d, Region::host(to), Region::host(from), size, Some(stream))
+    }
+    fn cuMemcpy3DWithAttributesAsync @13020, cuMemcpy3DWithAttributesAsync_ptsz @13020:
+        (copy: In<Operation3d>, flags: u64, stream: Handle) { |d|
+        let stream = other_than_legacy(d, stream)?;
+        ensure(flags == 0, INVALID_VALUE)?;
+        submit(d, Some(stream), |d| copy.get()?.checked(d))
+    }
+    fn cuFabricCpyBatchAsync @13050, cuFabricCpyBatchAsync_ptsz @13050:
+        (count: usize, copies: In<FabricCopy>, flags: u64, stream: Handle) { |d|
+        let (stream, copies) = (other_than_legacy(d, stream)?, copies.list(count)?);
+        ensure(count > 0 && flags == 0, INVALID_VALUE)?;
+        ensure(copies.iter().flat_map(|copy| copy.ends).all(|end| end.kind == POINTER), NOT_SUPPORTED)?;
+        copies.into_iter().try_for_each(|FabricCopy { ends: [from, to], size, .. }| {
+            linear(d, Region::device(to.address), Region::device(from.address), size, Some(stream))
+        })
     }
 }

@@ -15,6 +15,13 @@ fn uuid(index: usize) -> [u8; 16] {
     [0x51, 0xb0, 0, index as u8, 0, 0, 0x40, 0, 0x80, 0, 0, 0, 0, 0, 0, 0]
 }
 
+/// Under MIG the device is an instance, which has a UUID apart from its GPU's.
+fn instance_uuid(index: usize) -> Result<[u8; 16]> {
+    let mut uuid = uuid(index);
+    uuid[2] = super::init::number("CUGATE_SIM_MIG", 0..=1, 0)? as u8;
+    Ok(uuid)
+}
+
 pub fn uuid_text(index: usize) -> String {
     let hex: String = uuid(index).iter().map(|byte| format!("{byte:02x}")).collect();
     format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
@@ -70,9 +77,8 @@ api! {
         d.ordinal(device)?;
         out.set_text("Simulated H100", capacity)
     }
-    fn cuDeviceGetUuid @9020, cuDeviceGetUuid_v2 @11040: (out: Out<[u8; 16]>, device: i32) { |d|
-        out.set(uuid(index(d, device)?))
-    }
+    fn cuDeviceGetUuid @9020: (out: Out<[u8; 16]>, device: i32) { |d| out.set(uuid(index(d, device)?)) }
+    fn cuDeviceGetUuid_v2 @11040: (out: Out<[u8; 16]>, device: i32) { |d| out.set(instance_uuid(index(d, device)?)?) }
     fn cuDeviceTotalMem_v2 @3020: (out: Out<u64>, device: i32) { |d| d.ordinal(device).and_then(|_| out.set(SPEC.memory)) }
     fn cuDeviceGetAttribute @2000: (out: Out<u32>, which: u32, device: i32) { |d|
         out.set(attribute(which as usize, index(d, device)?)?)

@@ -3,8 +3,10 @@
 use cugate_sim_gpu::Op;
 
 use super::*;
+use crate::capture::Target;
 use crate::command::{Command, Effect};
-use crate::driver::{Event, Recording};
+use crate::driver::{Driver, Event, Recording};
+use crate::streams::NON_BLOCKING;
 
 const DISABLE_TIMING: u32 = 2;
 const INTERPROCESS: u32 = 4;
@@ -25,12 +27,27 @@ fn record(d: &mut Call, event: Handle, stream: Handle, flags: u32) -> Result {
     ensure(d.events.get(event)?.context == d.streams.get(stream)?.context, INVALID_HANDLE)?;
     match d.streams.get(stream)?.capture {
         Some((capture, _)) if flags != EXTERNAL => {
+            if let Target::CommandList(_) = d.capture(capture)?.target {
+                d.capture_command(stream, vec![record_command(event)])?;
+            }
             d.events.get_mut(event)?.recording = Recording::Captured { capture, nodes: d.frontier(stream)?.1.clone() };
             Ok(())
         }
         None if flags == EXTERNAL => Err(ILLEGAL_STATE),
         _ => d.submit(stream, [record_command(event)]),
     }
+}
+
+/// Records the event behind all the work of a context, on a temporary stream that waits for every other.
+pub fn record_context(d: &mut Call, handle: Handle, event: Handle) -> Result {
+    let (context, gpu) = (d.context_or_current(handle)?, d.usable(handle)?.gpu);
+    ensure(handle != 0 && d.events.get(event)?.context == context, INVALID_HANDLE)?;
+    d.invalidate(|capture| capture.context == context, STREAM_CAPTURE_UNSUPPORTED)?;
+    let stream = d.create_stream(handle, NON_BLOCKING, 0, false)?;
+    let mut tails = d.tails(handle)?;
+    tails.retain(|&tail| !d.reached(tail));
+    let waits = tails.into_iter().map(|tail| Driver::wait_command(gpu, tail));
+    d.submit(stream, waits.chain([record_command(event)])).and(d.destroy_stream(stream))
 }
 
 /// Waits for the event, or with `block` false only asks whether it has happened.
@@ -74,6 +91,7 @@ api! {
     fn cuEventRecordWithFlags @11010, cuEventRecordWithFlags_ptsz @11010: (event: Handle, stream: Handle, flags: u32) { |d|
         record(d, event, stream, flags)
     }
+    fn cuCtxRecordEvent @12050: (context: Handle, event: Handle) { |d| record_context(d, context, event) }
     fn cuEventQuery @2000: (event: Handle) { |d| synchronize(d, event, false) }
     fn cuEventSynchronize @2000: (event: Handle) { |d| synchronize(d, event, true) }
     fn cuEventElapsedTime @2000, cuEventElapsedTime_v2 @12080: (out: Out<f32>, start: Handle, end: Handle) { |d|

@@ -12,7 +12,7 @@ use crate::engine::{Gpu, clock};
 use crate::entry::{DRIVER, FORKED};
 use crate::lease::Lease;
 
-const VERSION: i32 = 13010;
+const VERSION: i32 = 13050;
 
 pub(super) fn number(variable: &str, range: RangeInclusive<i32>, fallback: i32) -> Result<i32> {
     let Some(text) = std::env::var_os(variable) else { return Ok(fallback) };

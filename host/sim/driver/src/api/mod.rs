@@ -4,9 +4,11 @@
 mod capture;
 mod context;
 mod copy;
+mod decompress;
 mod device;
 mod event;
 mod graph;
+mod green;
 mod init;
 mod launch;
 mod memory;
@@ -25,9 +27,11 @@ const EXPORTS: &[&[Export]] = &[
     capture::EXPORTS,
     context::EXPORTS,
     copy::EXPORTS,
+    decompress::EXPORTS,
     device::EXPORTS,
     event::EXPORTS,
     graph::EXPORTS,
+    green::EXPORTS,
     init::EXPORTS,
     launch::EXPORTS,
     memory::EXPORTS,

@@ -9,8 +9,9 @@ use super::*;
 use crate::command::{Command, Comparison, Effect, Word};
 use crate::streams::{NON_BLOCKING, Stream};
 
-fn create(d: &mut Call, out: Out<Handle>, flags: u32, priority: i32) -> Result {
-    let context = d.current()?;
+/// A null `context` stands for the current one.
+pub fn create(d: &mut Call, out: Out<Handle>, context: Handle, flags: u32, priority: i32) -> Result {
+    d.usable(context)?;
     out.check()?;
     ensure(flags <= NON_BLOCKING, INVALID_VALUE)?;
     out.set(d.create_stream(context, flags, priority.clamp(GREATEST_PRIORITY, 0), false)?)
@@ -67,25 +68,27 @@ impl Operation {
 }
 
 api! {
-    fn cuStreamCreate @2000: (out: Out<Handle>, flags: u32) { |d| create(d, out, flags, 0) }
-    fn cuStreamCreateWithPriority @5050: (out: Out<Handle>, flags: u32, priority: i32) { |d| create(d, out, flags, priority) }
+    fn cuStreamCreate @2000: (out: Out<Handle>, flags: u32) { |d| create(d, out, 0, flags, 0) }
+    fn cuStreamCreateWithPriority @5050: (out: Out<Handle>, flags: u32, priority: i32) { |d| create(d, out, 0, flags, priority) }
     fn cuStreamDestroy @2000, cuStreamDestroy_v2 @4000: (handle: Handle) { |d|
         if d.captures.iter().any(|capture| capture.origin == handle) {
             _ = d.end_capture(handle).and_then(|graph| d.destroy_graph(graph));
         }
-        let stream = d.streams.remove(handle)?;
-        d.gpus[stream.gpu].lanes[stream.lane.index()].orphan = true;
-        d.usable(stream.context).map(drop)
+        d.destroy_stream(handle)
     }
     fn cuStreamQuery @2000, cuStreamQuery_ptsz @7000: (stream: Handle) { |d| d.synchronize(stream, false) }
     fn cuStreamSynchronize @2000, cuStreamSynchronize_ptsz @7000: (stream: Handle) { |d| d.synchronize(stream, true) }
     fn cuStreamGetCtx @9020, cuStreamGetCtx_ptsz @9020: (stream: Handle, out: Out<Handle>) { |d|
-        out.set(named(d, stream)?.context)
+        let &Stream { context, green, .. } = named(d, stream)?;
+        let Some(green) = green else { return out.set(context) };
+        ensure(super::init::version()? >= 12080, NOT_SUPPORTED)?;
+        out.set(d.greens.get(green)?.converted)
     }
     fn cuStreamGetCtx_v2 @12050, cuStreamGetCtx_v2_ptsz @12050: (stream: Handle, out: Out<Handle>, green: Out<Handle>) { |d|
         out.set_optional(named(d, stream)?.context)?;
-        green.set_optional(0)
+        green.set_optional(named(d, stream)?.green.unwrap_or(0))
     }
+    fn cuStreamGetGreenCtx @12040: (stream: Handle, out: Out<Handle>) { |d| out.set(named(d, stream)?.green.unwrap_or(0)) }
     fn cuStreamGetDevice @12080, cuStreamGetDevice_ptsz @12080: (stream: Handle, out: Out<i32>) { |d|
         out.set(named(d, stream)?.gpu as i32)
     }
