@@ -103,6 +103,59 @@ fn every_allocator_moves_bytes_and_gives_its_memory_back() {
 }
 
 #[test]
+fn a_green_stream_names_its_context_as_each_driver_does() {
+    let script =
+        "gpu 0 stream-context green 0 stream 1 try [stream-context] bind-green stream legacy try [stream-context]";
+    for (version, answer) in [("13000", "context converted\nstatus 0\n"), ("12050", "status 801\n")] {
+        let outcome = Machine::new().native(script).env("CUGATE_SIM_VERSION", version).succeeds();
+        let green = format!("contexts own green\n{answer}");
+        assert_eq!(outcome.stdout, format!("contexts own none\ncontext own\n{green}{green}"));
+    }
+}
+
+#[test]
+fn a_green_context_is_part_of_its_primary() {
+    let cases: [(&str, &[u64]); 5] = [
+        ("stream 1 mix 20000 sync-context try [query] destroy-green try [query] try [destroy-stream]", &[0, 709, 709]),
+        ("bind-green allocate plain 1 record 0 bind destroy-green try [round-trip record 0 free]", &[0]),
+        ("release try [sync-context] destroy-green try [sync-context]", &[0, 709]),
+        ("wait-flag bind-green try [sync-context] record-context 0 try [sync-event 0]", &[0, 0]),
+        (
+            "stream 1 wait-flag green none record-context 0 sleep 1000 try [query-event 0] set-flag 1 sync-event 0",
+            &[600],
+        ),
+    ];
+    for (script, expected) in cases {
+        assert_eq!(statuses(&format!("gpu 0 green 0 {script}")), expected, "{script}");
+    }
+}
+
+#[test]
+fn the_newer_copies_move_bytes() {
+    for call in ["attributes", "layers", "fabric"] {
+        let script = format!("gpu 0 allocate plain 1 try [copy-by {call}] stream 1 fill copy-by {call} sync read-back");
+        assert_eq!(Machine::new().native(&script).succeeds().stdout, "status 1\nsum 1792\n", "{call}");
+    }
+}
+
+#[test]
+fn a_recapture_replaces_the_nodes_of_a_graph_of_the_same_shape() {
+    let graph = "gpu 0 stream 1 capture global mix 1 end-capture replay check recapture global mix 1";
+    assert_eq!(statuses(&format!("{graph} try [end-capture replay check]")), [0]);
+    assert_eq!(statuses(&format!("{graph} mix 1 try [end-capture]")), [910]);
+}
+
+#[test]
+fn a_graphics_capture_runs_nothing_and_forbids_waiting() {
+    let begin = "gpu 0 stream 1 capture-graphics mix 1";
+    let outcome = Machine::new().native(&format!("{begin} record 0 end-graphics check")).succeeds();
+    assert_eq!(outcome.numbers("commands"), [2]);
+    for call in ["wait-flag", "callback", "query"] {
+        assert_eq!(statuses(&format!("{begin} try [{call}] try [end-graphics]")), [900, 901], "{call}");
+    }
+}
+
+#[test]
 fn visible_devices_go_by_index_or_uuid() {
     for (visible, gpus) in [("2,0", [2, 0]), ("GPU-51b00001,2,7,0", [1, 2])] {
         let machine = Machine::new();

@@ -36,6 +36,7 @@ int adopt(State *state, Handle handle, int device) {
     Context *made = calloc(1, sizeof *made);
     *made = (Context){.device = device, .handle = handle, .words_used = 1};
     state->context = made;
+    state->green = NULL;
     state->lane = NULL;
     memset(state->lanes, 0, sizeof state->lanes);
     TRY(driver.cuCtxSetCurrent(handle));
@@ -75,6 +76,8 @@ COMMAND(new_context) {
 
 COMMAND(bind) { return driver.cuCtxSetCurrent(context(state)->handle); }
 
+COMMAND(bind_other) { return driver.cuCtxCreate(&(Handle){0}, 0, context(state)->device); }
+
 COMMAND(unbind) { return driver.cuCtxSetCurrent(NULL); }
 
 COMMAND(current) {
@@ -108,6 +111,7 @@ const Command context_commands[] = {
     {"load-module", 0, load_module},
     {"load-library", 0, load_library},
     {"bind", 0, bind},
+    {"bind-other", 0, bind_other},
     {"unbind", 0, unbind},
     {"current", 0, current},
     {"destroy-context", 0, destroy_context},

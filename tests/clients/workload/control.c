@@ -21,7 +21,7 @@ typedef struct {
 /* The same settings and context, and no streams or allocations. */
 static Task *new_task(const State *parent, const char *script) {
     Task *task = malloc(sizeof *task);
-    task->state = (State){.context = parent->context, .api = parent->api, .blocks = parent->blocks,
+    task->state = (State){.context = parent->context, .green = parent->green, .api = parent->api, .blocks = parent->blocks,
                           .threads = parent->threads, .stream_flags = parent->stream_flags, .priority = parent->priority};
     task->script = strdup(script);
     return task;

@@ -11,6 +11,8 @@ typedef int Resolver(const char *, void **, int, uint64_t, int *);
 typedef int OldResolver(const char *, void **, int, uint64_t);
 
 struct Driver driver;
+static char late_route[32];
+static int late_per_thread;
 
 void fail(const char *format, ...) {
     va_list arguments;
@@ -47,6 +49,15 @@ static void *find(const char *route, const char *name, const char *symbol, int v
     return found;
 }
 
+void *find_late(const char *symbol, int version, int has_twin) {
+    char name[64], exported[64];
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(symbol, "_"), symbol);
+    snprintf(exported, sizeof exported, "%s%s", symbol, has_twin && late_per_thread ? "_ptsz" : "");
+    void *found = find(late_route, name, exported, version, late_per_thread);
+    if (!found) fail("this driver lacks %s", exported);
+    return found;
+}
+
 #ifdef UNLINKED
 #define LINKED(symbol) NULL
 #else
@@ -64,6 +75,8 @@ DRIVER_FUNCTIONS(DECLARE, DECLARE_Z, DECLARE_D)
 #define LOAD_D(name, suffix, version, parameters) LOAD(name, name##suffix, name##suffix##_ptds, version)
 
 void load_driver(const char *route, int per_thread) {
+    snprintf(late_route, sizeof late_route, "%s", strcmp(route, "link") ? route : "dlsym");
+    late_per_thread = per_thread;
     DRIVER_FUNCTIONS(LOAD_P, LOAD_Z, LOAD_D)
     if (!driver.cuInit) fail("this build is not linked to the driver; choose another route");
 }

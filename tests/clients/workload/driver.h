@@ -50,6 +50,7 @@ typedef struct {
     P(cuStreamCreateWithPriority, , 11040, (Handle *, unsigned, int)) \
     P(cuStreamDestroy, _v2, 11040, (Handle)) \
     Z(cuStreamSynchronize, , 11040, (Handle)) \
+    Z(cuStreamGetCtx, , 11040, (Handle, Handle *)) \
     Z(cuStreamQuery, , 11040, (Handle)) \
     Z(cuStreamWaitEvent, , 11040, (Handle, Handle, unsigned)) \
     Z(cuStreamWaitValue32, _v2, 11070, (Handle, Address, uint32_t, unsigned)) \
@@ -57,6 +58,7 @@ typedef struct {
     Z(cuStreamEndCapture, , 11040, (Handle, Handle *)) \
     P(cuThreadExchangeStreamCaptureMode, , 11040, (int *)) \
     P(cuEventCreate, , 11040, (Handle *, unsigned)) \
+    P(cuEventDestroy, _v2, 11040, (Handle)) \
     Z(cuEventRecord, , 11040, (Handle, Handle)) \
     P(cuEventQuery, , 11040, (Handle)) \
     P(cuEventSynchronize, , 11040, (Handle)) \
@@ -103,6 +105,13 @@ void load_driver(const char *route, int per_thread);
 
 /* What the resolver gives for a name at a version, or null. */
 void *resolve(const char *name, int version);
+
+/* Finds a function that some drivers lack, at run time and by the script's route. It fails if this driver lacks it.
+ * `symbol` is the exported name, and LATE_Z is for one with a `_ptsz` twin. The result is called with the types of
+ * `cuda.h`, which the caller lists. */
+void *find_late(const char *symbol, int version, int has_twin);
+#define LATE(symbol, version, ...) ((int (*)(__VA_ARGS__))find_late(#symbol, version, 0))
+#define LATE_Z(symbol, version, ...) ((int (*)(__VA_ARGS__))find_late(#symbol, version, 1))
 
 void fail(const char *format, ...) __attribute__((noreturn, format(printf, 1, 2)));
 

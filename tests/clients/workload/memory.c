@@ -73,7 +73,7 @@ COMMAND(allocate) {
     fail("there is no allocator `%s`", arguments[0]);
 }
 
-static Allocation *latest(State *state) {
+Allocation *latest(State *state) {
     if (!state->allocation_count) fail("nothing is allocated");
     return &state->allocations[state->allocation_count - 1];
 }
@@ -98,6 +98,14 @@ COMMAND(memory_info) {
 COMMAND(fill) { return driver.cuMemsetD32Async(latest(state)->address, 7, COUNT, lane(state)->stream); }
 
 COMMAND(copy) { return driver.cuMemcpyDtoDAsync(latest(state)->address + BYTES, latest(state)->address, BYTES, lane(state)->stream); }
+
+/* A synchronous copy of the block that `copy` writes. Prints the sum of its elements. */
+COMMAND(read_back) {
+    unsigned values[COUNT], sum = 0;
+    TRY(driver.cuMemcpyDtoH(values, latest(state)->address + BYTES, BYTES));
+    for (unsigned i = 0; i < COUNT; i++) sum += values[i];
+    return printf("sum %u\n", sum) < 0;
+}
 
 /* Four copies and a memset through the latest allocation, with the result checked. */
 COMMAND(round_trip) {
@@ -124,6 +132,7 @@ const Command memory_commands[] = {
     {"memory-info", 0, memory_info},
     {"fill", 0, fill},
     {"copy", 0, copy},
+    {"read-back", 0, read_back},
     {"round-trip", 0, round_trip},
     {0},
 };

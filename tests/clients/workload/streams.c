@@ -1,6 +1,5 @@
-/* Commands for streams, launches, events and graphs. */
+/* Commands for streams and launches. */
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "workload.h"
@@ -9,7 +8,7 @@ uint64_t launches;
 /* Stands for Python's global interpreter lock. */
 static pthread_mutex_t big_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static long slot(const char *text) {
+long slot(const char *text) {
     if (number(text) < 0 || number(text) >= SLOTS - 3) fail("`%s` is not from 0 to %d", text, SLOTS - 4);
     return number(text);
 }
@@ -37,7 +36,9 @@ COMMAND(stream) {
     for (int handle = 0; handle < 3; handle++)
         if (!strcmp(arguments[0], special[handle])) return !choose_special(state, handle);
     Lane *chosen = choose(state, &state->lanes[slot(arguments[0])]);
-    return chosen->stream ? 0 : driver.cuStreamCreateWithPriority(&chosen->stream, state->stream_flags, state->priority);
+    if (chosen->stream) return 0;
+    if (state->green) return create_green_stream(state, &chosen->stream);
+    return driver.cuStreamCreateWithPriority(&chosen->stream, state->stream_flags, state->priority);
 }
 
 COMMAND(destroy_stream) {
@@ -64,7 +65,7 @@ COMMAND(api) {
     return 0;
 }
 
-static int counted(State *state, int status) {
+int counted(State *state, int status) {
     if (!status && !lane(state)->capturing) __atomic_fetch_add(&launches, 1, __ATOMIC_RELAXED);
     return status;
 }
@@ -148,59 +149,6 @@ COMMAND(check) {
     return verify(state, NULL);
 }
 
-static Handle *event(State *state, const char *text) { return &context(state)->events[slot(text)]; }
-
-COMMAND(record) {
-    if (!*event(state, arguments[0])) TRY(driver.cuEventCreate(event(state, arguments[0]), 0));
-    return driver.cuEventRecord(*event(state, arguments[0]), lane(state)->stream);
-}
-
-COMMAND(wait_event) { return driver.cuStreamWaitEvent(lane(state)->stream, *event(state, arguments[0]), 0); }
-
-COMMAND(sync_event) { return driver.cuEventSynchronize(*event(state, arguments[0])); }
-
-COMMAND(query_event) { return driver.cuEventQuery(*event(state, arguments[0])); }
-
-COMMAND(elapsed) {
-    float milliseconds;
-    TRY(driver.cuEventElapsedTime(&milliseconds, *event(state, arguments[0]), *event(state, arguments[1])));
-    return printf("elapsed %.0f\n", milliseconds * 1000) < 0;
-}
-
-static int mode(const char *text) {
-    static const char *const names[] = {"global", "thread-local", "relaxed"};
-    for (int i = 0; i < 3; i++)
-        if (!strcmp(text, names[i])) return i;
-    fail("there is no capture mode `%s`", text);
-}
-
-COMMAND(capture_mode) { return driver.cuThreadExchangeStreamCaptureMode(&(int){mode(arguments[0])}); }
-
-COMMAND(capture) {
-    TRY(driver.cuStreamBeginCapture(lane(state)->stream, mode(arguments[0])));
-    lane(state)->capturing = 1;
-    lane(state)->captured = (Mixing){1, 0};
-    return 0;
-}
-
-COMMAND(end_capture) {
-    Handle graph;
-    size_t nodes;
-    lane(state)->capturing = 0;
-    TRY(driver.cuStreamEndCapture(lane(state)->stream, &graph));
-    TRY(driver.cuGraphGetNodes(graph, NULL, &nodes));
-    printf("nodes %zu\n", nodes);
-    TRY(driver.cuGraphInstantiateWithFlags(&lane(state)->graph, graph, 0));
-    return driver.cuGraphDestroy(graph);
-}
-
-COMMAND(replay) {
-    Lane *own = lane(state);
-    TRY(counted(state, driver.cuGraphLaunch(own->graph, own->stream)));
-    own->expected = own->expected * own->captured.times + own->captured.plus;
-    return 0;
-}
-
 const Command stream_commands[] = {
     {"mix", 1, mix},
     {"spin", 1, spin},
@@ -222,14 +170,5 @@ const Command stream_commands[] = {
     {"lock", 0, lock},
     {"unlock", 0, unlock},
     {"callback", 0, callback},
-    {"record", 1, record},
-    {"wait-event", 1, wait_event},
-    {"sync-event", 1, sync_event},
-    {"query-event", 1, query_event},
-    {"elapsed", 2, elapsed},
-    {"capture-mode", 1, capture_mode},
-    {"capture", 1, capture},
-    {"end-capture", 0, end_capture},
-    {"replay", 0, replay},
     {0},
 };

@@ -6,7 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const Command *const tables[] = {stream_commands, control_commands, context_commands, memory_commands, variant_commands};
+static const Command *const tables[] = {stream_commands, control_commands, context_commands, event_commands, capture_commands,
+                                        green_commands,  memory_commands,  copy_commands,    variant_commands};
 
 long number(const char *text) {
     char *end;

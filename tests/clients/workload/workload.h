@@ -12,7 +12,7 @@ enum Kernel { SPIN, MIX, AWAIT, RAISE, TRAP, KERNELS };
 /* A context, and what was loaded and allocated in it. */
 typedef struct {
     int device;
-    Handle handle, functions[KERNELS], kernels[KERNELS], events[SLOTS];
+    Handle handle, functions[KERNELS], kernels[KERNELS], events[SLOTS], greens[SLOTS];
     /* Pinned. The first is the flag of `await` and `raise`; each lane has one of the rest. */
     volatile uint64_t *words;
     int words_used;
@@ -28,7 +28,8 @@ typedef struct {
     Handle stream;
     volatile uint64_t *word;
     uint64_t expected;
-    Handle graph;
+    /* The latest captured graph, and its instance. */
+    Handle graph, executable;
     Mixing captured;
     int capturing;
 } Lane;
@@ -42,6 +43,8 @@ typedef struct {
 /* One thread's settings and objects. */
 typedef struct {
     Context *context;
+    /* The green context that new streams go in, or null. */
+    Handle green;
     Lane lanes[SLOTS], *lane;
     const char *api;
     unsigned blocks, threads, stream_flags;
@@ -59,19 +62,29 @@ typedef struct {
     int (*run)(State *state, char **arguments);
 } Command;
 
-extern const Command control_commands[], context_commands[], stream_commands[], memory_commands[], variant_commands[];
+extern const Command control_commands[], context_commands[], stream_commands[], event_commands[], capture_commands[],
+    green_commands[], memory_commands[], copy_commands[], variant_commands[];
 
 /* Kernel and graph launches of this process that succeeded outside a capture. */
 extern uint64_t launches;
 
+/* Adds a launch to `launches` if `status` is success and the lane is not capturing. Returns `status`. */
+int counted(State *state, int status);
 void run_script(State *state, const char *script);
 int run_command(State *state, const char *script);
 long number(const char *text);
+/* The number of a stream, event or green context. */
+long slot(const char *text);
 /* The current lane, which is stream 0 until another is chosen. */
 Lane *lane(State *state);
 Context *context(State *state);
+Allocation *latest(State *state);
 /* Makes the context current for the script, and loads the kernels into it. */
 int adopt(State *state, Handle handle, int device);
+/* Creates a stream in the chosen green context. */
+int create_green_stream(State *state, Handle *stream);
+/* The context handle of the chosen green context, or without one the script's own. */
+Handle chosen_context(State *state);
 
 #define COMMAND(name) static int name(__attribute__((unused)) State *state, __attribute__((unused)) char **arguments)
 #define TRY(call) \
