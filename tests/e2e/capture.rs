@@ -61,6 +61,33 @@ fn nothing_is_held_during_a_capture_and_the_graph_waits_its_turn() {
     client.succeeds();
 }
 
+/// `capture` must print what it does without cugate, beside pending work and whatever the mode.
+#[track_caller]
+fn assert_left_alone(capture: &str, then: &str, graphs: u64) {
+    for prefix in ["", "per-thread route resolver"] {
+        for scheduled in Scheduled::each() {
+            let script = format!("{prefix} gpu 0 stream 1 repeat 5 [mix 2000] {capture} {then} mix 5 check");
+            let summary = scheduled.matches_native(&script);
+            assert_eq!([&summary["kernels"], &summary["graphs"]], [6, graphs], "{}: {script}", scheduled.name);
+        }
+    }
+    for scheduled in [Scheduled::embedded("closed"), Scheduled::shared("closed", "")] {
+        let summary = scheduled.matches_native(&format!("gpu 0 stream 1 {capture}"));
+        assert_eq!([&summary["launches"], &summary["held"], &summary["gates"]], [0; 3], "{}", scheduled.name);
+    }
+}
+
+#[test]
+fn a_recapture_is_left_alone() {
+    let nodes = "repeat 9 [mix 200] sleep 30000 mix 1 end-capture";
+    assert_left_alone(&format!("capture global {nodes} recapture global {nodes}"), "replay", 1);
+}
+
+#[test]
+fn a_capture_to_a_graphics_command_list_is_left_alone() {
+    assert_left_alone("capture-graphics repeat 9 [mix 200] sleep 30000 mix 1 end-graphics", "", 0);
+}
+
 #[test]
 fn a_reload_during_a_capture() {
     for mode in MODES {

@@ -3,14 +3,7 @@
 use serde_json::Value;
 
 use crate::harness::*;
-use crate::scheduled::Scheduled;
-
-#[track_caller]
-fn same_in_every_mode(script: &str, launches: u64) {
-    for scheduled in Scheduled::each() {
-        assert_eq!(scheduled.matches_native(script)["launches"], launches, "{}", scheduled.name);
-    }
-}
+use crate::scheduled::{Scheduled, assert_gated_and_charged, same_in_every_mode};
 
 #[test]
 fn a_thread_without_a_context_gets_the_drivers_errors_and_keeps_none() {
@@ -18,6 +11,25 @@ fn a_thread_without_a_context_gets_the_drivers_errors_and_keeps_none() {
         "gpu 0 load-library thread [try [spin 1] try [sync] try [sync-context] try [allocate plain 1] try [stream 1] current] join \
          stream 1 unbind try [mix 1] api library repeat 20 [mix 200] check current",
         20,
+    );
+}
+
+#[test]
+fn a_launch_with_no_context_current_is_gated_and_charged() {
+    assert_gated_and_charged("gpu 0 load-library api library stream 1 unbind", &[]);
+}
+
+#[test]
+fn a_launch_with_another_context_current_is_gated_and_charged() {
+    assert_gated_and_charged("gpu 0 load-library api library stream 1 bind-other", &[]);
+}
+
+#[test]
+fn a_launch_leaves_another_context_current() {
+    let work = "repeat 20 [mix 200] current";
+    same_in_every_mode(
+        &format!("gpu 0 load-library api library stream 1 bind-other {work} check {work} destroy-stream current"),
+        40,
     );
 }
 
@@ -89,4 +101,17 @@ fn gpus_go_by_uuid_whatever_their_ordinal() {
     };
     assert_eq!(jobs_beside(&clients[0]), ["a"]);
     assert_eq!(jobs_beside(&clients[1]), ["b", "c", "d"]);
+}
+
+#[test]
+fn a_mig_instance_goes_by_its_own_uuid_and_prefix() {
+    for (mig, uuid) in
+        [("0", "GPU-51b00000-0000-4000-8000-000000000000"), ("1", "MIG-51b00100-0000-4000-8000-000000000000")]
+    {
+        let machine = Machine::new();
+        let client = machine.run("--name job", "gpu 0 mix 5 check await-line").env("CUGATE_SIM_MIG", mig).start();
+        machine.wait_for_job("job", |_| true);
+        assert_eq!(machine.status().unwrap()["gpus"][0]["device"]["uuid"], uuid);
+        client.succeeds();
+    }
 }

@@ -134,3 +134,16 @@ fn an_unknown_variant_passes_through_and_is_reported() {
     assert_eq!(summary["launches"], 1);
     assert_eq!(outcome.stderr.matches("cuLaunchKernelEx").count(), 1, "{outcome:?}");
 }
+
+/// As under Nsight Compute.
+#[test]
+fn launches_are_seen_when_dlsym_gives_a_profilers_wrappers() {
+    let mut audit = std::ffi::OsString::from("LD_AUDIT=");
+    audit.push(compile("audit.so", "lookup", "-shared -fPIC audit.c"));
+    let scheduled = Scheduled::embedded("ask");
+    for route in ["route dlsym", "route resolver", "route old-resolver", "route nested-resolver"] {
+        let outcome = scheduled.runner("").arg("env").arg(&audit).arg(unlinked()).arg(every_launch(route)).succeeds();
+        assert_eq!((&*outcome.stdout, &*outcome.stderr), ("wrapped\nlaunches 18\n", ""), "{route}");
+        assert_saw_every_launch(&scheduled, route);
+    }
+}

@@ -75,6 +75,48 @@ impl Scheduled {
         assert_eq!(summary["watchdog_hits"], 0, "{}: {script}", self.name);
         summary
     }
+
+    /// The job's status once the arbiter has everything that the client reported before `hint at MARK`.
+    #[track_caller]
+    pub fn job_at(&self, mark: &str) -> Value {
+        wait_for(&format!("the hint `{mark}`"), || {
+            let gpu = &self.machine.status()?["gpus"][0];
+            gpu["policy"]["log"].as_array()?.contains(&mark.into()).then(|| gpu["jobs"][0].clone())
+        })
+    }
+}
+
+#[track_caller]
+pub fn same_in_every_mode(script: &str, launches: u64) {
+    for scheduled in Scheduled::each() {
+        assert_eq!(scheduled.matches_native(script)["launches"], launches, "{}", scheduled.name);
+    }
+}
+
+/// After `setup`, kernels get gates, stop at a closed one while their thread runs on, and are counted and charged.
+#[track_caller]
+pub fn assert_gated_and_charged(setup: &str, variables: &[(&str, &str)]) {
+    let scheduled = Scheduled::shared("gated", "--max-hold 10m");
+    let ran = |kind: &str| scheduled.machine.operations().iter().filter(|operation| operation.kind == kind).count();
+    let script = format!("{setup} mix 200 check say ready await-line repeat 100 [mix 200] say ahead check await-line");
+    let mut client = scheduled.run(&script).envs(variables.iter().copied()).start();
+    client.wait_for_stdout("ready");
+    assert_eq!(ran("wait"), 1, "{setup}: the gates before the first kernel");
+
+    scheduled.set_mode("closed");
+    client.send_line();
+    client.wait_for_stdout("ahead");
+    scheduled.machine.wait_for_job("job", |job| job["state"] == "waiting");
+    assert_eq!(ran("kernel"), 1, "{setup}: the kernels that ran");
+
+    scheduled.set_mode("gated");
+    let job = scheduled.machine.wait_for_job("job", |job| job["usage"]["launches"] == 101);
+    assert_eq!(client.succeeds().stderr, "");
+    let summary = scheduled.summary();
+    assert_eq!([&summary["launches"], &summary["gates"]], [101, ran("wait")], "{setup}");
+    for charged in [&job["usage"]["gpu_time_ns"], &summary["gpu_time_ns"]] {
+        assert!(charged.as_u64() > Some(100 * 170_000), "{setup}: 20.2 ms of kernels were charged {charged} ns");
+    }
 }
 
 /// A mode's number in the interface. In the shared placement it is given as the job's priority.
