@@ -60,7 +60,7 @@ fn a_killed_or_stopped_arbiter_leaves_no_gate_closed() {
 fn a_killed_or_stopped_arbiter_leaves_no_launch_held() {
     for signal in [Signal::KILL, Signal::STOP] {
         let machine = Machine::new();
-        let arbiter = machine.serve("--policy fifo --max-hold 10m");
+        let arbiter = machine.serve("--policy fifo --set patience=10m --max-hold 10m");
         let client = machine.run("--name job", "gpu 0 stream 1 await stream 2 raise sync-context").start();
         machine.wait_for_job("job", |job| job["state"] == "waiting");
         arbiter.signal(signal);
@@ -119,7 +119,7 @@ fn a_running_job_gets_a_new_arbiter_when_its_own_is_killed() {
 
 #[test]
 fn a_killed_or_stopped_client_releases_those_behind_it() {
-    for (policy, signal) in ["priority --set min-share=0", "fifo"]
+    for (policy, signal) in ["priority --set min-share=0", "fifo --set patience=10m"]
         .into_iter()
         .flat_map(|policy| [(policy, Signal::KILL), (policy, Signal::STOP)])
     {

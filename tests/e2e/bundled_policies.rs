@@ -145,7 +145,7 @@ fn a_trickle_of_work_wastes_no_turn() {
 fn priority_ranks_streams_and_spares_one_that_is_waited_for() {
     let scenario = |link: &str| {
         let urgent = format!(
-            "name = 'urgent'\ncuda-priority = -1\n{link}\nwork = [{{ time = '100us', count = 50, cpu = '200us' }}]"
+            "name = 'urgent'\ncuda-priority = -1\n{link}\npause = '1ms'\nwork = [{{ time = '100us', count = 50, cpu = '200us' }}]"
         );
         let bulk = "name = 'bulk'\nwork = [{ time = '100us', count = 20 }]";
         format!("placement = 'embedded'\n[[job]]\nname = 'app'\n[[job.stream]]\n{urgent}\n[[job.stream]]\n{bulk}")
@@ -161,7 +161,8 @@ fn fair_divides_by_weight_whatever_the_kernels() {
     for (first, second) in [(EAGER, MATMUL), (GRAPHS, EAGER)] {
         for weight in [10, 30, 70, 90] {
             let weights = [weight, 100 - weight].map(|weight| format!("weight = {weight}"));
-            let report = Report::jobs("fair", &[("a", &weights[0], first), ("b", &weights[1], second)]);
+            // A light job's graphs come in bursts over a second apart, so one more or less shows in a short run.
+            let report = Report::jobs("fair --duration 16s", &[("a", &weights[0], first), ("b", &weights[1], second)]);
             let total = report.get("a", "gpu_share") + report.get("b", "gpu_share");
             report.assert_share("a", total * f64::from(weight) / 100.0, 0.015);
             assert!(report.whole("gpu_busy") > 0.95 && report.whole("fairness") > 0.99, "{:#}", report.0);

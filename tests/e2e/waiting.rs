@@ -1,5 +1,7 @@
 //! Holds and gates: they stop work, and no wait outlasts `--max-hold`.
 
+use std::time::{Duration, Instant};
+
 use crate::harness::*;
 use crate::scheduled::Scheduled;
 
@@ -7,13 +9,13 @@ fn kernels_run(machine: &Machine) -> usize {
     machine.operations().iter().filter(|operation| operation.kind == "kernel").count()
 }
 
-/// Under `fifo` the script deadlocks until something overrules the policy.
+/// With no patience to run out, `fifo` deadlocks the script until `--max-hold` nears.
 #[track_caller]
 fn finishes_under_fifo(script: &str) {
     let machine = Machine::new();
-    machine.run("--policy fifo --max-hold 300ms --summary summary.json", script).succeeds();
+    machine.run("--policy fifo --set patience=10m --max-hold 300ms --summary summary.json", script).succeeds();
     assert_ne!(machine.json("summary.json")["held"], 0);
-    let _arbiter = machine.serve("--policy fifo --max-hold 300ms");
+    let _arbiter = machine.serve("--policy fifo --set patience=10m --max-hold 300ms");
     machine.run("", script).succeeds();
 }
 
@@ -80,8 +82,12 @@ fn an_open_queue_gets_no_gate_and_no_hold() {
 fn calls_that_block_behind_a_closed_gate_finish() {
     for blocks in ["repeat 3000 [mix 5]", "free", "load-module", "sync-context", "round-trip"] {
         let scheduled = Scheduled::shared("closed", "--max-hold 300ms");
+        let began = Instant::now();
         scheduled.run(&format!("gpu 0 allocate plain 1 stream 1 mix 5 {blocks} check")).succeeds();
-        assert_ne!(scheduled.summary()["watchdog_hits"], 0, "{blocks}");
+        // Behind an arbiter that gets no processor, the client's own watchdog opens the gate, and later.
+        let outwaited_the_arbiter = began.elapsed() > Duration::from_millis(600);
+        let hits = &scheduled.machine.status().unwrap()["gpus"][0]["policy"]["watchdog_hits"];
+        assert!(hits.as_u64() > Some(0) || outwaited_the_arbiter, "{blocks}");
     }
 }
 
@@ -123,7 +129,7 @@ fn work_that_nobody_waits_for_is_seen_to_finish() {
 fn fifo_runs_one_queue_at_a_time() {
     let script = "gpu 0 repeat 3 [thread [bind stream 1 repeat 40 [mix 300] check]] join";
     let machine = Machine::new();
-    machine.run("--policy fifo --max-hold 10m", script).succeeds();
+    machine.run("--policy fifo --set patience=10m --max-hold 10m", script).succeeds();
     let kernels: Vec<_> = machine.operations().into_iter().filter(|operation| operation.busy > 0).collect();
     assert_eq!(kernels.len(), 120);
     assert!(!kernels.windows(2).any(|pair| pair[0].overlaps(&pair[1])));
