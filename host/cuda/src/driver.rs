@@ -16,6 +16,8 @@ table! {
     device_name = "cuDeviceGetName"(name: *mut c_char, length: c_int, device: Ordinal);
     device_attribute = "cuDeviceGetAttribute"(value: &mut c_int, attribute: c_int, device: Ordinal);
     device_memory = "cuDeviceTotalMem_v2"(bytes: &mut usize, device: Ordinal);
+    retain_primary = "cuDevicePrimaryCtxRetain"(context: *mut Handle, device: Ordinal);
+    release_primary = "cuDevicePrimaryCtxRelease_v2"(device: Ordinal);
     primary_context_state = "cuDevicePrimaryCtxGetState"(device: Ordinal, flags: &mut c_uint, active: &mut c_int);
     current_context = "cuCtxGetCurrent"(context: &mut Handle);
     push_context = "cuCtxPushCurrent_v2"(context: Handle);

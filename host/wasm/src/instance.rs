@@ -24,7 +24,7 @@ impl Instance {
     pub fn new(linked: &Linked, limits: &Limits) -> Result<(Self, Description), LoadError> {
         let mut sandbox = Sandbox::new(linked.engine(), limits).map_err(LoadError::sandbox)?;
 
-        // Requests made during start-up and `describe` are dropped, since there is nothing to schedule yet.
+        // Actions asked for during start-up and `describe` are dropped, since there is nothing to schedule yet.
         let (fuel, ignored) = (limits.fuel.saturating_mul(START_FUEL), &mut Vec::new());
         // Filling the memory with its initial data costs fuel too.
         let exports = sandbox.enter("start-up", 0, fuel.saturating_add(limits.memory), ignored, |store| {

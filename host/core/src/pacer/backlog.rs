@@ -49,7 +49,7 @@ pub struct Finished<D, M> {
     pub spans: Vec<Span<D>>,
     /// They are free for another use.
     pub markers: Vec<M>,
-    /// How long this work seems to have waited for a throttled thread. That is no part of its length.
+    /// How long this work seems to have waited for a throttled thread. Its estimate should not learn that.
     pub stalled: Nanos,
 }
 
@@ -73,7 +73,7 @@ impl<M: Copy> Look<M> {
 
     /// Asks as little as it can. `is_drained` gives nothing if the stream itself cannot be asked.
     pub fn reached(&self, mut is_done: impl FnMut(M) -> bool, is_drained: impl FnOnce() -> Option<bool>) -> Position {
-        // Where launching is the bottleneck, and each question costs the program, the newest is done.
+        // The newest is asked first. Where launching is the bottleneck it is done, and one question is enough.
         let done = match self.markers.split_last() {
             Some(((_, newest), older)) if !is_done(*newest) => older.partition_point(|(_, marker)| is_done(*marker)),
             _ => self.markers.len(),

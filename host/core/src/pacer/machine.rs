@@ -20,7 +20,7 @@ const WELL_AHEAD: Nanos = 4 * MILLISECOND;
 /// rationing the GPU.
 const OPEN_PERIOD: Nanos = 8 * MILLISECOND;
 const GATED_PERIOD: Nanos = 2 * MILLISECOND;
-/// The time between two visits, unless the queue is open and the program tells us of the end of its work.
+/// The time between two visits. An open queue whose program waits for its own work is visited each [`OPEN_PERIOD`].
 const TICK: Nanos = MILLISECOND;
 /// The time between two visits to awaited work that is about to finish, or has just failed to.
 const SOONEST: Nanos = 30 * MICROSECOND;
@@ -244,10 +244,10 @@ impl<D, M: Copy> Pacer<D, M> {
     }
 
     /// Takes the work up to a position that has been reached, which [`Self::settle`] must get back.
-    pub fn take_finished(&mut self, position: Position) -> Finished<D, M> {
+    pub fn take_finished(&mut self, now: Nanos, position: Position) -> Finished<D, M> {
         self.callers += 1;
         let finished = self.backlog.take(position);
-        let stalled = if finished.spans.is_empty() { 0 } else { self.throttle.progressed() };
+        let stalled = if finished.spans.is_empty() { 0 } else { self.throttle.progressed(now) };
         Finished { stalled, ..finished }
     }
 

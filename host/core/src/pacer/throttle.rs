@@ -21,6 +21,7 @@ pub struct Throttle {
     allowance: u32,
     /// From the first wait to the last step.
     stalled: Nanos,
+    let_go_at: Nanos,
 }
 
 impl Throttle {
@@ -34,13 +35,13 @@ impl Throttle {
             self.wait = Some((since, now + STEP.min(max_hold)));
         }
         self.is_waiting = self.allowance == 0;
-        self.allowance = self.allowance.saturating_sub(1);
+        (self.allowance, self.let_go_at) = (self.allowance.saturating_sub(1), now);
         self.is_waiting.then_some(until)
     }
 
-    /// Work has finished. If it did so only after the thread had been let go, this gives how long the thread waited.
-    pub fn progressed(&mut self) -> Nanos {
+    /// Work has finished. If it did so just after the thread was let go, this gives how long the thread had waited.
+    pub fn progressed(&mut self, now: Nanos) -> Nanos {
         let ended = std::mem::take(self);
-        if ended.is_waiting { 0 } else { ended.stalled }
+        if ended.is_waiting || now > ended.let_go_at + 2 * STEP { 0 } else { ended.stalled }
     }
 }

@@ -168,7 +168,7 @@ impl World {
     }
 
     fn finish(&mut self, position: Position, waited_for: Option<Position>) {
-        let finished = self.pacer.take_finished(position);
+        let finished = self.pacer.take_finished(self.now, position);
         assert!(self.pacer.finished() >= position);
         let taken = &self.committed[..self.pacer.finished() as usize];
         assert!(taken.iter().all(|index| *index < self.run), "work counts as finished before it has run");
@@ -228,7 +228,7 @@ fn commit(pacer: &mut Subject, orders: Orders, estimate: Nanos, plan: Plan) {
 }
 
 fn finish(pacer: &mut Subject, now: Nanos, position: Position) -> Nanos {
-    let finished = pacer.take_finished(position);
+    let finished = pacer.take_finished(now, position);
     pacer.settle(now, &finished, None);
     finished.stalled
 }
@@ -295,9 +295,12 @@ fn a_throttled_thread_waits_for_work_that_is_not_overdue() {
 
 #[test]
 fn a_wait_that_the_throttle_caused_is_not_learned() {
-    let mut pacer = Subject::new(GATE_SPACING, true);
-    let waited = throttled(&mut pacer, MILLISECOND, 5);
-    assert_eq!((waited, finish(&mut pacer, 2 * SECOND, 5)), (28 * MILLISECOND, waited));
+    // Work that goes on long after the thread was let go was not waiting for it.
+    for (ends_after, stalled) in [(MILLISECOND, 28 * MILLISECOND), (50 * MILLISECOND, 0)] {
+        let mut pacer = Subject::new(GATE_SPACING, true);
+        assert_eq!(throttled(&mut pacer, MILLISECOND, 5), 28 * MILLISECOND);
+        assert_eq!(finish(&mut pacer, SECOND + 28 * MILLISECOND + ends_after, 5), stalled);
+    }
 }
 
 /// A second of launches that the GPU finishes at once, or never. Gives the timings, looks and looks at the tail.

@@ -56,10 +56,10 @@ pub fn affects(driver: &Driver, stream: Handle) -> bool {
     unsafe { driver.stream_capture_status(stream, &mut status) != SUCCESS || status != 0 }
 }
 
-/// Whether a gate can go into the stream. The driver is asked in case a capture began by a function that we do not
-/// know. A capture for graphics forbids gates, and we cannot tell which streams have joined it.
-pub fn allows_gate(driver: &Driver, stream: Handle) -> bool {
-    !(any() && lock(&CAPTURES).iter().any(|capture| capture.target == Target::Graphics) || affects(driver, stream))
+/// A capture for graphics forbids gates, and we cannot tell which streams have joined it.
+#[inline]
+pub fn allows_gates() -> bool {
+    !any() || lock(&CAPTURES).iter().all(|capture| capture.target != Target::Graphics)
 }
 
 /// Permission to query. While it is held no capture begins and no context is destroyed.

@@ -11,7 +11,7 @@ use cugate_cuda::*;
 use cugate_ipc::page::GATE_OPEN;
 
 use super::capture;
-use super::driver::within;
+use super::driver::{current_context, within};
 use crate::process::guard::lock;
 use crate::process::say::say;
 
@@ -38,18 +38,21 @@ pub struct Identity {
 }
 
 impl Identity {
-    pub fn of(driver: &Driver, handle: Handle) -> Option<Self> {
-        within(driver, handle, || {
-            let (mut ordinal, mut primary, mut green) = (0, 0, 0);
+    /// Without a known `owner`, the context must be the calling thread's own.
+    pub fn of(driver: &Driver, handle: Handle, owner: Option<Handle>) -> Option<Self> {
+        let owner = owner.unwrap_or_else(|| {
+            let (mut primary, mut green) = (0, 0);
             // Naming the legacy stream might break a capture. A green context then passes for an ordinary one.
             if !capture::any() {
                 // SAFETY: it only fills the handles.
                 unsafe { driver.stream_contexts(STREAM_LEGACY, &mut primary, &mut green) };
             }
-            // SAFETY: it only fills the ordinal.
-            let known = unsafe { driver.context_device(&mut ordinal) } == SUCCESS;
-            known.then_some(Self { handle, ordinal, owner: if green == 0 { handle } else { primary } })
-        })?
+            if green == 0 { handle } else { primary }
+        });
+        let mut ordinal = 0;
+        // SAFETY: it only fills the ordinal.
+        let status = within(driver, owner, || unsafe { driver.context_device(&mut ordinal) })?;
+        (status == SUCCESS).then_some(Self { handle, ordinal, owner })
     }
 
     /// Whether waiting for that context, or ending it, takes this one along.
@@ -92,8 +95,19 @@ impl Context {
         Self { identity, driver, gate, gate_refused: AtomicBool::new(false), events: Mutex::default() }
     }
 
+    /// Older drivers let a green context be current on only one thread, so its primary one stands in for it.
     fn enter<T>(&self, calls: impl FnOnce(&Driver) -> Option<T>) -> Option<T> {
-        within(self.driver, self.identity.handle, || calls(self.driver))?
+        let Identity { handle, owner, .. } = self.identity;
+        if current_context(self.driver) == handle {
+            return calls(self.driver);
+        }
+        within(self.driver, owner, || calls(self.driver))?
+    }
+
+    /// Whether any thread can query the stream. It cannot name a per-thread stream, or a green context's default one.
+    #[inline]
+    pub fn can_query(&self, stream: Handle) -> bool {
+        stream > STREAM_PER_THREAD || stream == STREAM_LEGACY && self.identity.owner == self.identity.handle
     }
 
     #[inline]
@@ -128,9 +142,9 @@ impl Context {
     }
 
     fn create_event(&self, timed: bool) -> Option<CudaEvent> {
-        let mut handle = 0;
+        let (mut handle, flags) = (0, if timed { EVENT_TIMED } else { EVENT_UNTIMED });
         // SAFETY: it only fills the handle.
-        unsafe { self.driver.event_create(&mut handle, if timed { EVENT_TIMED } else { EVENT_UNTIMED }) };
+        within(self.driver, self.identity.handle, || unsafe { self.driver.event_create(&mut handle, flags) });
         let event = CudaEvent { handle: NonZero::new(handle)?, timed };
         lock(&self.events).all.push(event);
         Some(event)

@@ -44,8 +44,15 @@ pub fn context_of_green(driver: &Driver, green: Handle) -> Option<Handle> {
     (unsafe { driver.context_from_green(&mut context, green) } == SUCCESS).then_some(context)
 }
 
-/// The context and the priority of a stream that the application has created, and is using.
-pub fn describe_stream(driver: &Driver, stream: Handle) -> Option<(Handle, i32)> {
+pub struct Stream {
+    pub context: Handle,
+    /// The same, or for a green context the primary one.
+    pub owner: Handle,
+    pub priority: i32,
+}
+
+/// For a stream that the application has created, and is using.
+pub fn describe_stream(driver: &Driver, stream: Handle) -> Option<Stream> {
     let (mut context, mut green, mut priority) = (0, 0, 0);
     // SAFETY: the stream is live. Drivers without the first call have no streams in green contexts.
     let known = unsafe {
@@ -54,5 +61,9 @@ pub fn describe_stream(driver: &Driver, stream: Handle) -> Option<(Handle, i32)>
             && driver.stream_priority(stream, &mut priority) == SUCCESS
     };
     known.then_some(())?;
-    Some((if green == 0 { context } else { context_of_green(driver, green)? }, priority))
+    Some(Stream {
+        context: if green == 0 { context } else { context_of_green(driver, green)? },
+        owner: context,
+        priority,
+    })
 }

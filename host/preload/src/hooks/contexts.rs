@@ -1,13 +1,13 @@
 //! Calls that end contexts, code and graphs. We let go first, because the driver reuses their handles.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use cugate_core::LaunchKind;
 use cugate_cuda::{Handle, Ordinal, SUCCESS, Status};
 
 use crate::device::capture;
-use crate::device::context::Identity;
+use crate::device::context::{Context, Identity};
 use crate::device::driver::context_of_green;
 use crate::link::line::GateOpen;
 use crate::process::guard::lock;
@@ -27,8 +27,10 @@ fn before_end(session: &Session) -> Vec<GateOpen<'static>> {
     open
 }
 
-fn after_end(session: &Session, contexts: impl IntoIterator<Item = Handle>) {
-    for context in contexts {
+/// The `forgotten` contexts that were part of the `ended` one have ended with it.
+fn after_end(session: &Session, ended: Option<Handle>, forgotten: &[Arc<Context>]) {
+    let parts = forgotten.iter().map(|context| context.identity).filter(|context| Some(context.owner) == ended);
+    for context in parts.map(|context| context.handle).chain(ended) {
         capture::forget_context(context);
         session.allocations.forget_context(context);
     }
@@ -41,11 +43,13 @@ fn destroy(handle: Option<Handle>, gone: impl Fn(Identity) -> bool, call: &dyn F
     let Some(session) = Session::running() else { return call() };
     let _open = before_end(session);
     let excluded = capture::exclude_observers();
-    session.registry.forget_contexts(gone);
+    let forgotten = session.registry.forget_contexts(gone);
     drop(excluded);
+    let green = forgotten.iter().filter(|context| context.identity.owner != context.identity.handle);
+    green.for_each(|context| context.destroy_events());
     let status = call();
     if status == SUCCESS {
-        after_end(session, handle);
+        after_end(session, handle, &forgotten);
     }
     status
 }
@@ -57,10 +61,10 @@ pub fn destroy_context(handle: Handle, call: &dyn Fn() -> Status) -> Status {
 /// # Safety
 /// `context` is the call's output.
 pub unsafe fn retain_primary(context: *mut Handle, device: Ordinal, call: &dyn Fn() -> Status) -> Status {
+    // Without a session there is no fork handler, and a fork from inside the call would inherit the lock held.
     let mut primaries = Session::get().map(|_| lock(&PRIMARIES));
     let status = call();
     if status == SUCCESS {
-        // Before the session nobody holds it for long, and a fork from inside the call must not inherit it locked.
         let primaries = primaries.get_or_insert_with(|| lock(&PRIMARIES));
         // SAFETY: the driver has just written it.
         primaries.insert(device, unsafe { *context });
@@ -78,40 +82,41 @@ pub fn reset_primary(device: Ordinal, call: &dyn Fn() -> Status) -> Status {
     destroy(primary, |context| ends_with_primary(context, device, primary), call)
 }
 
-/// For a call that drops a reference to a primary context, and may end a green one. Only afterwards can we tell
-/// whether the reference was the last.
-fn release(session: &Session, device: Ordinal, green: Option<Identity>, call: &dyn Fn() -> Status) -> Status {
+/// Only afterwards can we tell whether this was the last reference.
+pub fn release_primary(device: Ordinal, call: &dyn Fn() -> Status) -> Status {
+    let Some(session) = Session::running() else { return call() };
     let primaries = lock(&PRIMARIES);
-    let primary = green.filter(|green| green.owner != green.handle).map(|green| green.owner);
-    let (primary, green) = (primary.or(primaries.get(&device).copied()), green.map(|green| green.handle));
+    let primary = primaries.get(&device).copied();
     let _open = before_end(session);
     let excluded = capture::exclude_observers();
-    for context in session.registry.forget_contexts(|context| Some(context.handle) == green) {
-        context.destroy_events();
-    }
     let status = call();
     let mut active = 1;
     // SAFETY: it only fills the two integers.
     unsafe { session.driver.primary_context_state(device, &mut 0, &mut active) };
     if active == 0 {
-        session.registry.forget_contexts(|context| ends_with_primary(context, device, primary));
-    }
-    drop(excluded);
-    let green = green.filter(|_| status == SUCCESS);
-    if active == 0 || green.is_some() {
-        after_end(session, green.into_iter().chain(primary.filter(|_| active == 0)));
+        let forgotten = session.registry.forget_contexts(|context| ends_with_primary(context, device, primary));
+        drop(excluded);
+        after_end(session, primary, &forgotten);
     }
     status
 }
 
-pub fn release_primary(device: Ordinal, call: &dyn Fn() -> Status) -> Status {
-    Session::running().map_or_else(call, |session| release(session, device, None, call))
-}
-
+/// A green context holds a reference to the primary one. We hold another meanwhile, so that the end of the primary
+/// context is a release like any other.
 pub fn destroy_green(green: Handle, call: &dyn Fn() -> Status) -> Status {
-    let Some(session) = Session::running() else { return call() };
-    let identity = context_of_green(session.driver, green).and_then(|handle| Identity::of(session.driver, handle));
-    identity.map_or_else(call, |green| release(session, green.ordinal, Some(green), call))
+    let Some(&Session { driver, registry, .. }) = Session::running() else { return call() };
+    let Some(handle) = context_of_green(driver, green) else { return call() };
+    let identity = registry.known_context(handle).or_else(|| Identity::of(driver, handle, Some(handle)));
+    let mut primary = 0;
+    let output = &raw mut primary;
+    // SAFETY: the call only fills the output.
+    let retain =
+        |device: &Ordinal| unsafe { retain_primary(output, *device, &|| driver.retain_primary(output, *device)) };
+    let retained = identity.map(|identity| identity.ordinal).filter(|device| retain(device) == SUCCESS);
+    let status = destroy(Some(handle), |context| context.handle == handle, call);
+    // SAFETY: the reference is ours.
+    retained.map(|device| release_primary(device, &|| unsafe { driver.release_primary(device) }));
+    status
 }
 
 pub fn unload_code(call: &dyn Fn() -> Status) -> Status {

@@ -62,7 +62,7 @@ fn answer(next: Dlsym, handle: *mut c_void, symbol: &Symbol) -> Option<*mut c_vo
     match in_library {
         Some(address) => (address == found as usize).then_some(hook),
         // Our export must not pass for a library, or a function of one, that is not there.
-        // A library after us that has the name may be the one asking for the next, so glibc answers then.
+        // With RTLD_NEXT the caller may itself be the later library that has the name, so glibc must answer.
         None => (found == hook)
             .then(|| look_after_us(symbol.name))
             .filter(|later| later.is_null() || handle != libc::RTLD_NEXT),

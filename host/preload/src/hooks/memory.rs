@@ -3,7 +3,6 @@
 use cugate_cuda::{AllocationProperties, Handle, Ordinal, SUCCESS, Status};
 
 use crate::device::capture;
-use crate::device::driver::current_context;
 use crate::link::client::Link;
 use crate::memory::allocations::{Allocation, Allocations};
 use crate::memory::charge;
@@ -14,7 +13,7 @@ const PITCH: usize = 512;
 
 /// The link of the current context's GPU, and the context that owns what is allocated in it.
 fn current(session: &Session) -> Option<(&'static Link, Handle)> {
-    let context = session.registry.context(current_context(session.driver))?.identity;
+    let context = session.registry.current()?;
     Some((session.links.to(context.ordinal)?, context.owner))
 }
 
@@ -93,9 +92,9 @@ pub unsafe fn locate_pool(
     noted(call, |allocations| allocations.locate_pool(unsafe { *pool }, device()))
 }
 
-/// For a call that gives memory back, which `around` must make.
-pub fn giving_back(call: &dyn Fn() -> Status, around: impl FnOnce(&Allocations) -> Status) -> Status {
-    Session::get().map_or_else(call, |session| around(&session.allocations))
+/// For a call that gives memory back. `update` makes the call, and brings the tables up to date.
+pub fn giving_back(call: &dyn Fn() -> Status, update: impl FnOnce(&Allocations) -> Status) -> Status {
+    Session::get().map_or_else(call, |session| update(&session.allocations))
 }
 
 /// Shows the cap as the GPU's size.

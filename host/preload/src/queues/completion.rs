@@ -4,7 +4,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use cugate_core::Nanos;
 use cugate_core::pacer::{Completed, Finished, Position, Progress};
-use cugate_cuda::STREAM_PER_THREAD;
 use cugate_ipc::ledger::Counter;
 use cugate_ipc::message::Report;
 use cugate_ipc::now;
@@ -30,7 +29,7 @@ impl Queue {
             }
             state.pacer.look(before, self.orders(), tail)
         };
-        let reachable = self.stream != STREAM_PER_THREAD && !self.is_retired();
+        let reachable = context.can_query(self.stream) && !self.is_retired();
         let is_drained = || reachable.then(|| context.is_drained(self.stream))?;
         let reached = if capture::any() {
             look.presumed()
@@ -58,7 +57,7 @@ impl Queue {
 
     /// Call while observing.
     fn finish(&self, position: Position, waited: bool) {
-        let mut finished = self.state().pacer.take_finished(position);
+        let mut finished = self.state().pacer.take_finished(now(), position);
         self.measure(&mut finished);
         let (mut state, seen_at) = (self.state(), now());
         let progress = state.pacer.settle(seen_at, &finished, waited.then_some(position));
@@ -76,13 +75,15 @@ impl Queue {
     }
 
     /// Replaces estimates by measurements, or by better estimates, and frees the events.
-    fn measure(&self, finished: &mut Finished<Detail, CudaEvent>) {
+    fn measure(&self, finished: &mut Finished<Box<Detail>, CudaEvent>) {
         let peers = self.link.line.page.peers.load(Relaxed);
         for span in &mut finished.spans {
-            let Some(Detail { estimator, interval, .. }) = &span.detail else { continue };
+            let Some(Detail { estimator, interval, .. }) = span.detail.as_deref() else { continue };
             let measured = interval.filter(|_| !capture::any()).and_then(|interval| {
                 let length = self.context.elapsed(interval.start, interval.end)?.saturating_sub(interval.lead_in);
-                Some(estimator.measured(length.checked_sub(finished.stalled).unwrap_or(length), peers))
+                // A stall is charged, since the work had the GPU meanwhile, but is not learned.
+                let stalled = if length > finished.stalled { finished.stalled } else { 0 };
+                Some(estimator.measured(length - stalled, peers) + stalled)
             });
             span.gpu_time = measured.unwrap_or_else(|| estimator.estimate());
             self.context.recycle(interval.iter().flat_map(|interval| [interval.start, interval.end]));
@@ -98,6 +99,7 @@ impl Queue {
         });
         let reports = work.into_iter().chain(synchronized.then(|| Report::Synchronized { thread: threads::id() }));
         if idle {
+            self.was_busy.store(false, Relaxed);
             link.report_idle(queue, reports);
         } else if completed.is_some() || synchronized {
             link.send(reports);
@@ -107,7 +109,7 @@ impl Queue {
         }
     }
 
-    fn trace(&self, finished: &Finished<Detail, CudaEvent>, seen_at: Nanos, synchronized: bool) {
+    fn trace(&self, finished: &Finished<Box<Detail>, CudaEvent>, seen_at: Nanos, synchronized: bool) {
         let tracer = &self.link.line.tracer;
         // CUPTI gives the same work with exact times.
         let spans = finished.spans.iter().filter(|_| Profiler::get().is_none());

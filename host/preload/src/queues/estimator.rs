@@ -81,7 +81,7 @@ impl Sampler {
         Self { estimator, samples: 0, skip: 0 }
     }
 
-    /// Counts a launch. A sample that is due stays so until it is [`Self::taken`].
+    /// Counts a launch. Unless this gives `No`, [`Self::answered`] must follow.
     #[inline]
     pub fn next(&mut self) -> Sample {
         let period = self.estimator.untimed.load(Relaxed);
@@ -95,8 +95,13 @@ impl Sampler {
         }
     }
 
-    pub fn taken(&mut self) {
+    /// A sample that was not taken is soon due again.
+    pub fn answered(&mut self, taken: bool) {
         let period = self.estimator.untimed.load(Relaxed);
+        if !taken {
+            self.skip = period / 4;
+            return;
+        }
         self.samples = self.samples.wrapping_add(1);
         if self.samples >= FIRST_SAMPLES || self.estimator.is_settled() {
             // Varying the period keeps it from locking on to a cycle in the program.

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use cugate_core::pacer::{Launched, Plan, Wait};
-use cugate_core::{LaunchKind, MICROSECOND, Nanos};
+use cugate_core::pacer::{Committed, Launched, Sample, Wait};
+use cugate_core::{LaunchKind, MICROSECOND};
 use cugate_cuda::{Handle, SUCCESS, Status};
 use cugate_ipc::ledger::Counter;
 use cugate_ipc::now;
@@ -71,26 +71,28 @@ fn schedule(
     bytes: u64,
     call: &dyn Fn() -> Status,
 ) -> Status {
-    let estimate = sampler.estimator.estimate();
-    let (orders, plan) = queue.begin(estimate, sampler.next());
-    let is_plain = plan.wait == Wait::No && !plan.gate && !plan.timed && sampler.estimator.is_settled();
-    let (status, launched) = if is_plain && !queue.link.line.tracer.is_on() {
-        let status = call();
-        (status, Launched { accepted: status == SUCCESS, estimate, ticket: 0, detail: None })
-    } else {
-        follow(plan, queue, sampler, estimate, bytes, call)
+    let (estimate, sample) = (sampler.estimator.estimate(), sampler.next());
+    let Some(orders) = queue.free_orders().filter(|_| sample == Sample::No && sampler.estimator.is_settled()) else {
+        return plan_first(registry, queue, sampler, sample, bytes, call);
     };
-    let Some(committed) = queue.commit(orders, launched) else { return status };
-    if plan.marker && status == SUCCESS && may_record(queue) {
-        queue.mark();
-    }
-    if committed.watch {
-        registry.monitor.watch(queue.clone());
-    }
-    if committed.hurry {
-        registry.process.wakeup.hurried.raise();
+    let status = call();
+    if let Some((plan, committed)) = queue.add(orders, estimate, status == SUCCESS) {
+        follow_up(registry, queue, plan.marker && status == SUCCESS, committed);
     }
     status
+}
+
+#[inline]
+fn follow_up(registry: &Registry, queue: &Arc<Queue>, marker: bool, Committed { watch, hurry }: Committed) {
+    if marker && may_record(queue) {
+        queue.mark();
+    }
+    if watch {
+        registry.monitor.watch(queue.clone());
+    }
+    if hurry {
+        registry.process.wakeup.hurried.raise();
+    }
 }
 
 /// The driver is asked as well, in case a capture began by a function that we do not know.
@@ -98,18 +100,20 @@ fn may_record(queue: &Queue) -> bool {
     !capture::any() && !capture::affects(queue.context.driver, queue.stream)
 }
 
-/// Makes a launch that needs more than forwarding.
+/// Makes a launch that may need something done before it.
 #[inline(never)]
-fn follow(
-    plan: Plan,
-    queue: &Queue,
+fn plan_first(
+    registry: &Registry,
+    queue: &Arc<Queue>,
     sampler: &mut Sampler,
-    estimate: Nanos,
+    sample: Sample,
     bytes: u64,
     call: &dyn Fn() -> Status,
-) -> (Status, Launched<Detail>) {
-    if plan.timed {
-        sampler.taken();
+) -> Status {
+    let estimate = sampler.estimator.estimate();
+    let (orders, plan) = queue.begin(estimate, sample);
+    if sample != Sample::No {
+        sampler.answered(plan.timed);
     }
     let (line, context, estimator) = (queue.link.line, &*queue.context, &sampler.estimator);
     let shape = || estimator.shape(context.driver, context.identity.ordinal, bytes);
@@ -120,15 +124,22 @@ fn follow(
         Wait::Throttle => throttle(queue),
         Wait::No => {}
     }
-    if plan.gate && capture::allows_gate(context.driver, queue.stream) && context.insert_gate(queue.stream) {
+    if plan.gate && !capture::affects(context.driver, queue.stream) && context.insert_gate(queue.stream) {
         line.process.count(Counter::Gates, 1);
     }
     let (status, interval) =
         if plan.timed && may_record(queue) { timed(queue, estimator, call) } else { (call(), None) };
+
     let accepted = status == SUCCESS;
     let detailed = accepted && (interval.is_some() || traced.is_some() || !estimator.is_settled());
-    let detail = detailed.then(|| Detail { estimator: estimator.clone(), interval, traced });
-    (status, Launched { accepted, estimate, ticket, detail })
+    let detail = detailed.then(|| Box::new(Detail { estimator: estimator.clone(), interval, traced }));
+    // On a stream that cannot be queried, a launch that a look found without its marker would be presumed finished.
+    let (marker, at_once) = (plan.marker && accepted, !context.can_query(queue.stream));
+    let own_marker = (marker && at_once && may_record(queue)).then(|| context.record(queue.stream, false)).flatten();
+    if let Some(committed) = queue.commit(orders, Launched { accepted, estimate, ticket, detail }, own_marker) {
+        follow_up(registry, queue, marker && !at_once, committed);
+    }
+    status
 }
 
 fn throttle(queue: &Queue) {
@@ -151,9 +162,11 @@ fn timed(queue: &Queue, estimator: &Estimator, call: &dyn Fn() -> Status) -> (St
         LaunchKind::Graph => 80 * MICROSECOND,
         LaunchKind::Copy | LaunchKind::Memset => 0,
     });
+    // Another thread may have begun a capture while the call waited.
+    let goes_on = status == SUCCESS && !capture::any();
     // If the GPU has passed the first event already, it stood idle until the call handed it the work.
-    let stood_idle = took > 0 && capture::relaxed(context.driver, || context.is_done(start));
-    let end = (status == SUCCESS).then(|| context.record(queue.stream, true)).flatten();
+    let stood_idle = goes_on && took > 0 && capture::relaxed(context.driver, || context.is_done(start));
+    let end = goes_on.then(|| context.record(queue.stream, true)).flatten();
     context.recycle(end.is_none().then_some(start));
     (status, end.map(|end| Interval { start, end, lead_in: if stood_idle { took } else { 0 } }))
 }

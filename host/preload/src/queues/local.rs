@@ -54,17 +54,22 @@ impl Queues {
         }
         self.all.get(&key).cloned()
     }
+
+    /// A per-thread stream ends with its thread.
+    fn retire_own(&self) {
+        let own = self.all.keys().filter(|key| key.stream == STREAM_PER_THREAD);
+        own.for_each(|key| self.registry.iter().for_each(|registry| registry.retire(*key)));
+    }
 }
 
 type Find = fn(&Registry, StreamKey) -> Option<Arc<Queue>>;
 
-/// A per-thread stream ends with its thread.
 impl Drop for Queues {
     fn drop(&mut self) {
         // A signal handler that exits from the middle of a hook must not want the hook's locks.
-        let Some((_inside, registry)) = Inside::enter().zip(self.registry) else { return };
-        let own = self.all.keys().filter(|key| key.stream == STREAM_PER_THREAD);
-        shield(|| own.for_each(|key| registry.retire(*key)));
+        if let Some(_inside) = Inside::enter() {
+            shield(|| self.retire_own());
+        }
     }
 }
 
@@ -98,7 +103,7 @@ pub struct Local {
     pub samplers: Samplers,
 }
 
-/// A thread whose destructors have begun gets an empty memory each time.
+/// Once a thread's destructors have dropped its own, each call gets a temporary one.
 #[inline]
 pub fn with<T>(mut body: impl FnMut(&mut Local) -> T) -> T {
     thread_local!(static LOCAL: RefCell<Local> = RefCell::default());
@@ -107,5 +112,8 @@ pub fn with<T>(mut body: impl FnMut(&mut Local) -> T) -> T {
 
 #[cold]
 fn afresh<T>(body: &mut dyn FnMut(&mut Local) -> T) -> T {
-    body(&mut Local::default())
+    let mut local = Local::default();
+    let result = body(&mut local);
+    local.queues.retire_own();
+    result
 }

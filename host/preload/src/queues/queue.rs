@@ -8,13 +8,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use cugate_core::pacer::{Committed, Launched, Orders, Pacer, Plan, Position, Sample};
-use cugate_core::{Nanos, Shape, Ticket};
-use cugate_cuda::{Handle, STREAM_PER_THREAD};
+use cugate_core::{Mode, Nanos, Shape, Ticket};
+use cugate_cuda::Handle;
 use cugate_ipc::message::Report;
 use cugate_ipc::now;
 
 use super::estimator::Estimator;
 use super::timeline::{Timeline, Traced};
+use crate::device::capture;
 use crate::device::context::{Context, CudaEvent};
 use crate::link::client::Link;
 use crate::process::guard::lock;
@@ -37,7 +38,7 @@ pub struct Interval {
 }
 
 pub struct State {
-    pub pacer: Pacer<Detail, CudaEvent>,
+    pub pacer: Pacer<Box<Detail>, CudaEvent>,
     /// The scheduler has been told that it is gone, and its number may be another's.
     pub closed: bool,
 }
@@ -49,6 +50,8 @@ pub struct Queue {
     pub link: &'static Link,
     /// The stream is gone. The queue closes when its work has finished.
     retired: AtomicBool,
+    /// Whether the pacer was busy a moment ago, which can be read without the lock.
+    pub(super) was_busy: AtomicBool,
     state: Mutex<State>,
     /// Held while the stream is queried, so that it is not destroyed meanwhile.
     pub(super) querying: Mutex<()>,
@@ -58,11 +61,10 @@ pub struct Queue {
 impl Queue {
     /// Gives nothing if the link has all the queues that it can hold.
     pub fn open(link: &'static Link, context: Arc<Context>, stream: Handle, cuda_priority: i32) -> Option<Arc<Self>> {
-        // No other thread can query a per-thread stream.
-        let pacer = Pacer::new(link.line.process.settings.gate_spacing, stream != STREAM_PER_THREAD);
+        let pacer = Pacer::new(link.line.process.settings.gate_spacing, context.can_query(stream));
         let (number, state) = (link.open_queue(cuda_priority)?, Mutex::new(State { pacer, closed: false }));
-        let (retired, querying, timeline) = Default::default();
-        Some(Arc::new(Self { number, stream, context, link, retired, state, querying, timeline }))
+        let (retired, was_busy, querying, timeline) = Default::default();
+        Some(Arc::new(Self { number, stream, context, link, retired, was_busy, state, querying, timeline }))
     }
 
     #[inline]
@@ -73,7 +75,12 @@ impl Queue {
     #[inline]
     pub(super) fn orders(&self) -> Orders {
         let (mode, stopped) = self.link.line.mode(self.number);
-        Orders { mode, stopped, has_gate: self.context.has_gate(), awaited: self.link.awaited() }
+        Orders {
+            mode,
+            stopped,
+            has_gate: self.context.has_gate() && capture::allows_gates(),
+            awaited: self.link.awaited(),
+        }
     }
 
     #[inline]
@@ -100,11 +107,34 @@ impl Queue {
     #[inline]
     pub fn begin(&self, estimate: Nanos, sample: Sample) -> (Orders, Plan) {
         let mut state = self.state();
-        if state.pacer.begin(now) && !state.closed {
-            self.link.report_busy(self.number);
-        }
+        self.enter(&mut state);
         let orders = self.orders();
         (orders, state.pacer.plan(orders, estimate, sample))
+    }
+
+    #[inline]
+    fn enter(&self, state: &mut State) {
+        if state.pacer.begin(now) && !state.closed {
+            self.was_busy.store(true, Relaxed);
+            self.link.report_busy(self.number);
+        }
+    }
+
+    /// The orders, if they leave nothing to do before a launch. It can then be made at once, and [`Self::add`] takes
+    /// the lock only once.
+    #[inline]
+    pub fn free_orders(&self) -> Option<Orders> {
+        let free = self.was_busy.load(Relaxed) && self.context.can_query(self.stream) && !self.link.line.tracer.is_on();
+        Some(self.orders()).filter(|orders| free && orders.mode == Mode::Open)
+    }
+
+    /// Plans and commits a launch that has been made under [`Self::free_orders`].
+    #[inline]
+    pub fn add(&self, orders: Orders, estimate: Nanos, accepted: bool) -> Option<(Plan, Committed)> {
+        let mut state = Some(self.state()).filter(|state| !state.closed)?;
+        self.enter(&mut state);
+        let plan = state.pacer.plan(orders, estimate, Sample::No);
+        Some((plan, state.pacer.commit(now, orders, Launched { accepted, estimate, ticket: 0, detail: None })))
     }
 
     /// Waits for the scheduler to release a launch, and gives its ticket.
@@ -119,11 +149,21 @@ impl Queue {
         ticket
     }
 
-    /// Gives nothing if the queue has closed meanwhile.
+    /// Gives nothing if the queue has closed meanwhile. A `marker` is added in the same step.
     #[inline]
-    pub fn commit(&self, orders: Orders, launch: Launched<Detail>) -> Option<Committed> {
-        let mut state = self.state();
-        (!state.closed).then(|| state.pacer.commit(now, Orders { awaited: self.link.awaited(), ..orders }, launch))
+    pub fn commit(
+        &self,
+        orders: Orders,
+        launch: Launched<Box<Detail>>,
+        marker: Option<CudaEvent>,
+    ) -> Option<Committed> {
+        let mut state = Some(self.state()).filter(|state| !state.closed)?;
+        let committed = state.pacer.commit(now, Orders { awaited: self.link.awaited(), ..orders }, launch);
+        if let Some(marker) = marker {
+            let checkpoint = state.pacer.checkpoint();
+            self.context.recycle(state.pacer.mark(checkpoint, marker));
+        }
+        Some(committed)
     }
 
     /// Puts a marker after everything launched so far. The stream must not be capturing.

@@ -56,22 +56,31 @@ impl Registry {
         Self { process, driver, links, monitor: Monitor::new(process), contexts, queues, estimators }
     }
 
-    /// Sets the context up on first use, and with it the link to its GPU.
-    pub fn context(&self, handle: Handle) -> Option<Arc<Context>> {
+    /// The calling thread's context.
+    pub fn current(&self) -> Option<Identity> {
+        Some(self.context(current_context(self.driver), None)?.identity)
+    }
+
+    /// Sets the context up on first use, and with it the link to its GPU. `owner` is as for [`Identity::of`].
+    fn context(&self, handle: Handle, owner: Option<Handle>) -> Option<Arc<Context>> {
         let known = lock(&self.contexts).get(&handle).cloned();
         if known.is_some() || handle == 0 {
             return known;
         }
-        let identity = Identity::of(self.driver, handle)?;
+        let identity = Identity::of(self.driver, handle, owner)?;
         let link = self.links.to(identity.ordinal)?;
         let gate = if identity.owner == handle {
             // SAFETY: that is what `map_gate` gives.
             link.map_gate().and_then(|(word, bytes)| unsafe { register_gate(self.driver, handle, word, bytes) })
         } else {
-            self.context(identity.owner)?.gate
+            self.context(identity.owner, Some(identity.owner))?.gate
         };
         let context = Arc::new(Context::new(self.driver, identity, gate));
         Some(lock(&self.contexts).entry(handle).or_insert(context).clone())
+    }
+
+    pub fn known_context(&self, handle: Handle) -> Option<Identity> {
+        lock(&self.contexts).get(&handle).map(|context| context.identity)
     }
 
     pub(super) fn known_queue(&self, key: StreamKey) -> Option<Arc<Queue>> {
@@ -83,9 +92,12 @@ impl Registry {
         if let Some(queue) = self.known_queue(key) {
             return Some(queue);
         }
-        let is_default = key.stream <= STREAM_PER_THREAD;
-        let (context, priority) = if is_default { (key.context, 0) } else { describe_stream(self.driver, key.stream)? };
-        let context = self.context(context)?;
+        let (context, priority) = if key.stream <= STREAM_PER_THREAD {
+            (self.context(key.context, None)?, 0)
+        } else {
+            let stream = describe_stream(self.driver, key.stream)?;
+            (self.context(stream.context, Some(stream.owner))?, stream.priority)
+        };
         let queue = Queue::open(self.links.to(context.identity.ordinal)?, context, key.stream, priority)?;
         if let Some(profiler) = Profiler::get() {
             profiler.follow(queue.link, queue.context.identity.handle, queue.stream, queue.number);
@@ -100,7 +112,7 @@ impl Registry {
     /// The context that a stream belongs to.
     pub fn context_of(&self, stream: Handle) -> Option<Identity> {
         match stream {
-            ..=STREAM_PER_THREAD => Some(self.context(current_context(self.driver))?.identity),
+            ..=STREAM_PER_THREAD => self.current(),
             _ => Some(self.queue(StreamKey::new(self.driver, stream))?.context.identity),
         }
     }

@@ -215,7 +215,7 @@ impl Machine<'_, '_> {
     fn finish_up_to(&mut self, index: usize, position: Position, waited: bool) -> bool {
         let now = self.now();
         let pacer = &mut self.queues[index].pacer;
-        let mut finished = pacer.take_finished(position);
+        let mut finished = pacer.take_finished(now, position);
         finished.spans.iter_mut().for_each(|span| span.gpu_time = span.detail.unwrap_or(span.gpu_time));
         let progress = pacer.settle(now, &finished, waited.then_some(position));
         if let Some(Completed { launches, gpu_time, through }) = progress.completed {
