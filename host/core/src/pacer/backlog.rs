@@ -129,7 +129,7 @@ impl<D, M: Copy> Backlog<D, M> {
         !self.markers.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, Launched { accepted, estimate, ticket, detail }: Launched<D>) {
         if detail.is_some() {
             self.checkpoint();

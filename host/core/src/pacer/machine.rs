@@ -112,7 +112,7 @@ impl<D, M: Copy> Pacer<D, M> {
         became_busy
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn plan(&mut self, orders: Orders, estimate: Nanos, sample: Sample) -> Plan {
         let (gated, wait) = match orders.mode {
             Mode::Open => (false, Wait::No),
@@ -160,7 +160,7 @@ impl<D, M: Copy> Pacer<D, M> {
     }
 
     /// Ends a launch. The time is needed only if it was asked about.
-    #[inline]
+    #[inline(always)]
     pub fn commit(&mut self, now: impl FnOnce() -> Nanos, orders: Orders, launch: Launched<D>) -> Committed {
         self.callers -= 1;
         let asked = launch.ticket != 0;

@@ -121,14 +121,14 @@ pub fn destroy_green(green: Handle, call: &dyn Fn() -> Status) -> Status {
 
 pub fn unload_code(call: &dyn Fn() -> Status) -> Status {
     if let Some(session) = Session::running() {
-        session.registry.forget_estimates(|_, signature| signature.kind == LaunchKind::Kernel);
+        session.registry.forget_estimates(|signature| signature.kind == LaunchKind::Kernel);
     }
     call()
 }
 
 pub fn destroy_graph(graph: Handle, call: &dyn Fn() -> Status) -> Status {
     if let Some(session) = Session::running() {
-        session.registry.forget_estimates(|_, signature| signature.handle == graph);
+        session.registry.forget_estimates(|signature| signature.handle == graph);
     }
     call()
 }

@@ -6,12 +6,13 @@ use crate::queues::launch as queues;
 use crate::queues::signature::Signature;
 use crate::session::Session;
 
-#[inline]
-pub fn launch(stream: Handle, signature: Signature, call: &dyn Fn() -> Status) -> Status {
-    Session::start().map_or_else(call, |session| queues::launch(session.registry, stream, signature, call))
+#[inline(always)]
+pub fn launch(stream: Handle, mut signature: Signature, call: &dyn Fn() -> Status) -> Status {
+    Session::start().map_or_else(call, |session| queues::launch(session.registry, stream, &mut signature, call))
 }
 
 /// For a call that returns only when its work has finished.
-pub fn launch_and_wait(stream: Handle, signature: Signature, call: &dyn Fn() -> Status) -> Status {
-    Session::start().map_or_else(call, |session| queues::launch_and_wait(session.registry, stream, signature, call))
+pub fn launch_and_wait(stream: Handle, mut signature: Signature, call: &dyn Fn() -> Status) -> Status {
+    Session::start()
+        .map_or_else(call, |session| queues::launch_and_wait(session.registry, stream, &mut signature, call))
 }

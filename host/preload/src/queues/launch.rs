@@ -17,7 +17,12 @@ use super::timeline::Traced;
 use crate::device::capture;
 use crate::process::threads;
 
-pub fn launch(registry: &'static Registry, stream: Handle, signature: Signature, call: &dyn Fn() -> Status) -> Status {
+pub fn launch(
+    registry: &'static Registry,
+    stream: Handle,
+    signature: &mut Signature,
+    call: &dyn Fn() -> Status,
+) -> Status {
     if capture::any() && capture::affects(registry.driver, stream) {
         return call();
     }
@@ -26,8 +31,10 @@ pub fn launch(registry: &'static Registry, stream: Handle, signature: Signature,
     } else {
         local::with(|local| {
             let Some(queue) = local.queues.find(registry, stream) else { return call() };
-            let sampler = local.samplers.find(registry, queue.context.identity.handle, signature);
-            schedule(registry, queue, sampler, signature.bytes, call)
+            signature.context = queue.context.identity.handle;
+            local
+                .samplers
+                .with(registry, signature, |sampler| schedule(registry, queue, sampler, signature.bytes, call))
         })
     };
     if status == SUCCESS {
@@ -47,7 +54,7 @@ pub fn launch(registry: &'static Registry, stream: Handle, signature: Signature,
 pub fn launch_and_wait(
     registry: &'static Registry,
     stream: Handle,
-    signature: Signature,
+    signature: &mut Signature,
     call: &dyn Fn() -> Status,
 ) -> Status {
     // An empty copy returns at once.
@@ -63,7 +70,7 @@ pub fn launch_and_wait(
     status
 }
 
-#[inline]
+#[inline(always)]
 fn schedule(
     registry: &Registry,
     queue: &Arc<Queue>,
@@ -82,7 +89,7 @@ fn schedule(
     status
 }
 
-#[inline]
+#[inline(always)]
 fn follow_up(registry: &Registry, queue: &Arc<Queue>, marker: bool, Committed { watch, hurry }: Committed) {
     if marker && may_record(queue) {
         queue.mark();

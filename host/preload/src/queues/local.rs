@@ -25,7 +25,7 @@ pub struct Queues {
 
 impl Queues {
     /// Opens the stream's queue if it has none.
-    #[inline]
+    #[inline(always)]
     pub fn find(&mut self, registry: &'static Registry, stream: Handle) -> Option<&Arc<Queue>> {
         self.lookup(registry, stream, Registry::queue)
     }
@@ -35,24 +35,25 @@ impl Queues {
         self.lookup(registry, stream, Registry::known_queue)
     }
 
-    #[inline]
+    #[inline(always)]
     fn lookup(&mut self, registry: &'static Registry, stream: Handle, find: Find) -> Option<&Arc<Queue>> {
         let key = StreamKey::new(registry.driver, stream);
         if self.last.as_ref().is_none_or(|(last, queue)| *last != key || queue.is_retired()) {
-            self.last = Some((key, self.lookup_all(registry, key, find)?));
+            self.switch_to(registry, key, find)?;
         }
         self.last.as_ref().map(|(_, queue)| queue)
     }
 
     #[inline(never)]
-    fn lookup_all(&mut self, registry: &'static Registry, key: StreamKey, find: Find) -> Option<Arc<Queue>> {
+    fn switch_to(&mut self, registry: &'static Registry, key: StreamKey, find: Find) -> Option<()> {
         if self.all.get(&key).is_none_or(|queue| queue.is_retired()) {
             let queue = find(registry, key)?;
             self.all.retain(|_, queue| !queue.is_retired());
             self.all.insert(key, queue);
             self.registry = Some(registry);
         }
-        self.all.get(&key).cloned()
+        self.last = Some((key, self.all.get(&key)?.clone()));
+        Some(())
     }
 
     /// A per-thread stream ends with its thread.
@@ -73,28 +74,26 @@ impl Drop for Queues {
     }
 }
 
-/// By context and signature.
 #[derive(Default)]
-pub struct Samplers(FxHashMap<(Handle, Signature), Sampler>);
+pub struct Samplers(FxHashMap<Signature, Sampler>);
 
 impl Samplers {
-    #[inline]
-    pub fn find(&mut self, registry: &Registry, context: Handle, signature: Signature) -> &mut Sampler {
+    #[inline(always)]
+    pub fn with<T>(&mut self, registry: &Registry, signature: &Signature, body: impl FnOnce(&mut Sampler) -> T) -> T {
+        let known = self.0.get_mut(signature).filter(|sampler| !sampler.estimator.stale.load(Relaxed));
+        body(match known {
+            Some(sampler) => sampler,
+            None => self.renew(registry, signature),
+        })
+    }
+
+    #[cold]
+    fn renew(&mut self, registry: &Registry, signature: &Signature) -> &mut Sampler {
         if self.0.len() >= MAX_SAMPLERS {
             self.0.clear();
         }
-        let class = signature.class();
-        let sampler = self.0.entry((context, class)).or_insert_with(|| fresh(registry, context, class));
-        if sampler.estimator.stale.load(Relaxed) {
-            *sampler = fresh(registry, context, class);
-        }
-        sampler
+        self.0.entry(*signature).insert_entry(Sampler::new(registry.estimator(signature))).into_mut()
     }
-}
-
-#[cold]
-fn fresh(registry: &Registry, context: Handle, class: Signature) -> Sampler {
-    Sampler::new(registry.estimator(context, class))
 }
 
 #[derive(Default)]
@@ -104,16 +103,18 @@ pub struct Local {
 }
 
 /// Once a thread's destructors have dropped its own, each call gets a temporary one.
-#[inline]
-pub fn with<T>(mut body: impl FnMut(&mut Local) -> T) -> T {
+#[inline(always)]
+pub fn with<T>(body: impl FnOnce(&mut Local) -> T) -> T {
     thread_local!(static LOCAL: RefCell<Local> = RefCell::default());
-    LOCAL.try_with(|local| body(&mut local.borrow_mut())).unwrap_or_else(|_| afresh(&mut body))
-}
-
-#[cold]
-fn afresh<T>(body: &mut dyn FnMut(&mut Local) -> T) -> T {
-    let mut local = Local::default();
-    let result = body(&mut local);
-    local.queues.retire_own();
+    let mut temporary = None;
+    let local = match LOCAL.try_with(std::ptr::from_ref) {
+        // SAFETY: only this thread's end drops it, and `body` has returned before then or never does.
+        Ok(own) => unsafe { &*own },
+        Err(_) => &**temporary.insert(Box::<RefCell<Local>>::default()),
+    };
+    let result = body(&mut local.borrow_mut());
+    if let Some(temporary) = temporary {
+        temporary.borrow().queues.retire_own();
+    }
     result
 }

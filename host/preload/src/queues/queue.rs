@@ -72,7 +72,7 @@ impl Queue {
         lock(&self.state)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn orders(&self) -> Orders {
         let (mode, stopped) = self.link.line.mode(self.number);
         Orders {
@@ -129,7 +129,7 @@ impl Queue {
     }
 
     /// Plans and commits a launch that has been made under [`Self::free_orders`].
-    #[inline]
+    #[inline(always)]
     pub fn add(&self, orders: Orders, estimate: Nanos, accepted: bool) -> Option<(Plan, Committed)> {
         let mut state = Some(self.state()).filter(|state| !state.closed)?;
         self.enter(&mut state);

@@ -46,8 +46,7 @@ pub struct Registry {
     pub monitor: Monitor,
     contexts: Mutex<FxHashMap<Handle, Arc<Context>>>,
     queues: Mutex<FxHashMap<StreamKey, Arc<Queue>>>,
-    /// By context and signature.
-    estimators: Mutex<FxHashMap<(Handle, Signature), Arc<Estimator>>>,
+    estimators: Mutex<FxHashMap<Signature, Arc<Estimator>>>,
 }
 
 impl Registry {
@@ -138,15 +137,15 @@ impl Registry {
         removed.iter().for_each(|queue| queue.retire());
     }
 
-    pub(super) fn estimator(&self, context: Handle, class: Signature) -> Arc<Estimator> {
+    pub(super) fn estimator(&self, signature: &Signature) -> Arc<Estimator> {
         if lock(&self.estimators).len() >= MAX_ESTIMATORS {
-            self.forget_estimates(|_, _| true);
+            self.forget_estimates(|_| true);
         }
-        lock(&self.estimators).entry((context, class)).or_insert_with(|| Arc::new(Estimator::new(class))).clone()
+        lock(&self.estimators).entry(*signature).or_insert_with(|| Arc::new(Estimator::new(*signature))).clone()
     }
 
-    pub fn forget_estimates(&self, gone: impl Fn(Handle, &Signature) -> bool) {
-        for (_, estimator) in lock(&self.estimators).extract_if(|(context, signature), _| gone(*context, signature)) {
+    pub fn forget_estimates(&self, gone: impl Fn(&Signature) -> bool) {
+        for (_, estimator) in lock(&self.estimators).extract_if(|signature, _| gone(signature)) {
             estimator.stale.store(true, Relaxed);
         }
     }
@@ -158,7 +157,7 @@ impl Registry {
         // A retired queue with work in flight is known only to the monitor.
         let retired = self.monitor.watched().into_iter().filter(|queue| gone(queue.context.identity));
         open.into_iter().map(|(_, queue)| queue).chain(retired).for_each(|queue| queue.discard());
-        self.forget_estimates(|context, _| contexts.iter().any(|(handle, _)| *handle == context));
+        self.forget_estimates(|signature| contexts.iter().any(|(handle, _)| *handle == signature.context));
         contexts.into_iter().map(|(_, context)| context).collect()
     }
 }

@@ -7,41 +7,53 @@ use std::sync::Arc;
 use cugate_core::{LaunchKind, Shape, name_hash, text};
 use cugate_cuda::{Driver, Handle, Ordinal, SUCCESS, function_attribute};
 
+/// It is built, hashed and compared at every launch, so it is laid out in whole words and never copied there.
 #[derive(Clone, Copy, Default, Eq)]
 pub struct Signature {
     pub kind: LaunchKind,
     /// The function or graph, or else the address of the label.
     pub handle: Handle,
+    /// Zero until the launch's queue is known.
+    pub context: Handle,
+    /// The grid's size above the block's, in each dimension.
+    dimensions: [u64; 3],
+    /// A kernel's dynamic shared memory, or else the bytes, rounded down by up to an eighth.
+    size: u64,
+    /// Exact, and no part of its identity.
+    pub bytes: u64,
     /// The name, unless the driver knows it.
     label: &'static str,
-    grid: [u32; 3],
-    block: [u32; 3],
-    shared_memory: u32,
-    pub bytes: u64,
 }
 
 /// Equal handles imply equal kinds and labels.
 impl PartialEq for Signature {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        let shape = |of: &Self| (of.handle, of.grid, of.block, of.shared_memory, of.bytes);
-        shape(self) == shape(other)
+        let ([x, y, z], [other_x, other_y, other_z]) = (self.dimensions, other.dimensions);
+        self.handle == other.handle
+            && x == other_x
+            && self.size == other.size
+            && y == other_y
+            && self.context == other.context
+            && z == other_z
     }
 }
 
 impl Hash for Signature {
-    /// Only what usually differs, since this runs at every launch.
+    /// Only what usually differs.
+    #[inline]
     fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let [x, y, z] = self.dimensions;
         hasher.write_usize(self.handle);
-        hasher.write_u64(
-            u64::from(self.grid[0]) << 32 ^ u64::from(self.grid[1]) << 16 ^ u64::from(self.grid[2]) ^ self.bytes,
-        );
+        hasher.write_u64(x ^ y >> 16 ^ z >> 24 ^ self.size);
     }
 }
 
 impl Signature {
+    #[inline]
     pub fn kernel(handle: Handle, grid: [u32; 3], block: [u32; 3], shared_memory: u32) -> Self {
-        Self { kind: LaunchKind::Kernel, handle, grid, block, shared_memory, ..Self::default() }
+        let dimensions = [0, 1, 2].map(|axis| u64::from(grid[axis]) << 32 | u64::from(block[axis]));
+        Self { kind: LaunchKind::Kernel, handle, dimensions, size: shared_memory.into(), ..Self::default() }
     }
 
     pub fn graph(handle: Handle) -> Self {
@@ -49,26 +61,25 @@ impl Signature {
     }
 
     pub fn copy(label: &'static str, bytes: usize) -> Self {
-        Self { kind: LaunchKind::Copy, handle: label.as_ptr() as Handle, label, bytes: bytes as u64, ..Self::default() }
+        let (bytes, coarse) = (bytes as u64, bytes.max(1).ilog2().saturating_sub(3));
+        let (handle, size) = (label.as_ptr() as Handle, bytes >> coarse << coarse);
+        Self { kind: LaunchKind::Copy, handle, label, size, bytes, ..Self::default() }
     }
 
     pub fn memset(element: usize, width: usize, height: usize) -> Self {
         Self { kind: LaunchKind::Memset, ..Self::copy("memset", element.saturating_mul(width).saturating_mul(height)) }
     }
 
-    /// Sizes within an eighth of each other share what is learned.
-    #[inline]
-    pub fn class(self) -> Self {
-        let coarse = self.bytes.max(1).ilog2().saturating_sub(3);
-        Self { bytes: self.bytes >> coarse << coarse, ..self }
-    }
-
     /// Asks the driver for what only a policy or a trace needs. Call it while the application is launching this.
-    pub fn shape(self, driver: &Driver, device: Ordinal) -> Shape {
-        let Self { kind, handle, label, grid, block, shared_memory, bytes } = self;
-        let function = (kind == LaunchKind::Kernel).then(|| function(driver, device, handle));
-        let (name, static_shared, registers) = function.unwrap_or((label.into(), 0, 0));
-        let shared_memory = shared_memory.saturating_add(static_shared);
+    pub fn shape(&self, driver: &Driver, device: Ordinal) -> Shape {
+        let &Self { kind, handle, label, dimensions, size, bytes, .. } = self;
+        let (name, shared_memory, registers) = if kind == LaunchKind::Kernel {
+            let (name, static_shared, registers) = function(driver, device, handle);
+            (name, static_shared.saturating_add(size as u32), registers)
+        } else {
+            (label.into(), 0, 0)
+        };
+        let (grid, block) = (dimensions.map(|both| (both >> 32) as u32), dimensions.map(|both| both as u32));
         Shape { kind, name_hash: name_hash(&name), name, grid, block, shared_memory, registers, bytes }
     }
 }
