@@ -1,5 +1,6 @@
 """A throughput job that keeps the GPU full."""
 
+import ctypes
 import time
 
 import numpy as np
@@ -36,6 +37,25 @@ class Trainer(worker.Worker):
             moments.append(time.monotonic())
         first, last = np.interp([start, start + seconds], moments, range(len(moments)))
         return {"steps_per_s": float(last - first) / seconds}
+
+    def alternate(self, switch, seconds):
+        """Pairs of step times, with a preloaded library's function called with 0 and with 1. The order alternates."""
+
+        def timed(setting):
+            assert getattr(ctypes.CDLL(None), switch)(setting), f"{switch} has nothing to switch"
+            # The first step after a switch is not counted, since it still feels the other setting.
+            moments = []
+            for _ in range(3):
+                self.step()
+                worker.synchronize()
+                moments.append(time.perf_counter())
+            return (moments[-1] - moments[0]) / 2
+
+        pairs, end = [], time.monotonic() + seconds
+        while time.monotonic() < end:
+            times = {setting: timed(setting) for setting in ((0, 1) if len(pairs) % 2 else (1, 0))}
+            pairs.append((times[0], times[1]))
+        return {"pairs": pairs}
 
 
 def main():

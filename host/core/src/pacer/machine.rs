@@ -6,7 +6,7 @@ use super::plan::{Committed, Completed, Orders, Plan, Progress, Sample, Visit, W
 use super::throttle::Throttle;
 use crate::types::{MICROSECOND, MILLISECOND, Mode, Nanos};
 
-/// The most estimated GPU time between two gates, unless one launch is longer.
+/// The most estimated GPU time between two gates, unless half of it and one launch are longer.
 pub const GATE_SPACING: Nanos = 60 * MICROSECOND;
 /// Without gates, only this much is kept in flight, or two launches.
 const THROTTLE_DEPTH: Nanos = 400 * MICROSECOND;
@@ -123,11 +123,14 @@ impl<D, M: Copy> Pacer<D, M> {
         };
 
         let weight = weight(estimate);
-        self.since_gate = if gated { self.since_gate.saturating_add(weight) } else { Nanos::MAX };
-        let gate = gated && self.since_gate > self.gate_spacing;
-        if gate {
-            self.since_gate = weight;
-        }
+        // A gate so soon after the last would stall the GPU just as long, and seldom be the one that stops it.
+        let too_soon = self.since_gate < self.gate_spacing / 2;
+        let gate = gated && !too_soon && self.since_gate.saturating_add(weight) > self.gate_spacing;
+        self.since_gate = match (gated, gate) {
+            (false, _) => Nanos::MAX,
+            (true, true) => weight,
+            (true, false) => self.since_gate + weight,
+        };
 
         let timed = match sample {
             Sample::No => false,

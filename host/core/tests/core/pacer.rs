@@ -263,16 +263,17 @@ proptest! {
     }
 
     #[test]
-    fn a_gated_queue_stops_within_the_spacing_or_one_launch(
+    fn a_gated_queue_stops_within_the_spacing_or_about_one_launch(
         launches in prop::collection::vec((1..90 * MICROSECOND, prop::bool::weighted(0.9)), 1..200),
     ) {
         let (mut pacer, mut since_gate) = (Subject::new(GATE_SPACING, true), None);
         for (estimate, gated) in launches {
             let mode = if gated { Mode::Gated } else { Mode::Open };
             let plan = launch(&mut pacer, 0, orders(mode, true), estimate, Sample::No);
-            let too_far = since_gate.is_none_or(|time| time + estimate > GATE_SPACING);
+            let too_far = since_gate.is_none_or(|time| time >= GATE_SPACING / 2 && time + estimate > GATE_SPACING);
             prop_assert_eq!(plan.gate, gated && too_far);
             since_gate = gated.then(|| estimate + since_gate.filter(|_| !plan.gate).unwrap_or(0));
+            prop_assert!(since_gate <= Some(GATE_SPACING.max(GATE_SPACING / 2 + estimate)));
         }
     }
 

@@ -174,9 +174,8 @@ impl Context {
     /// Whether the stream is empty, if it may be asked.
     pub fn is_drained(&self, stream: Handle) -> Option<bool> {
         // SAFETY: callers keep the stream and its context from being destroyed.
-        self.enter(|driver| {
-            (!capture::affects(driver, stream)).then(|| unsafe { driver.stream_query(stream) } != NOT_READY)
-        })
+        let query = || unsafe { self.driver.stream_query(stream) } != NOT_READY;
+        self.enter(|driver| (!capture::affects(driver, stream)).then(query))
     }
 
     pub fn elapsed(&self, start: CudaEvent, end: CudaEvent) -> Option<Nanos> {

@@ -10,6 +10,7 @@ use cugate_ipc::now;
 use cugate_trace::Record;
 
 use super::cupti::Profiler;
+use super::durations::EVENT_OVERHEAD;
 use super::queue::{Detail, Queue};
 use crate::device::capture;
 use crate::device::context::CudaEvent;
@@ -80,7 +81,12 @@ impl Queue {
         for span in &mut finished.spans {
             let Some(Detail { estimator, interval, .. }) = span.detail.as_deref() else { continue };
             let measured = interval.filter(|_| !capture::any()).and_then(|interval| {
-                let length = self.context.elapsed(interval.start, interval.end)?.saturating_sub(interval.lead_in);
+                let elapsed = self.context.elapsed(interval.start, interval.end)?;
+                let length = elapsed.saturating_sub(interval.lead_in);
+                // The GPU may have finished, and then waited for the second event.
+                if elapsed < interval.host_time + EVENT_OVERHEAD {
+                    return Some(estimator.measured_at_most(length, peers));
+                }
                 // A stall is charged, since the work had the GPU meanwhile, but is not learned.
                 let stalled = if length > finished.stalled { finished.stalled } else { 0 };
                 Some(estimator.measured(length - stalled, peers) + stalled)

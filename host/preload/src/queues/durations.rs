@@ -4,7 +4,7 @@ use cugate_core::{MICROSECOND, MILLISECOND, Nanos};
 
 const KEPT: usize = 16;
 /// What the pair of events adds to the interval between them.
-const EVENT_OVERHEAD: Nanos = 4 * MICROSECOND;
+pub const EVENT_OVERHEAD: Nanos = 4 * MICROSECOND;
 /// The most that another process runs before the driver switches back.
 const TIME_SLICE: Nanos = 2_300 * MICROSECOND;
 /// Intervals this close, plus an eighth, count as the same.

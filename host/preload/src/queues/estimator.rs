@@ -8,7 +8,7 @@ use cugate_core::pacer::Sample;
 use cugate_core::{LaunchKind, Nanos, Shape};
 use cugate_cuda::{Driver, Ordinal};
 
-use super::durations::Durations;
+use super::durations::{Durations, EVENT_OVERHEAD};
 use super::signature::Signature;
 use crate::process::guard::lock;
 
@@ -60,6 +60,12 @@ impl Estimator {
         self.untimed.store(learned.untimed, Relaxed);
         self.settled.store(learned.seen >= FIRST_SAMPLES as usize, Relaxed);
         learned.own
+    }
+
+    /// The same for an interval that the work may not have filled. It can only lower the estimate.
+    pub fn measured_at_most(&self, interval: Nanos, peers: u32) -> Nanos {
+        let known = Some(self.estimate()).filter(|estimate| *estimate != 0);
+        self.measured(known.map_or(interval, |estimate| interval.min(estimate + EVENT_OVERHEAD)), peers)
     }
 
     /// The shape of a launch of this size. The driver is asked once, so call it while the launch is being made.

@@ -175,5 +175,6 @@ fn timed(queue: &Queue, estimator: &Estimator, call: &dyn Fn() -> Status) -> (St
     let stood_idle = goes_on && took > 0 && capture::relaxed(context.driver, || context.is_done(start));
     let end = goes_on.then(|| context.record(queue.stream, true)).flatten();
     context.recycle(end.is_none().then_some(start));
-    (status, end.map(|end| Interval { start, end, lead_in: if stood_idle { took } else { 0 } }))
+    let (lead_in, host_time) = if stood_idle { (took, now() - called) } else { (0, 0) };
+    (status, end.map(|end| Interval { start, end, lead_in, host_time }))
 }

@@ -35,6 +35,8 @@ pub struct Interval {
     pub end: CudaEvent,
     /// The part of it in which the work had not reached the GPU.
     pub lead_in: Nanos,
+    /// How long the thread took from one event to the other, if the GPU stood idle at the first.
+    pub host_time: Nanos,
 }
 
 pub struct State {
