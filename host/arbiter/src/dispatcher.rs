@@ -2,6 +2,7 @@
 
 use std::os::unix::net::UnixStream;
 
+use cugate_core::pacer::CALM;
 use cugate_core::{MICROSECOND, MILLISECOND, Nanos, text};
 use cugate_ipc::frame;
 use cugate_ipc::message::{Hello, PROTOCOL, Reply, Role};
@@ -34,6 +35,8 @@ pub struct Dispatcher {
     /// Absent while no client has work.
     next_pulse: Option<Nanos>,
     alert_until: Nanos,
+    /// When the open clients will have been silent for so long that short sleeps are no longer worth their cost.
+    calm_at: Nanos,
     scratch: Vec<u8>,
 }
 
@@ -41,7 +44,7 @@ impl Dispatcher {
     /// `make_way` stops the arbiter when `cugate serve` asks. Without it, that request is refused.
     pub fn new(peers: Peers, swapper: Swapper, journal: Journal, max_hold: Nanos, make_way: Option<Mailbox>) -> Self {
         let scratch = vec![0; READ_SIZE];
-        Self { peers, swapper, journal, max_hold, make_way, next_pulse: None, alert_until: 0, scratch }
+        Self { peers, swapper, journal, max_hold, make_way, next_pulse: None, alert_until: 0, calm_at: 0, scratch }
     }
 
     /// When to call [`Self::on_alarm`].
@@ -102,7 +105,10 @@ impl Dispatcher {
                 let Some((engine, report)) = engine.zip(frame::decode(body).ok()) else { return false };
                 engine.receive(now, id, report);
                 if engine.is_tiered() {
-                    self.alert_until = now + ALERT_AFTER_REPORT;
+                    if engine.is_open(id) {
+                        self.calm_at = now + CALM;
+                    }
+                    self.alert_until = self.calm_at.min(now + ALERT_AFTER_REPORT);
                 }
                 self.next_pulse.get_or_insert(now + PULSE_PERIOD);
             }

@@ -113,6 +113,10 @@ impl Engine {
         (1..self.members.len()).contains(&self.modes[Mode::Open as usize])
     }
 
+    pub fn is_open(&self, client: ClientId) -> bool {
+        self.members.get(&client).is_some_and(|member| member.mode == Mode::Open)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.members.is_empty()
     }

@@ -1,13 +1,12 @@
 //! The state machine of one queue.
 
 use super::backlog::{Backlog, Finished, Launched, Look, Position, weight};
+use super::gates::Gates;
 use super::permits::Permits;
 use super::plan::{Committed, Completed, Orders, Plan, Progress, Sample, Visit, Wait};
 use super::throttle::Throttle;
 use crate::types::{MICROSECOND, MILLISECOND, Mode, Nanos};
 
-/// The most estimated GPU time between two gates, unless half of it and one launch are longer.
-pub const GATE_SPACING: Nanos = 60 * MICROSECOND;
 /// Without gates, only this much is kept in flight, or two launches.
 const THROTTLE_DEPTH: Nanos = 400 * MICROSECOND;
 /// The estimated GPU time between two markers: usually, and where a thread may be waiting for one.
@@ -42,8 +41,7 @@ pub struct Pacer<D, M> {
     well_ahead: bool,
     /// The stream cannot be asked whether it is empty, so any launch may be the last that we hear of.
     marks_all: bool,
-    gate_spacing: Nanos,
-    since_gate: Nanos,
+    gates: Gates,
     since_marker: Nanos,
     permits: Permits,
     throttle: Throttle,
@@ -61,7 +59,8 @@ pub struct Pacer<D, M> {
 }
 
 impl<D, M: Copy> Pacer<D, M> {
-    pub fn new(gate_spacing: Nanos, stream_can_be_asked: bool) -> Self {
+    /// Without a `gate_spacing`, that follows how often the client is closed.
+    pub fn new(gate_spacing: Option<Nanos>, stream_can_be_asked: bool) -> Self {
         Self {
             backlog: Backlog::new(),
             callers: 0,
@@ -69,8 +68,7 @@ impl<D, M: Copy> Pacer<D, M> {
             watched: false,
             well_ahead: false,
             marks_all: !stream_can_be_asked,
-            gate_spacing,
-            since_gate: 0,
+            gates: Gates::new(gate_spacing),
             since_marker: 0,
             permits: Permits::new(),
             throttle: Throttle::default(),
@@ -123,14 +121,10 @@ impl<D, M: Copy> Pacer<D, M> {
         };
 
         let weight = weight(estimate);
-        // A gate so soon after the last would stall the GPU just as long, and seldom be the one that stops it.
-        let too_soon = self.since_gate < self.gate_spacing / 2;
-        let gate = gated && !too_soon && self.since_gate.saturating_add(weight) > self.gate_spacing;
-        self.since_gate = match (gated, gate) {
-            (false, _) => Nanos::MAX,
-            (true, true) => weight,
-            (true, false) => self.since_gate + weight,
-        };
+        if !gated {
+            self.gates.restart();
+        }
+        let gate = gated && self.gates.precede(weight);
 
         let timed = match sample {
             Sample::No => false,
@@ -149,7 +143,8 @@ impl<D, M: Copy> Pacer<D, M> {
 
     #[cold]
     fn begin_burst(&mut self, now: Nanos) {
-        (self.busy, self.since_gate, self.progressed_at, self.looked_at) = (true, Nanos::MAX, now, now);
+        (self.busy, self.progressed_at, self.looked_at) = (true, now, now);
+        self.gates.restart();
         self.permits.refill(now);
     }
 
@@ -206,6 +201,7 @@ impl<D, M: Copy> Pacer<D, M> {
             return Visit::NotDue;
         }
         self.permits.refill(now);
+        self.gates.review(now, orders);
         let quiet = !self.is_launching();
         self.visited = self.backlog.end();
         if self.backlog.is_empty() && quiet {

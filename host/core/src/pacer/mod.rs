@@ -9,11 +9,13 @@
 //! | work has finished | `take_finished`, corrects the times of what was measured, then `settle` |
 
 mod backlog;
+mod gates;
 mod machine;
 mod permits;
 mod plan;
 mod throttle;
 
 pub use backlog::{Finished, Launched, Look, Position, Span};
-pub use machine::{GATE_SPACING, Pacer};
+pub use gates::{CALM, CALM_GATE_SPACING, GATE_SPACING};
+pub use machine::Pacer;
 pub use plan::{Awaited, Committed, Completed, Orders, Plan, Progress, Sample, Visit, Wait};

@@ -3,7 +3,7 @@
 use crate::types::{MILLISECOND, Nanos};
 
 const PERIOD: Nanos = 10 * MILLISECOND;
-const MOST: Nanos = 64;
+const MOST: Nanos = 16;
 
 pub struct Permits {
     left: Nanos,

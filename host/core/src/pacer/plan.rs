@@ -8,6 +8,8 @@ pub struct Orders {
     pub mode: Mode,
     /// All queues of the client are closed, so its gate is.
     pub stopped: bool,
+    /// Changes whenever the scheduler opens that gate.
+    pub openings: u32,
     pub has_gate: bool,
     pub awaited: Awaited,
 }

@@ -11,7 +11,7 @@ const MAX_HOLD: Nanos = 5 * SECOND;
 type Subject = Pacer<usize, usize>;
 
 fn orders(mode: Mode, has_gate: bool) -> Orders {
-    Orders { mode, stopped: mode == Mode::Closed, has_gate, awaited: Awaited::No }
+    Orders { mode, stopped: mode == Mode::Closed, openings: 0, has_gate, awaited: Awaited::No }
 }
 
 #[derive(Clone, Debug)]
@@ -30,7 +30,7 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
     let mode = prop::sample::select(&[Mode::Open, Mode::Gated, Mode::Gated, Mode::Closed, Mode::Ask][..]);
     let awaited = prop::sample::select(&[Awaited::No, Awaited::Yes, Awaited::IfAsked][..]);
     let orders = (mode, any::<[bool; 2]>(), awaited).prop_map(|(mode, [stopped, has_gate], awaited)| {
-        Step::Orders(Orders { mode, stopped: stopped && mode == Mode::Closed, has_gate, awaited })
+        Step::Orders(Orders { mode, stopped: stopped && mode == Mode::Closed, openings: 0, has_gate, awaited })
     });
     let estimate = prop_oneof![Just(0), 1..40 * MICROSECOND, 1..3 * MILLISECOND];
     let sample = prop::sample::select(&[Sample::No, Sample::No, Sample::No, Sample::Due, Sample::Needed][..]);
@@ -77,7 +77,7 @@ struct World {
 impl World {
     fn new() -> Self {
         Self {
-            pacer: Pacer::new(GATE_SPACING, true),
+            pacer: Pacer::new(None, true),
             orders: orders(Mode::Open, true),
             now: SECOND,
             calls: Vec::new(),
@@ -266,7 +266,7 @@ proptest! {
     fn a_gated_queue_stops_within_the_spacing_or_about_one_launch(
         launches in prop::collection::vec((1..90 * MICROSECOND, prop::bool::weighted(0.9)), 1..200),
     ) {
-        let (mut pacer, mut since_gate) = (Subject::new(GATE_SPACING, true), None);
+        let (mut pacer, mut since_gate) = (Subject::new(None, true), None);
         for (estimate, gated) in launches {
             let mode = if gated { Mode::Gated } else { Mode::Open };
             let plan = launch(&mut pacer, 0, orders(mode, true), estimate, Sample::No);
@@ -279,13 +279,13 @@ proptest! {
 
     #[test]
     fn work_that_waits_for_its_throttled_thread_is_soon_free(estimate in 0..100 * SECOND, launches in 1..=1024u32) {
-        prop_assert!(throttled(&mut Subject::new(GATE_SPACING, true), estimate, launches) <= 300 * MILLISECOND);
+        prop_assert!(throttled(&mut Subject::new(None, true), estimate, launches) <= 300 * MILLISECOND);
     }
 }
 
 #[test]
 fn a_throttled_thread_waits_for_work_that_is_not_overdue() {
-    let (mut pacer, orders) = (Subject::new(GATE_SPACING, true), orders(Mode::Gated, false));
+    let (mut pacer, orders) = (Subject::new(None, true), orders(Mode::Gated, false));
     assert_eq!(throttled(&mut pacer, MILLISECOND, 2), 0);
     pacer.begin(|| SECOND);
     assert_eq!(pacer.plan(orders, MILLISECOND, Sample::No).wait, Wait::Throttle);
@@ -298,15 +298,31 @@ fn a_throttled_thread_waits_for_work_that_is_not_overdue() {
 fn a_wait_that_the_throttle_caused_is_not_learned() {
     // Work that goes on long after the thread was let go was not waiting for it.
     for (ends_after, stalled) in [(MILLISECOND, 28 * MILLISECOND), (50 * MILLISECOND, 0)] {
-        let mut pacer = Subject::new(GATE_SPACING, true);
+        let mut pacer = Subject::new(None, true);
         assert_eq!(throttled(&mut pacer, MILLISECOND, 5), 28 * MILLISECOND);
         assert_eq!(finish(&mut pacer, SECOND + 28 * MILLISECOND + ends_after, 5), stalled);
     }
 }
 
+#[test]
+fn gates_thin_out_while_nobody_closes_them_unless_their_spacing_is_fixed() {
+    let fixed = 120 * MICROSECOND;
+    for (spacing, [close, calm]) in [(None, [GATE_SPACING, CALM_GATE_SPACING]), (Some(fixed), [fixed; 2])] {
+        let mut pacer = Subject::new(spacing, true);
+        launch(&mut pacer, 0, orders(Mode::Open, true), 1, Sample::No);
+        let cases = [(0, 1, close), (CALM - 1, 1, close), (CALM, 1, calm), (CALM, 2, close), (2 * CALM, 2, calm)];
+        for (now, openings, expected) in cases {
+            let orders = Orders { openings, ..orders(Mode::Gated, true) };
+            assert_ne!(pacer.visit(now, orders, false), Visit::NotDue);
+            let gates = (0..24).filter(|_| launch(&mut pacer, now, orders, 10 * MICROSECOND, Sample::No).gate).count();
+            assert_eq!(gates as Nanos, 240 * MICROSECOND / expected, "at {now}, after {openings} openings");
+        }
+    }
+}
+
 /// A second of launches that the GPU finishes at once, or never. Gives the timings, looks and looks at the tail.
 fn a_second_of_launching(mode: Mode, gpu_keeps_up: bool) -> [u32; 3] {
-    let (mut pacer, orders, mut counts) = (Subject::new(GATE_SPACING, true), orders(mode, true), [0; 3]);
+    let (mut pacer, orders, mut counts) = (Subject::new(None, true), orders(mode, true), [0; 3]);
     for step in 0..20_000 {
         let now = SECOND + step * 50 * MICROSECOND;
         counts[0] += u32::from(launch(&mut pacer, now, orders, 40 * MICROSECOND, Sample::Due).timed);
@@ -327,8 +343,8 @@ fn a_second_of_launching(mode: Mode, gpu_keeps_up: bool) -> [u32; 3] {
 
 #[test]
 fn a_thread_that_is_the_bottleneck_is_seldom_interrupted() {
-    assert_eq!(a_second_of_launching(Mode::Open, true), [163, 124, 0]);
-    assert_eq!(a_second_of_launching(Mode::Gated, true), [163, 499, 0]);
+    assert_eq!(a_second_of_launching(Mode::Open, true), [115, 124, 0]);
+    assert_eq!(a_second_of_launching(Mode::Gated, true), [115, 499, 0]);
 }
 
 #[test]

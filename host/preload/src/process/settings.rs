@@ -6,7 +6,7 @@ use std::fmt::Display;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use cugate_core::{Attributes, Nanos, Pairs, Rules, pacer, units};
+use cugate_core::{Attributes, Nanos, Pairs, Rules, units};
 use cugate_ipc::variables::*;
 use cugate_wasm::{Limits, Loader, Source};
 
@@ -20,7 +20,7 @@ pub struct Settings {
     pub attributes: Attributes,
     pub program: String,
     pub memory: Option<u64>,
-    pub gate_spacing: Nanos,
+    pub gate_spacing: Option<Nanos>,
     pub ledger: Option<PathBuf>,
     pub trace: Option<PathBuf>,
     pub cupti: bool,
@@ -85,7 +85,7 @@ impl Settings {
             attributes,
             program,
             memory: read(MEMORY, units::size)?,
-            gate_spacing: read(GATE_SPACING, units::duration)?.unwrap_or(pacer::GATE_SPACING),
+            gate_spacing: read(GATE_SPACING, units::duration)?,
             ledger: path(LEDGER),
             trace: path(TRACE),
             cupti: path(CUPTI).is_some(),

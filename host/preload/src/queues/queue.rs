@@ -80,6 +80,7 @@ impl Queue {
         Orders {
             mode,
             stopped,
+            openings: self.link.line.page.openings.load(Relaxed),
             has_gate: self.context.has_gate() && capture::allows_gates(),
             awaited: self.link.awaited(),
         }

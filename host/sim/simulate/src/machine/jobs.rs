@@ -29,6 +29,7 @@ pub struct Process<'a> {
     pub threads: Range<usize>,
     pub mode: Mode,
     pub stopped: bool,
+    pub openings: u32,
     pub gone: bool,
     pub held_threads: u32,
     /// The duration that each shape last had; zero before its first run.
@@ -88,6 +89,7 @@ impl<'a> Machine<'a, '_> {
                     threads: first_thread..self.threads.len(),
                     mode: Mode::Open,
                     stopped: false,
+                    openings: 0,
                     gone: false,
                     held_threads: 0,
                     estimates: vec![0; process.shapes.len()],
@@ -150,6 +152,7 @@ impl<'a> Machine<'a, '_> {
         let (has_gates, at) = (self.has_gates(), self.now());
         let process = &mut self.processes[index];
         (process.mode, process.stopped) = (mode, stopped && has_gates);
+        process.openings = process.openings.wrapping_add((!stopped).into());
         self.gpu.set_gate(process.context, !process.stopped);
         process.threads.clone().for_each(|thread| self.retry(thread));
         self.record(|_| Record::Mode { client: id(index), queue: None, at, mode, stopped });

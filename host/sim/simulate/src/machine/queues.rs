@@ -52,7 +52,7 @@ pub enum Admission {
 impl QueueState {
     pub fn new(process: usize, stream: StreamId) -> Self {
         let (thread, mode, planned, in_flight, run, tickets) = Default::default();
-        Self { process, stream, thread, mode, pacer: Pacer::new(GATE_SPACING, true), planned, in_flight, run, tickets }
+        Self { process, stream, thread, mode, pacer: Pacer::new(None, true), planned, in_flight, run, tickets }
     }
 }
 
@@ -65,7 +65,8 @@ impl Machine<'_, '_> {
             0 => Awaited::No,
             _ => Awaited::Yes,
         };
-        Orders { mode: queue.mode.unwrap_or(process.mode), stopped: process.stopped, has_gate, awaited }
+        let mode = queue.mode.unwrap_or(process.mode);
+        Orders { mode, stopped: process.stopped, openings: process.openings, has_gate, awaited }
     }
 
     pub(super) fn set_queue_mode(&mut self, index: usize, mode: Option<Mode>) {
