@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use cugate_core::{LaunchKind, Nanos};
 use serde::Serialize;
 
-use super::window::{Client, PolicyEvent, Window, Work, total};
+use super::window::{Client, Piece, PolicyEvent, Window, total};
 
 #[derive(Serialize)]
 pub struct Summary<'a> {
@@ -108,7 +108,7 @@ fn client_row<'a>(window: &Window, id: u32, client: &'a Client) -> ClientRow<'a>
 }
 
 fn kernel_rows(id: u32, client: &Client) -> impl Iterator<Item = KernelRow> {
-    let mut groups = HashMap::<_, Vec<&Work>>::new();
+    let mut groups = HashMap::<_, Vec<&Piece>>::new();
     for work in client.work() {
         groups.entry((work.shape.kind, &work.shape.name)).or_default().push(work);
     }

@@ -11,7 +11,7 @@ use cugate_trace::{Record, Timing};
 /// Times from the first launch of the trace, cut to the window.
 pub type Span = Range<Nanos>;
 
-pub struct Work<'a> {
+pub struct Piece<'a> {
     pub shape: &'a Shape,
     pub span: Span,
     /// From the application's call to the start on the GPU.
@@ -20,7 +20,7 @@ pub struct Work<'a> {
 
 #[derive(Default)]
 pub struct Queue<'a> {
-    pub work: Vec<Work<'a>>,
+    pub work: Vec<Piece<'a>>,
     pub held: Vec<Span>,
 }
 
@@ -28,7 +28,7 @@ impl Queue<'_> {
     /// The times, since `from`, in which it had been given work and ran none.
     pub fn stalls(&self, from: Nanos) -> impl Iterator<Item = Span> {
         let mut free_since = from;
-        self.work.iter().filter_map(move |Work { span, delay, .. }| {
+        self.work.iter().filter_map(move |Piece { span, delay, .. }| {
             let stall = span.start.saturating_sub(*delay).max(free_since)..span.start;
             free_since = free_since.max(span.end);
             (!stall.is_empty()).then_some(stall)
@@ -54,7 +54,7 @@ impl Client<'_> {
         [&self.attributes.name, self.program].into_iter().find(|name| !name.is_empty()).unwrap_or("unnamed")
     }
 
-    pub fn work(&self) -> impl Iterator<Item = &Work<'_>> {
+    pub fn work(&self) -> impl Iterator<Item = &Piece<'_>> {
         self.queues.values().flat_map(|queue| &queue.work)
     }
 }
@@ -129,7 +129,7 @@ impl<'a> Window<'a> {
                 Record::Work { client, queue, ref shape, issued, start, duration, timing } => {
                     let Some(span) = cut(start, start.saturating_add(duration)) else { continue };
                     window.estimated += u64::from(timing == Timing::Estimated);
-                    window.queue(client, queue).work.push(Work { shape, span, delay: start.saturating_sub(issued) });
+                    window.queue(client, queue).work.push(Piece { shape, span, delay: start.saturating_sub(issued) });
                 }
                 Record::Held { client, queue, start, duration } => {
                     let Some(span) = cut(start, start.saturating_add(duration)) else { continue };
@@ -194,7 +194,7 @@ mod tests {
     fn waiting_behind_its_own_work_is_no_stall() {
         let shape = Shape::default();
         let work = [(10..20, 8), (20..30, 15), (35..40, 25), (50..60, 0)];
-        let work = work.map(|(span, delay)| Work { shape: &shape, span, delay }).into();
+        let work = work.map(|(span, delay)| Piece { shape: &shape, span, delay }).into();
         assert_eq!(Vec::from_iter(Queue { work, held: Vec::new() }.stalls(4)), [4..10, 30..35]);
     }
 }

@@ -28,8 +28,8 @@ pub struct Launched<D> {
 
 /// Consecutive launches that finish together: one with a detail, or any number without.
 #[derive(Debug)]
-pub struct Span<D> {
-    /// The sum of the estimates, which the owner may correct once the span has finished.
+pub struct Batch<D> {
+    /// The sum of the estimates, which the owner may correct once the batch has finished.
     pub gpu_time: Nanos,
     pub detail: Option<D>,
     pub(super) launches: u32,
@@ -38,7 +38,7 @@ pub struct Span<D> {
     end: Position,
 }
 
-impl<D> Span<D> {
+impl<D> Batch<D> {
     fn empty(end: Position) -> Self {
         Self { gpu_time: 0, detail: None, launches: 0, ticket: 0, weight: 0, end }
     }
@@ -46,7 +46,7 @@ impl<D> Span<D> {
 
 #[must_use = "the queue stays busy until this is settled"]
 pub struct Finished<D, M> {
-    pub spans: Vec<Span<D>>,
+    pub batches: Vec<Batch<D>>,
     /// They are free for another use.
     pub markers: Vec<M>,
     /// How long this work seems to have waited for a throttled thread. Its estimate should not learn that.
@@ -91,18 +91,18 @@ impl<M: Copy> Look<M> {
 
 pub struct Backlog<D, M> {
     /// Collects launches until somebody needs a position. Its end is that of the queue.
-    growing: Span<D>,
-    /// The sum of all spans' weights.
+    growing: Batch<D>,
+    /// The sum of all batches' weights.
     weight: Nanos,
     finished: Position,
-    spans: VecDeque<Span<D>>,
+    batches: VecDeque<Batch<D>>,
     /// Each shows its position to be reached.
     markers: VecDeque<(Position, M)>,
 }
 
 impl<D, M: Copy> Backlog<D, M> {
     pub fn new() -> Self {
-        Self { growing: Span::empty(0), weight: 0, finished: 0, spans: VecDeque::new(), markers: VecDeque::new() }
+        Self { growing: Batch::empty(0), weight: 0, finished: 0, batches: VecDeque::new(), markers: VecDeque::new() }
     }
 
     pub fn finished(&self) -> Position {
@@ -134,26 +134,26 @@ impl<D, M: Copy> Backlog<D, M> {
         if detail.is_some() {
             self.checkpoint();
         }
-        let span = &mut self.growing;
-        span.end += 1;
-        span.ticket = span.ticket.max(ticket);
+        let batch = &mut self.growing;
+        batch.end += 1;
+        batch.ticket = batch.ticket.max(ticket);
         if accepted {
-            span.launches += 1;
-            span.gpu_time += estimate;
-            span.weight += weight(estimate);
+            batch.launches += 1;
+            batch.gpu_time += estimate;
+            batch.weight += weight(estimate);
             self.weight += weight(estimate);
         }
         if detail.is_some() {
-            span.detail = detail;
+            batch.detail = detail;
             self.checkpoint();
         }
     }
 
-    /// Ends the growing span, since only the end of a span can be reached.
+    /// Ends the growing batch, since only the end of a batch can be reached.
     pub fn checkpoint(&mut self) -> Position {
         let end = self.end();
-        if end > self.spans.back().map_or(self.finished, |span| span.end) {
-            self.spans.push_back(std::mem::replace(&mut self.growing, Span::empty(end)));
+        if end > self.batches.back().map_or(self.finished, |batch| batch.end) {
+            self.batches.push_back(std::mem::replace(&mut self.growing, Batch::empty(end)));
         }
         end
     }
@@ -170,8 +170,8 @@ impl<D, M: Copy> Backlog<D, M> {
     /// The estimated length of the work up to the first marker, or of all of it.
     pub fn time_to_marker(&self) -> Nanos {
         let until = self.markers.front().map_or(Position::MAX, |(position, _)| *position);
-        let spans = self.spans.iter().chain([&self.growing]);
-        spans.take_while(|span| span.end <= until).map(|span| span.gpu_time).sum()
+        let batches = self.batches.iter().chain([&self.growing]);
+        batches.take_while(|batch| batch.end <= until).map(|batch| batch.gpu_time).sum()
     }
 
     pub fn look(&mut self, tail: bool, overdue: bool) -> Look<M> {
@@ -180,10 +180,10 @@ impl<D, M: Copy> Backlog<D, M> {
     }
 
     pub fn take(&mut self, position: Position) -> Finished<D, M> {
-        let spans: Vec<_> = std::iter::from_fn(|| self.spans.pop_front_if(|span| span.end <= position)).collect();
-        self.finished = spans.last().map_or(self.finished, |span| span.end);
-        self.weight -= spans.iter().map(|span| span.weight).sum::<Nanos>();
+        let batches: Vec<_> = std::iter::from_fn(|| self.batches.pop_front_if(|batch| batch.end <= position)).collect();
+        self.finished = batches.last().map_or(self.finished, |batch| batch.end);
+        self.weight -= batches.iter().map(|batch| batch.weight).sum::<Nanos>();
         let markers = std::iter::from_fn(|| self.markers.pop_front_if(|(marked, _)| *marked <= self.finished));
-        Finished { spans, markers: markers.map(|(_, marker)| marker).collect(), stalled: 0 }
+        Finished { batches, markers: markers.map(|(_, marker)| marker).collect(), stalled: 0 }
     }
 }

@@ -16,7 +16,7 @@ pub struct Gates {
     fixed: Option<Nanos>,
     spacing: Nanos,
     since_gate: Nanos,
-    /// The count of openings, and when it was first seen or the client last seen closed.
+    /// The count of openings, and the last time at which it changed or the gate was shut.
     contested: Option<(u32, Nanos)>,
 }
 

@@ -3,7 +3,7 @@
 use super::backlog::{Backlog, Finished, Launched, Look, Position, weight};
 use super::gates::Gates;
 use super::permits::Permits;
-use super::plan::{Committed, Completed, Orders, Plan, Progress, Sample, Visit, Wait};
+use super::plan::{Committed, Completed, Orders, Plan, Sample, Settled, Visit, Wait};
 use super::throttle::Throttle;
 use crate::types::{MICROSECOND, MILLISECOND, Mode, Nanos};
 
@@ -246,17 +246,17 @@ impl<D, M: Copy> Pacer<D, M> {
     pub fn take_finished(&mut self, now: Nanos, position: Position) -> Finished<D, M> {
         self.callers += 1;
         let finished = self.backlog.take(position);
-        let stalled = if finished.spans.is_empty() { 0 } else { self.throttle.progressed(now) };
+        let stalled = if finished.batches.is_empty() { 0 } else { self.throttle.progressed(now) };
         Finished { stalled, ..finished }
     }
 
     /// `waited_for` is the position, if the program's own wait for it is how we know.
-    pub fn settle(&mut self, now: Nanos, finished: &Finished<D, M>, waited_for: Option<Position>) -> Progress {
+    pub fn settle(&mut self, now: Nanos, finished: &Finished<D, M>, waited_for: Option<Position>) -> Settled {
         self.callers -= 1;
-        let spans = &finished.spans;
-        let completed = spans.iter().map(|span| span.ticket).max().map(|through| Completed {
-            launches: spans.iter().map(|span| span.launches).sum(),
-            gpu_time: spans.iter().map(|span| span.gpu_time).sum(),
+        let batches = &finished.batches;
+        let completed = batches.iter().map(|batch| batch.ticket).max().map(|through| Completed {
+            launches: batches.iter().map(|batch| batch.launches).sum(),
+            gpu_time: batches.iter().map(|batch| batch.gpu_time).sum(),
             through,
         });
         if completed.is_some() {
@@ -268,7 +268,7 @@ impl<D, M: Copy> Pacer<D, M> {
         if idle {
             (self.busy, self.waits_itself) = (false, self.synchronized == self.backlog.end());
         }
-        Progress { completed, synchronized, idle }
+        Settled { completed, synchronized, idle }
     }
 
     /// Forgets all work, which will never be seen to finish, with no report.

@@ -15,7 +15,7 @@ mod permits;
 mod plan;
 mod throttle;
 
-pub use backlog::{Finished, Launched, Look, Position, Span};
+pub use backlog::{Batch, Finished, Launched, Look, Position};
 pub use gates::{CALM, CALM_GATE_SPACING, GATE_SPACING};
 pub use machine::Pacer;
-pub use plan::{Awaited, Committed, Completed, Orders, Plan, Progress, Sample, Visit, Wait};
+pub use plan::{Awaited, Committed, Completed, Orders, Plan, Sample, Settled, Visit, Wait};

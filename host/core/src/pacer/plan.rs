@@ -94,7 +94,7 @@ pub struct Completed {
 
 /// What to report, in this order.
 #[derive(Clone, Copy, Debug)]
-pub struct Progress {
+pub struct Settled {
     pub completed: Option<Completed>,
     pub synchronized: bool,
     pub idle: bool,

@@ -27,8 +27,8 @@ pub struct Throttle {
 impl Throttle {
     /// Until when a launch waits, if it does. `in_flight` is the estimated length of the work ahead of it.
     pub fn until(&mut self, now: Nanos, in_flight: Nanos, max_hold: Nanos) -> Option<Nanos> {
-        let patience = in_flight.saturating_mul(4).saturating_add(STEP).min(LONGEST_WAIT).min(max_hold);
-        let (since, until) = *self.wait.get_or_insert((now, now + patience));
+        let first_wait = in_flight.saturating_mul(4).saturating_add(STEP).min(LONGEST_WAIT).min(max_hold);
+        let (since, until) = *self.wait.get_or_insert((now, now + first_wait));
         if self.allowance == 0 && now >= until {
             self.batch = self.batch.saturating_mul(2).max(1);
             (self.allowance, self.stalled) = (self.batch, now - since);

@@ -173,7 +173,7 @@ impl World {
         let taken = &self.committed[..self.pacer.finished() as usize];
         assert!(taken.iter().all(|index| *index < self.run), "work counts as finished before it has run");
         self.markers_out -= finished.markers.len();
-        self.details_out -= finished.spans.iter().filter(|span| span.detail.is_some()).count();
+        self.details_out -= finished.batches.iter().filter(|batch| batch.detail.is_some()).count();
         self.unsettled.push((finished, waited_for));
     }
 

@@ -66,10 +66,15 @@ macro_rules! hook {
 
 #[cfg(test)]
 mod tests {
+    use std::hint::black_box;
+
     use libloading::Library as Loaded;
 
     use super::super::symbol::Library;
     use crate::process::guard;
+
+    /// The hooks are called through pointers, or the compiler would work out these well-known functions itself.
+    type Of<T> = unsafe extern "C" fn(T) -> i32;
 
     static MATHS: Library = Library::new("libm.so.6", "ilog", -1);
     static MISSING: Library = Library::new("libnowhere.so", "nowhere", 77);
@@ -93,7 +98,7 @@ mod tests {
         // SAFETY: the maths library has no initialiser to speak of, and each function takes any number.
         unsafe {
             let _maths = Loaded::new("libm.so.6").unwrap();
-            assert_eq!(ilogb::ilogb(4.0), 5 + 5);
+            assert_eq!(black_box(ilogb::ilogb as Of<f64>)(4.0), 5 + 5);
             assert_eq!(TABLE.find(c"ilogb").unwrap().hook, ilogb::ilogb as *const ());
             assert!(TABLE.find(c"ilogbl").is_none());
             let function = missing::TABLE.find(c"nowhere_init").unwrap().hook;
@@ -108,8 +113,8 @@ mod tests {
             // SAFETY: as above.
             unsafe {
                 let _maths = Loaded::new("libm.so.6").unwrap();
-                assert_eq!(ilogbf::ilogbf(x), result);
-                assert_eq!(ilogb::ilogb(4.0), 2, "later hooks only forward");
+                assert_eq!(black_box(ilogbf::ilogbf as Of<f32>)(x), result);
+                assert_eq!(black_box(ilogb::ilogb as Of<f64>)(4.0), 2, "later hooks only forward");
             }
         }
     }

@@ -38,7 +38,7 @@ pub struct Line {
     generation: AtomicU32,
     /// Locked while a change to it is reported, so that a new scheduler hears of each queue exactly once.
     roster: Mutex<Roster>,
-    /// Whether any queue is, for the watchdog, which takes no lock.
+    /// Whether any queue is busy, for the watchdog, which takes no lock.
     busy: AtomicBool,
     became_busy: Bell,
     /// How many threads need the gate open, whatever the scheduler wants.

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use cugate_core::Nanos;
-use cugate_core::pacer::{Completed, Finished, Position, Progress};
+use cugate_core::pacer::{Completed, Finished, Position, Settled};
 use cugate_ipc::ledger::Counter;
 use cugate_ipc::message::Report;
 use cugate_ipc::now;
@@ -78,8 +78,8 @@ impl Queue {
     /// Replaces estimates by measurements, or by better estimates, and frees the events.
     fn measure(&self, finished: &mut Finished<Box<Detail>, CudaEvent>) {
         let peers = self.link.line.page.peers.load(Relaxed);
-        for span in &mut finished.spans {
-            let Some(Detail { estimator, interval, .. }) = span.detail.as_deref() else { continue };
+        for batch in &mut finished.batches {
+            let Some(Detail { estimator, interval, .. }) = batch.detail.as_deref() else { continue };
             let measured = interval.filter(|_| !capture::any()).and_then(|interval| {
                 let elapsed = self.context.elapsed(interval.start, interval.end)?;
                 let length = elapsed.saturating_sub(interval.lead_in);
@@ -91,13 +91,13 @@ impl Queue {
                 let stalled = if length > finished.stalled { finished.stalled } else { 0 };
                 Some(estimator.measured(length - stalled, peers) + stalled)
             });
-            span.gpu_time = measured.unwrap_or_else(|| estimator.estimate());
+            batch.gpu_time = measured.unwrap_or_else(|| estimator.estimate());
             self.context.recycle(interval.iter().flat_map(|interval| [interval.start, interval.end]));
         }
         self.context.recycle(finished.markers.drain(..));
     }
 
-    fn report(&self, Progress { completed, synchronized, idle }: Progress) {
+    fn report(&self, Settled { completed, synchronized, idle }: Settled) {
         let (link, queue) = (self.link, self.number);
         let work = completed.map(|Completed { launches, gpu_time, through }| {
             link.line.process.count(Counter::GpuTime, gpu_time);
@@ -118,9 +118,9 @@ impl Queue {
     fn trace(&self, finished: &Finished<Box<Detail>, CudaEvent>, seen_at: Nanos, synchronized: bool) {
         let tracer = &self.link.line.tracer;
         // CUPTI gives the same work with exact times.
-        let spans = finished.spans.iter().filter(|_| Profiler::get().is_none());
+        let batches = finished.batches.iter().filter(|_| Profiler::get().is_none());
         let work: Vec<_> =
-            spans.map(|span| (span.gpu_time, span.detail.as_ref().and_then(|of| of.traced.as_ref()))).collect();
+            batches.map(|batch| (batch.gpu_time, batch.detail.as_ref().and_then(|of| of.traced.as_ref()))).collect();
         let records = lock(&self.timeline).place(tracer.client, self.number, seen_at, &work);
         let wait = synchronized.then_some(Record::Synchronized { client: tracer.client, at: seen_at });
         let reports: Vec<_> = records.into_iter().chain(wait).filter_map(|record| tracer.for_both(record)).collect();

@@ -14,7 +14,7 @@ use crate::process::guard::lock;
 
 /// A signature is timed at each of its first launches.
 const FIRST_SAMPLES: u32 = 4;
-/// Until an interval has come back.
+/// How many launches go untimed until the first measurement arrives.
 const UNTIMED_AT_FIRST: u32 = 8;
 
 /// The fields that every launch reads come first, and so share a cache line.

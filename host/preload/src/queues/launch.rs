@@ -32,9 +32,7 @@ pub fn launch(
         local::with(|local| {
             let Some(queue) = local.queues.find(registry, stream) else { return call() };
             signature.context = queue.context.identity.handle;
-            local
-                .samplers
-                .with(registry, signature, |sampler| schedule(registry, queue, sampler, signature.bytes, call))
+            local.samplers.with(registry, signature, |sampler| schedule(registry, queue, sampler, signature, call))
         })
     };
     if status == SUCCESS {
@@ -75,12 +73,14 @@ fn schedule(
     registry: &Registry,
     queue: &Arc<Queue>,
     sampler: &mut Sampler,
-    bytes: u64,
+    signature: &Signature,
     call: &dyn Fn() -> Status,
 ) -> Status {
     let (estimate, sample) = (sampler.estimator.estimate(), sampler.next());
-    let Some(orders) = queue.free_orders().filter(|_| sample == Sample::No && sampler.estimator.is_settled()) else {
-        return plan_first(registry, queue, sampler, sample, bytes, call);
+    // A copy's call may last as long as its work, and the queue must stay busy meanwhile.
+    let is_plain = sample == Sample::No && sampler.estimator.is_settled() && signature.kind != LaunchKind::Copy;
+    let Some(orders) = queue.free_orders().filter(|_| is_plain) else {
+        return plan_first(registry, queue, sampler, sample, signature.bytes, call);
     };
     let status = call();
     if let Some((plan, committed)) = queue.add(orders, estimate, status == SUCCESS) {
@@ -142,7 +142,7 @@ fn plan_first(
     let detail = detailed.then(|| Box::new(Detail { estimator: estimator.clone(), interval, traced }));
     // On a stream that cannot be queried, a launch that a look found without its marker would be presumed finished.
     let (marker, at_once) = (plan.marker && accepted, !context.can_query(queue.stream));
-    let own_marker = (marker && at_once && may_record(queue)).then(|| context.record(queue.stream, false)).flatten();
+    let own_marker = (marker && at_once && may_record(queue)).then(|| queue.record_marker()).flatten();
     if let Some(committed) = queue.commit(orders, Launched { accepted, estimate, ticket, detail }, own_marker) {
         follow_up(registry, queue, marker && !at_once, committed);
     }
@@ -162,9 +162,9 @@ fn throttle(queue: &Queue) {
 fn timed(queue: &Queue, estimator: &Estimator, call: &dyn Fn() -> Status) -> (Status, Option<Interval>) {
     let context = &queue.context;
     let Some(start) = context.record(queue.stream, true) else { return (call(), None) };
-    let (called, status) = (now(), call());
+    let (called, status, returned) = (now(), call(), now());
     // A call that takes longer than this, and any copy, may have been waiting for the work itself.
-    let took = (now() - called).min(match estimator.kind() {
+    let took = (returned - called).min(match estimator.kind() {
         LaunchKind::Kernel => 20 * MICROSECOND,
         LaunchKind::Graph => 80 * MICROSECOND,
         LaunchKind::Copy | LaunchKind::Memset => 0,
@@ -175,6 +175,6 @@ fn timed(queue: &Queue, estimator: &Estimator, call: &dyn Fn() -> Status) -> (St
     let stood_idle = goes_on && took > 0 && capture::relaxed(context.driver, || context.is_done(start));
     let end = goes_on.then(|| context.record(queue.stream, true)).flatten();
     context.recycle(end.is_none().then_some(start));
-    let (lead_in, host_time) = if stood_idle { (took, now() - called) } else { (0, 0) };
+    let (lead_in, host_time) = if stood_idle { (took, took + now() - returned) } else { (0, 0) };
     (status, end.map(|end| Interval { start, end, lead_in, host_time }))
 }

@@ -26,7 +26,7 @@ struct Offer {
 
 pub struct Monitor {
     process: &'static Process,
-    /// Whether there are any, which every launch asks.
+    /// Whether `offers` has any. Every launch reads it.
     has_offers: AtomicBool,
     offers: Mutex<Vec<Offer>>,
     /// Every queue with work in flight, and some that had lately.

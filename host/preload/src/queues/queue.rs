@@ -35,7 +35,7 @@ pub struct Interval {
     pub end: CudaEvent,
     /// The part of it in which the work had not reached the GPU.
     pub lead_in: Nanos,
-    /// How long the thread took from one event to the other, if the GPU stood idle at the first.
+    /// That, and the time from the call's return to the second event. Zero unless the GPU stood idle at the first.
     pub host_time: Nanos,
 }
 
@@ -152,27 +152,32 @@ impl Queue {
         ticket
     }
 
-    /// Gives nothing if the queue has closed meanwhile. A `marker` is added in the same step.
+    /// Gives nothing if the queue has closed meanwhile. A `marker` that follows the launch is added in the same step.
     #[inline]
     pub fn commit(
         &self,
         orders: Orders,
         launch: Launched<Box<Detail>>,
-        marker: Option<CudaEvent>,
+        marker: Option<(Position, CudaEvent)>,
     ) -> Option<Committed> {
         let mut state = Some(self.state()).filter(|state| !state.closed)?;
         let committed = state.pacer.commit(now, Orders { awaited: self.link.awaited(), ..orders }, launch);
-        if let Some(marker) = marker {
-            let checkpoint = state.pacer.checkpoint();
-            self.context.recycle(state.pacer.mark(checkpoint, marker));
+        if let Some((before, marker)) = marker {
+            // What other threads have committed meanwhile may be behind the marker.
+            let alone = state.pacer.checkpoint() == before + 1;
+            self.context.recycle(state.pacer.mark(before + u64::from(alone), marker));
         }
         Some(committed)
     }
 
-    /// Puts a marker after everything launched so far. The stream must not be capturing.
+    /// Gives the marker with the position that it is sure to be behind. The stream must not be capturing.
+    pub fn record_marker(&self) -> Option<(Position, CudaEvent)> {
+        Some((self.checkpoint(), self.context.record(self.stream, false)?))
+    }
+
+    /// Puts a marker after everything launched so far.
     pub fn mark(&self) {
-        let checkpoint = self.checkpoint();
-        if let Some(marker) = self.context.record(self.stream, false) {
+        if let Some((checkpoint, marker)) = self.record_marker() {
             let unused = self.state().pacer.mark(checkpoint, marker);
             self.context.recycle(unused);
         }

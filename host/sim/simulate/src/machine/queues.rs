@@ -217,7 +217,7 @@ impl Machine<'_, '_> {
         let now = self.now();
         let pacer = &mut self.queues[index].pacer;
         let mut finished = pacer.take_finished(now, position);
-        finished.spans.iter_mut().for_each(|span| span.gpu_time = span.detail.unwrap_or(span.gpu_time));
+        finished.batches.iter_mut().for_each(|batch| batch.gpu_time = batch.detail.unwrap_or(batch.gpu_time));
         let progress = pacer.settle(now, &finished, waited.then_some(position));
         if let Some(Completed { launches, gpu_time, through }) = progress.completed {
             self.tell(Event::Completed { queue: id(index), launches, gpu_time, through });

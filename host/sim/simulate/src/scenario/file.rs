@@ -96,12 +96,12 @@ pub struct Stream {
     pub waits_for: Option<Spanned<Text>>,
     #[serde(default)]
     pub shuffle: bool,
-    pub work: Spanned<Vec<Work>>,
+    pub work: Spanned<Vec<Launches>>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Work {
+pub struct Launches {
     pub time: Span,
     #[serde(default)]
     pub count: Whole<1, MOST_LAUNCHES>,

@@ -207,7 +207,7 @@ impl Source<'_> {
     }
 }
 
-fn shape(work: &file::Work) -> Arc<Shape> {
+fn shape(work: &file::Launches) -> Arc<Shape> {
     let name =
         work.name.clone().map_or_else(|| format!("{:?}_{}ns", work.kind, work.time.0).to_lowercase(), |name| name.0);
     let mut shape = Shape { kind: work.kind, name_hash: name_hash(&name), name: name.into(), ..Shape::default() };
