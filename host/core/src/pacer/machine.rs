@@ -98,6 +98,13 @@ impl<D, M: Copy> Pacer<D, M> {
         self.backlog.checkpoint()
     }
 
+    /// The furthest position that is sure not to be past the caller's one launch since the checkpoint `before`. What
+    /// other threads have committed meanwhile may be behind that launch in the stream.
+    pub fn checkpoint_after_own(&mut self, before: Position) -> Position {
+        let alone = self.checkpoint() == before + 1;
+        before + u64::from(alone)
+    }
+
     /// Starts a launch, which [`Self::commit`] must end. If it gives true, report that the queue is busy before
     /// reading the orders, which that may change. Only then is the time needed.
     #[inline]
@@ -115,7 +122,7 @@ impl<D, M: Copy> Pacer<D, M> {
         let (gated, wait) = match orders.mode {
             Mode::Open => (false, Wait::No),
             Mode::Gated if orders.has_gate => (true, Wait::No),
-            Mode::Closed if orders.has_gate && orders.stopped => (true, Wait::No),
+            Mode::Closed if orders.is_behind_shut_gate() => (true, Wait::No),
             Mode::Gated => (false, if self.is_deep() { Wait::Throttle } else { Wait::No }),
             Mode::Closed | Mode::Ask => (false, Wait::Ask),
         };
@@ -230,7 +237,7 @@ impl<D, M: Copy> Pacer<D, M> {
         } else {
             // With no marker outstanding this may be the end of a burst. Behind a closed gate nothing happens.
             let usual = if self.backlog.has_markers() { usual } else { TICK.max(usual / 2) };
-            let stuck = if orders.stopped && orders.has_gate { now.saturating_sub(self.progressed_at) } else { 0 };
+            let stuck = if orders.is_behind_shut_gate() { now.saturating_sub(self.progressed_at) } else { 0 };
             (stuck / 16).clamp(usual, OPEN_PERIOD)
         };
         *self.visit_at.insert(now + pause)
@@ -238,8 +245,7 @@ impl<D, M: Copy> Pacer<D, M> {
 
     /// Launches after the last marker are looked into only with `tail`, since asking a stream is dear.
     pub fn look(&mut self, now: Nanos, orders: Orders, tail: bool) -> Look<M> {
-        let behind_gate = orders.stopped && orders.has_gate;
-        self.backlog.look(tail, !behind_gate && now > self.progressed_at + self.backlog.weight())
+        self.backlog.look(tail, !orders.is_behind_shut_gate() && now > self.progressed_at + self.backlog.weight())
     }
 
     /// Takes the work up to a position that has been reached, which [`Self::settle`] must get back.

@@ -14,6 +14,13 @@ pub struct Orders {
     pub awaited: Awaited,
 }
 
+impl Orders {
+    #[inline]
+    pub(super) fn is_behind_shut_gate(self) -> bool {
+        self.stopped && self.has_gate
+    }
+}
+
 /// Whether a held launch may be waiting for the queue's work to finish.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Awaited {

@@ -61,9 +61,8 @@ pub fn launch_and_wait(
     let before = queue.map(|queue| (queue.checkpoint(), queue));
     let status = launch(registry, stream, signature, call);
     if let Some((before, queue)) = before.filter(|_| status == SUCCESS) {
-        // What other threads have launched meanwhile may be behind this call in the stream.
-        let alone = queue.checkpoint() == before + 1;
-        queue.synchronized(before + u64::from(alone), false);
+        let position = queue.state().pacer.checkpoint_after_own(before);
+        queue.synchronized(position, false);
     }
     status
 }

@@ -163,9 +163,8 @@ impl Queue {
         let mut state = Some(self.state()).filter(|state| !state.closed)?;
         let committed = state.pacer.commit(now, Orders { awaited: self.link.awaited(), ..orders }, launch);
         if let Some((before, marker)) = marker {
-            // What other threads have committed meanwhile may be behind the marker.
-            let alone = state.pacer.checkpoint() == before + 1;
-            self.context.recycle(state.pacer.mark(before + u64::from(alone), marker));
+            let position = state.pacer.checkpoint_after_own(before);
+            self.context.recycle(state.pacer.mark(position, marker));
         }
         Some(committed)
     }
