@@ -14,6 +14,11 @@ WORKERS = {
     "gpt2": workload("train", "--model=gpt2"),
     "matmul": workload("train", "--model=matmul"),
     "replay": workload("train", "--graph"),
+    "jax": workload("jax_train"),
+    "compiled": workload("train", "--model=compiled"),
+    "llama": workload("llama"),
+    "long": workload("train", "--model=long"),
+    "uneven": workload("train", "--model=uneven"),
 }
 SERVERS = "serve", "decode"
 URGENT = {"priority": 10}
@@ -31,6 +36,7 @@ class Load:
 GRAPH = Load("serve", (("graph", True), ("rate", 120)))
 EAGER = Load("serve", (("graph", False), ("rate", 60)))
 RESNET, SMALL, GPT2, MATMUL, REPLAY = map(Load, ("resnet", "small", "gpt2", "matmul", "replay"))
+JAX, COMPILED, LLAMA, LONG, UNEVEN = map(Load, ("jax", "compiled", "llama", "long", "uneven"))
 
 
 def decode(percent):
@@ -74,9 +80,17 @@ def beside(server, *trainers, needs="any", policy="priority", **targets):
     return Case((server, *trainers), targets, {server.worker: URGENT}, policy, needs)
 
 
-def fair(percent):
-    weights = {"resnet": {"weight": percent}, "matmul": {"weight": 100 - percent}}
-    return Case((RESNET, MATMUL), {"split": near(percent), "training": at_least(0.92)}, weights, "fair")
+def beside_graphs(trainer, p99=1.35, training=0.92):
+    return beside(GRAPH, trainer, p50=at_most(1.25), p99=at_most(p99), training=at_least(training))
+
+
+def alone(load):
+    return Case((load,), {load.worker: at_least(0.99)}, needs="any")
+
+
+def fair(percent, first=RESNET, second=MATMUL):
+    weights = {first.worker: {"weight": percent}, second.worker: {"weight": 100 - percent}}
+    return Case((first, second), {"split": near(percent), "training": at_least(0.92)}, weights, "fair")
 
 
 def limit(load, percent):
@@ -87,20 +101,23 @@ CASES = {
     "serve-resnet": beside(GRAPH, RESNET, p50=at_most(1.20), p99=at_most(1.35), training=at_least(0.95)),
     "serve-both": beside(GRAPH, RESNET, GPT2, p50=at_most(1.22), p99=at_most(1.65), training=at_least(0.98)),
     "eager-both": beside(EAGER, RESNET, GPT2, p99=at_most(1.15), training=at_least(0.55)),
-    "alone-resnet": Case((RESNET,), {"resnet": at_least(0.99)}, needs="any"),
-    "alone-small": Case((SMALL,), {"small": at_least(0.99)}, needs="any"),
+    "serve-replay": beside_graphs(REPLAY, training=0.95),
+    "serve-jax": beside_graphs(JAX),
+    "serve-compiled": beside_graphs(COMPILED),
+    "serve-llama": beside_graphs(LLAMA, p99=1.5),
+    **{f"alone-{load.worker}": alone(load) for load in (RESNET, SMALL, REPLAY, JAX, COMPILED, LLAMA)},
     "alone-eager": beside(EAGER, p50=at_most(1.02), needs="cugate"),
     "gated-resnet": Case((RESNET,), {"resnet": at_least(0.97)}, {"serve": URGENT}),
     "gated-small": Case((SMALL,), {"small": at_least(0.97)}, {"serve": URGENT}),
     "fair70": fair(70),
     "fair30": fair(30),
+    **{f"fair{part}-{load.worker}": fair(part, load, REPLAY) for load in (JAX, LONG, UNEVEN) for part in (70, 30)},
     "limit25": limit(RESNET, 25),
     "limit50": limit(RESNET, 50),
-    "limit25-replay": limit(REPLAY, 25),
+    **{f"limit25-{load.worker}": limit(load, 25) for load in (REPLAY, JAX, LONG, UNEVEN)},
     "limit50-replay": limit(REPLAY, 50),
     "decode60": beside(decode(60), RESNET, p99=at_most(1.3)),
     "decode100": beside(decode(100), RESNET, p99=at_most(1.3)),
-    "serve-replay": beside(GRAPH, REPLAY, needs="cugate"),
     "interactive": Case((GRAPH, RESNET), policy="interactive"),
     "idle": Case((), {"wakes/s": at_most(1)}, {"serve": URGENT, "resnet": {}}),
     **{f"trace-{load.worker}": Case((load,), needs="traces") for load in (RESNET, GPT2, MATMUL, REPLAY, GRAPH)},
@@ -109,3 +126,5 @@ CASES = {
     "trace-after": beside(GRAPH, RESNET, needs="traces"),
 }
 CASES["serve-both"].targets["cpu"] = at_most(0.25)
+# For cugate under MPS, these replace a case's own.
+MPS_TARGETS = {"serve-both": {"p50": at_most(1.23), "p99": at_most(1.55), "training": at_least(1.08)}}

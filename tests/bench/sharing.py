@@ -28,7 +28,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from rig.process import Failure
 
 from bench import figures, traces
-from bench.cases import CASES
+from bench.cases import CASES, MPS_TARGETS
 from bench.wrappers import LEAD, Spec, Wrapper
 
 ON_REQUEST = "cugate-mps", "cugate-trace", "cugate-cupti"
@@ -201,7 +201,8 @@ class Run:
                 sliced.add(case.loads)
                 lines.append(("time-slicing", self.native[case.loads], {}))
             ours = row.wrapper in self.wrappers and self.wrappers[row.wrapper].arbiter
-            lines.append((row.label, row.windows, case.targets if ours else {}))
+            targets = MPS_TARGETS.get(row.case_name, case.targets) if row.label == "cugate-mps" else case.targets
+            lines.append((row.label, row.windows, targets if ours else {}))
             for label, windows, targets in lines if case.needs != "traces" else []:
                 repeats = [figures.figures(case, window, self.native) for window in windows]
                 yield f"{row.case_name:14} {label:12} n={len(repeats)} {figures.summarized(repeats, targets)}"

@@ -11,6 +11,7 @@ import statistics
 import time
 
 import torch
+import torch_worker
 import worker
 from models import VOCABULARY, captured
 from torch.nn import functional
@@ -51,7 +52,7 @@ class Decoder:
 def engine(requests, front, own_stream):
     """Answers each request with the moments at which its tokens were ready."""
     front.close()
-    worker.choose_stream(own_stream)
+    torch_worker.choose_stream(own_stream)
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
     model = Decoder()

@@ -5,6 +5,7 @@ import select
 import sys
 
 import torch
+import torch_worker
 import worker
 
 STEPS_PER_HASH = 20
@@ -44,7 +45,7 @@ class Trainer(worker.Worker):
             with torch.no_grad():
                 for one, other in zip(first, second, strict=True):
                     other.copy_(one.add_(other).mul_(0.5))
-        self.hashes.append(worker.digest(first))
+        self.hashes.append(torch_worker.digest(first))
 
     def train(self):
         """Train until standard input closes."""

@@ -3,6 +3,14 @@
 import torch
 
 VOCABULARY = 50304
+# Steps of matrix products alone: how often, and the sizes m, k and n of each.
+PRODUCTS = {
+    "matmul": (32, [(8192, 8192, 8192)]),
+    # Each takes about 5 ms on an H100.
+    "long": (8, [(12288, 12288, 12288)]),
+    # From 1 to 6 ms, under one kernel's name and shape.
+    "uneven": (3, [(16384, 4096, 6144), (16384, 4096, 4096), (16384, 4096, 28672), (16384, 14336, 4096)]),
+}
 
 
 def _network(name):
@@ -59,15 +67,49 @@ def build_inference(name):
     return batch, lambda: network(batch)
 
 
+def _products(name):
+    count, shapes = PRODUCTS[name]
+    widest = max(max(shape) for shape in shapes)
+    values = torch.randn(widest * widest, device="cuda", dtype=torch.bfloat16)
+    pairs = [(values[: m * k].view(m, k), values[: k * n].view(k, n)) for m, k, n in shapes]
+
+    def multiply():
+        for left, right in pairs * count:
+            left @ right
+
+    return multiply
+
+
+def _compiled(size):
+    """Four transformer layers, whose forward and backward passes `torch.compile` turns into graphs."""
+    torch.manual_seed(0)
+    layer = torch.nn.TransformerEncoderLayer(1024, 16, 4096, 0, "gelu", batch_first=True, norm_first=True)
+    network = torch.nn.TransformerEncoder(layer, 4, enable_nested_tensor=False).cuda()
+    batch = torch.randn(size, 1024, 1024, device="cuda")
+    optimizer = torch.optim.SGD(network.parameters(), lr=1e-4, momentum=0.9)
+
+    @torch.compile(mode="reduce-overhead")
+    def loss(batch):
+        with torch.autocast("cuda", torch.bfloat16):
+            return network(batch).float().square().mean()
+
+    def step():
+        torch.compiler.cudagraph_mark_step_begin()
+        loss(batch).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    for _ in range(3):
+        step()
+    return step, list(network.parameters())
+
+
 def build_training(name, size=None):
-    if name == "matmul":
-        square = torch.randn(8192, 8192, device="cuda", dtype=torch.bfloat16)
-
-        def multiply():
-            for _ in range(32):
-                square @ square
-
-        return multiply
+    """A function that makes one step, and the weights that it changes."""
+    if name in PRODUCTS:
+        return _products(name), []
+    if name == "compiled":
+        return _compiled(size or 16)
     network = _network(name)
     batch = _batch(name, size or (128 if name == "resnet50" else 16), 512)
     optimizer = torch.optim.SGD(network.parameters(), lr=1e-4, momentum=0.9)
@@ -81,4 +123,4 @@ def build_training(name, size=None):
 
     # Loads the libraries without taking the memory of a whole batch.
     step(batch[:2])
-    return step
+    return step, list(network.parameters())

@@ -7,11 +7,12 @@ import random
 import time
 
 import torch
+import torch_worker
 import worker
 from models import VOCABULARY, build_inference, captured
 
 
-class Server(worker.Worker):
+class Server(torch_worker.Worker):
     def __init__(self, model):
         self.batch, self.eager = build_inference(model)
         self.replay = captured(self.eager)
@@ -25,7 +26,7 @@ class Server(worker.Worker):
             worker.sleep_until(due)
             started = time.monotonic()
             request()
-            worker.synchronize()
+            torch_worker.synchronize()
             if start <= started < start + seconds:
                 latencies.append(time.monotonic() - started)
             due += arrivals.expovariate(rate) if rate else 0
@@ -40,7 +41,7 @@ class Server(worker.Worker):
             self.batch.copy_(torch.randint(VOCABULARY, self.batch.shape, generator=inputs), non_blocking=True)
             return self.replay() if index % 2 else self.eager()
 
-        return {"hash": worker.digest(map(reply, range(count)))}
+        return {"hash": torch_worker.digest(map(reply, range(count)))}
 
 
 def main():
@@ -49,7 +50,7 @@ def main():
     parser.add_argument("--graph", action="store_true", help="replay a captured CUDA graph")
     parser.add_argument("--rate", type=float, default=120, help="requests a second; 0 is back to back")
     args = parser.parse_args()
-    worker.choose_stream(args.stream)
+    torch_worker.choose_stream(args.stream)
     Server(args.model).main(args, graph=args.graph, rate=args.rate)
 
 

@@ -1,17 +1,18 @@
 """A throughput job that keeps the GPU full."""
 
 import ctypes
+import os
 import time
 
-import numpy as np
 import torch
+import torch_worker
 import worker
-from models import build_training, captured
+from models import PRODUCTS, build_training, captured
 
 
-class Trainer(worker.Worker):
+class Trainer(torch_worker.Worker):
     def __init__(self, model, batch, graph):
-        self.step = build_training(model, batch)
+        self.step, self.weights = build_training(model, batch)
         self.wants_graph = graph
         self.rest()
 
@@ -20,8 +21,7 @@ class Trainer(worker.Worker):
         if self.wants_graph:
             self.step, self.wants_graph = captured(self.step), False
         for _ in range(2):
-            self.step()
-            worker.synchronize()
+            self.whole_step()
         return {}
 
     def rest(self):
@@ -29,14 +29,17 @@ class Trainer(worker.Worker):
         return {}
 
     def window(self, start, seconds):
-        """Steps that straddle an edge of the window count in proportion."""
-        moments = [time.monotonic()]
-        while moments[-1] < start + seconds + worker.TAIL:
+        return worker.step_rate(self.whole_step, start, seconds)
+
+    def whole_step(self):
+        self.step()
+        torch_worker.synchronize()
+
+    def outcome(self, steps):
+        """The hash of the weights after this many more steps."""
+        for _ in range(steps):
             self.step()
-            worker.synchronize()
-            moments.append(time.monotonic())
-        first, last = np.interp([start, start + seconds], moments, range(len(moments)))
-        return {"steps_per_s": float(last - first) / seconds}
+        return {"hash": torch_worker.digest(self.weights)}
 
     def alternate(self, switch, seconds):
         """Pairs of step times, with a preloaded library's function called with 0 and with 1. The order alternates."""
@@ -46,8 +49,7 @@ class Trainer(worker.Worker):
             # The first step after a switch is not counted, since it still feels the other setting.
             moments = []
             for _ in range(3):
-                self.step()
-                worker.synchronize()
+                self.whole_step()
                 moments.append(time.perf_counter())
             return (moments[-1] - moments[0]) / 2
 
@@ -60,11 +62,15 @@ class Trainer(worker.Worker):
 
 def main():
     parser = worker.options(__doc__)
-    parser.add_argument("--model", choices=["resnet50", "gpt2", "matmul"], default="resnet50")
-    parser.add_argument("--batch", type=int, help="the default is 128 for resnet50, and 16 for gpt2")
+    parser.add_argument("--model", choices=["resnet50", "gpt2", "compiled", *PRODUCTS], default="resnet50")
+    parser.add_argument("--batch", type=int, help="the default is 128 for resnet50, and 16 for the transformers")
     parser.add_argument("--graph", action="store_true", help="replay each step from one CUDA graph")
+    parser.add_argument("--deterministic", action="store_true", help="end with the same weights in every run")
     args = parser.parse_args()
-    worker.choose_stream(args.stream)
+    if args.deterministic:
+        os.environ.update(CUBLAS_WORKSPACE_CONFIG=":4096:8", TORCHINDUCTOR_DETERMINISTIC="1")
+        torch.use_deterministic_algorithms(True)
+    torch_worker.choose_stream(args.stream)
     Trainer(args.model, args.batch, args.graph).main(args)
 
 

@@ -5,14 +5,12 @@ Run by hand, a workload measures one window and prints a line of JSON. With --wa
 """
 
 import argparse
-import ctypes
 import hashlib
 import json
-import os
 import sys
 import time
 
-import torch
+import numpy as np
 
 # Jobs keep going this long after a window, so that its end is as contended as the rest.
 TAIL = 0.1
@@ -26,15 +24,6 @@ def options(description):
     return parser
 
 
-def choose_stream(own):
-    if own:
-        torch.cuda.set_stream(torch.cuda.Stream())
-
-
-def synchronize():
-    torch.cuda.current_stream().synchronize()
-
-
 def sleep_until(moment):
     time.sleep(max(0.0, moment - time.monotonic()))
 
@@ -44,13 +33,22 @@ def percentiles(name, seconds):
     return {f"{name}p{rank}_ms": ordered[len(ordered) * rank // 100] * 1e3 for rank in (50, 99) if ordered}
 
 
-def digest(tensors):
+def digest(arrays):
     whole = hashlib.sha256()
-    for tensor in tensors:
-        values = tensor.detach().cpu()
-        assert values.isfinite().all(), "the values are not finite, so their hash would prove nothing"
-        whole.update(values.numpy().tobytes())
+    for values in arrays:
+        assert np.isfinite(values).all(), "the values are not finite, so their hash would prove nothing"
+        whole.update(values.tobytes())
     return whole.hexdigest()[:16]
+
+
+def step_rate(step, start, seconds):
+    """Repeats `step` through a window. Steps that straddle an edge of it count in proportion."""
+    moments = [time.monotonic()]
+    while moments[-1] < start + seconds + TAIL:
+        step()
+        moments.append(time.monotonic())
+    first, last = np.interp([start, start + seconds], moments, range(len(moments)))
+    return {"steps_per_s": float(last - first) / seconds}
 
 
 class Worker:
@@ -61,13 +59,6 @@ class Worker:
     def rest(self):
         """Give back what memory is not needed between windows."""
         return {}
-
-    def cupti_time(self):
-        """The GPU time so far, by the counter that tests/gpu injects."""
-        torch.cuda.synchronize()
-        read = ctypes.CDLL(os.environ["CUDA_INJECTION64_PATH"]).counter_gpu_time
-        read.restype = ctypes.c_uint64
-        return {"gpu_time_ns": read()}
 
     def obey(self):
         print(json.dumps({"ready": True}), flush=True)

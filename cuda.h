@@ -1,0 +1,1 @@
+/tmp/cuda.h
