@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Holds the table of hooks against a cuda.h: tests/hooked.py PATH-OF-CUDA.H
 
-It lists each function there that takes a stream and is neither hooked nor left out on purpose, and each hook whose
+It lists each function there that takes a stream or an executable graph and is neither hooked nor left out on purpose, and each hook whose
 number of arguments is not the header's.
 """
 
@@ -17,7 +17,8 @@ LEFT_OUT = {
         cuStreamGetPriority cuStreamGetDevice cuStreamGetFlags cuStreamGetId cuStreamGetCtx cuStreamGetGreenCtx
         cuStreamGetDevResource cuStreamGetAttribute cuStreamSetAttribute cuStreamCopyAttributes cuStreamQuery
         cuStreamIsCapturing cuStreamGetCaptureInfo cuStreamUpdateCaptureDependencies
-        cuOccupancyMaxPotentialClusterSize cuOccupancyMaxActiveClusters""",
+        cuOccupancyMaxPotentialClusterSize cuOccupancyMaxActiveClusters
+        cuGraphExecGetFlags cuGraphExecGetId cuGraphNodeGetEnabled""",
     "runs on the host": "cuLaunchHostFunc cuStreamAddCallback",
     "only orders work, and holding it back could leave a waiter waiting": """
         cuStreamWaitValue32 cuStreamWaitValue64 cuStreamWriteValue32 cuStreamWriteValue64 cuStreamBatchMemOp
@@ -25,7 +26,7 @@ LEFT_OUT = {
         cuGraphicsMapResources cuGraphicsUnmapResources""",
     "changes where memory is, which the driver also does unasked": """
         cuMemPrefetchAsync cuMemPrefetchBatchAsync cuMemDiscardBatchAsync cuMemDiscardAndPrefetchBatchAsync
-        cuStreamAttachMemAsync cuMemMapArrayAsync cuGraphUpload""",
+        cuStreamAttachMemAsync cuMemMapArrayAsync""",
     "is deprecated, and no runtime or framework calls it": "cuLaunchGridAsync cuLaunchCooperativeKernelMultiDevice",
 }
 
@@ -49,11 +50,11 @@ def hooked():
 def problems(functions, hooks):
     left_out = {name for names in LEFT_OUT.values() for name in names.split()}
     for name, parameters in functions.items():
-        takes_stream = re.search(r"\b(CUstream|CUlaunchConfig|CUDA_LAUNCH_PARAMS)\b", ",".join(parameters))
+        takes_stream = re.search(r"\b(CUstream|CUlaunchConfig|CUDA_LAUNCH_PARAMS|CUgraphExec)\b", ",".join(parameters))
         if name in hooks and hooks[name] != len(parameters):
             yield f"{name} has {len(parameters)} arguments, and its hook {hooks[name]}"
         elif takes_stream and name not in hooks and name.partition("_")[0] not in left_out:
-            yield f"{name} takes a stream: hook it in {TABLE.name}, or give a reason in LEFT_OUT"
+            yield f"{name} takes a stream or an executable: hook it in {TABLE.name}, or give a reason in LEFT_OUT"
     for name in sorted(left_out - {name.partition("_")[0] for name in functions if name not in hooks}):
         yield f"{name} is in LEFT_OUT, but is hooked or not in the header"
 

@@ -14,6 +14,8 @@ const NO_WATCHDOG: &str = "--max-hold 10m";
 /// Each is 40 ms of work.
 const SHORT: &str = "repeat 200 [mix 200]";
 const LONG: &str = "repeat 25 [mix 1600]";
+const LONGER_THAN_A_SLICE: &str = "repeat 8 [mix 5000]";
+const UNEVEN: &str = "repeat 4 [mix 1000 mix 3000 mix 6000]";
 const REPLAYED: &str = "repeat 10 [replay]";
 const PREPARE: &str = "gpu 0 stream 1 capture global repeat 8 [mix 500] end-capture";
 
@@ -97,7 +99,9 @@ fn a_limit_holds_on_an_idle_gpu() {
 
 #[test]
 fn fair_splits_by_weight_whatever_the_kernels() {
-    for (heavy, light) in [(SHORT, LONG), (LONG, SHORT), (SHORT, REPLAYED)] {
+    for (heavy, light) in
+        [(SHORT, LONG), (LONG, SHORT), (SHORT, REPLAYED), (UNEVEN, REPLAYED), (SHORT, LONGER_THAN_A_SLICE)]
+    {
         let machine = Machine::new();
         // A job whose reports come late would seem to waste its turns, and be run beside the other.
         let _arbiter = machine.serve(&format!("--policy fair --set well-used=0% {NO_WATCHDOG}"));
@@ -119,6 +123,23 @@ fn priority_takes_the_gpu_and_set_hands_it_over() {
     assert_within(0.001..0.15, next_share(&machine, pids), "the job that was overtaken");
     machine.cugate("policy use passthrough").succeeds();
     _ = clients.map(Process::succeeds);
+}
+
+/// An idle job stands beside it, whose time slices it must not take to be in its long kernels.
+#[test]
+fn long_kernels_and_graphs_that_stop_are_charged_what_they_used() {
+    for (prepare, work, launches) in [("", UNEVEN, 12), ("capture global repeat 80 [mix 500] end-capture", "replay", 1)]
+    {
+        let machine = Machine::new();
+        let _arbiter = machine.serve(&format!("--policy limit {NO_WATCHDOG}"));
+        let _idle = machine.run("--name idle", "gpu 0 stream 1 await-line").start();
+        machine.wait_for_job("idle", |_| true);
+        let script = format!("gpu 0 stream 1 {prepare} repeat 20 [{work}] check await-line");
+        let _client = machine.run("--name job --label limit=50%", &script).start();
+        let job = machine.wait_for_job("job", |job| job["usage"]["launches"] == 20 * launches);
+        let ratio = job["usage"]["gpu_time_ns"].as_f64().unwrap() / gpu_time(&machine.operations(), |_| true) as f64;
+        assert_within(0.9..1.1, ratio, work);
+    }
 }
 
 /// Each round waits for a flag until all of it is submitted, so the launching thread's delays are in no interval.

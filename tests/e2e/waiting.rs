@@ -53,23 +53,18 @@ fn a_closed_gate_stops_the_gpu_while_the_cpu_runs_ahead() {
 }
 
 #[test]
-fn launches_are_held_where_gates_are_unsafe_or_missing() {
-    let old_mps = [("CUGATE_SIM_VERSION", "12020"), ("CUDA_MPS_PIPE_DIRECTORY", ".")];
-    for (variables, messages) in [(&[("CUGATE_SIM_MPS", "1")][..], 0), (&old_mps, 0), (&[("CUGATE_SIM_WAITS", "0")], 1)]
-    {
-        let scheduled = Scheduled::shared("gated", "--max-hold 10m");
-        std::fs::write(scheduled.machine.path("control"), "").unwrap();
-        let script = "gpu 0 mix 5 check say ready await-line repeat 20 [mix 200] check";
-        let mut client = scheduled.run(script).envs(variables.iter().copied()).start();
-        client.wait_for_stdout("ready");
-        scheduled.set_mode("closed");
-        client.send_line();
-        scheduled.machine.wait_for_job("job", |job| job["state"] == "waiting");
-        assert_eq!(kernels_run(&scheduled.machine), 1, "{variables:?}");
-        scheduled.set_mode("gated");
-        assert_eq!(client.succeeds().stderr.lines().count(), messages, "{variables:?}");
-        assert_eq!(scheduled.summary()["gates"], 0, "{variables:?}");
-    }
+fn launches_are_held_where_the_driver_has_no_gates() {
+    let scheduled = Scheduled::shared("gated", "--max-hold 10m");
+    let script = "gpu 0 mix 5 check say ready await-line repeat 20 [mix 200] check";
+    let mut client = scheduled.run(script).env("CUGATE_SIM_WAITS", "0").start();
+    client.wait_for_stdout("ready");
+    scheduled.set_mode("closed");
+    client.send_line();
+    scheduled.machine.wait_for_job("job", |job| job["state"] == "waiting");
+    assert_eq!(kernels_run(&scheduled.machine), 1);
+    scheduled.set_mode("gated");
+    assert_eq!(client.succeeds().stderr.lines().count(), 1);
+    assert_eq!(scheduled.summary()["gates"], 0);
 }
 
 #[test]

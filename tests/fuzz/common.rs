@@ -50,6 +50,6 @@ pub fn engine() -> (Engine, Arc<SharedPage>, File) {
     engine.install(0, Box::<Restless>::default(), &Vec::new()).unwrap();
     let (page, file) = SharedPage::create("fuzz").unwrap();
     let (page, job) = (Arc::new(page), Job { id: 1, user: 0, attributes: Attributes::default() });
-    engine.join(0, job, Client { id: CLIENT, job: 1, name: String::new(), pid: 0 }, page.clone(), true);
+    engine.join(0, job, Client { id: CLIENT, job: 1, name: String::new(), pid: 0, mps: false }, page.clone(), true);
     (engine, page, file)
 }

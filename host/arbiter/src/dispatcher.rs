@@ -139,7 +139,7 @@ impl Dispatcher {
                 return commands::Context { now, asker: id, user, peers, swapper, journal, make_way }.obey(command);
             }
             Role::Runner(claim) => peers.admit_runner(id, claim)?,
-            Role::Client { job, name, device, traced } => peers.admit_client(now, id, job, &name, device, traced)?,
+            Role::Client(claim) => peers.admit_client(now, id, claim)?,
         };
         if let Some(member) = peers.connections.get(id).and_then(Connection::membership) {
             journal.trace(member.introduction(id, &attributes));

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
-use cugate_core::{Attributes, Client, Device, Nanos, text};
-use cugate_ipc::message::JobClaim;
+use cugate_core::{Attributes, Client, Nanos, text};
+use cugate_ipc::message::{ClientClaim, JobClaim};
 use cugate_ipc::page::SharedPage;
 
 use crate::access::{Access, is_operator};
@@ -41,10 +41,7 @@ impl Peers {
         &mut self,
         now: Nanos,
         id: ConnectionId,
-        claim: JobClaim,
-        name: &str,
-        device: Device,
-        traced: bool,
+        ClientClaim { job: claim, name, device, traced, mps }: ClientClaim,
     ) -> Result<Attributes, String> {
         let Connection { page, pid, user, .. } = self.connections.get_mut(id).ok_or(GONE)?;
         let (file, pid, user) = (page.take().ok_or("a client must send its page")?, *pid, *user);
@@ -61,9 +58,9 @@ impl Peers {
         let same_page = |other: &Membership| other.job == job.id && other.page_inode == page_inode;
         self.drop_all(now, |other| other.membership().is_some_and(same_page));
 
-        let (gpu, name) = (device.uuid.clone(), text::clip(name, Attributes::MAX_TEXT).to_owned());
+        let (gpu, name) = (device.uuid.clone(), text::clip(&name, Attributes::MAX_TEXT).to_owned());
         let engine = self.gpus.engine_for(now, device).inspect_err(|_| self.jobs.leave(job.id))?;
-        engine.join(now, job.clone(), Client { id, job: job.id, name: name.clone(), pid }, page.clone(), traced);
+        engine.join(now, job.clone(), Client { id, job: job.id, name: name.clone(), pid, mps }, page.clone(), traced);
         let member = Membership { job: job.id, gpu, name, page, page_inode, traced, pulse: Pulse::default() };
         self.connections.get_mut(id).ok_or(GONE)?.stage = Stage::Client(member);
         Ok(job.attributes)

@@ -30,6 +30,9 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut report = Report { failed: false };
     let real = !args.simulated_gpu && report.require("driver", driver()) && report.require("GPUs", gpus());
+    if real {
+        report.require("sharing", sharing());
+    }
     let cache = report.require("cache", cache());
     if cache && report.require("library", library()) {
         report.require("launch", launch(real));
@@ -79,6 +82,14 @@ fn gpus() -> Result<String> {
     Ok(Driver::load()?.devices().map_err(|why| anyhow!("{why}; {remedy}"))?.join(", "))
 }
 
+fn sharing() -> Result<String> {
+    let driver = cugate_cuda::Driver::if_loaded().context("the driver is not loaded")?;
+    Ok(match driver.is_under_mps(0) {
+        true => "under MPS: jobs run side by side, and killing one can end the others".into(),
+        false => "in the driver's time slices, without MPS".into(),
+    })
+}
+
 fn cache() -> Result<String> {
     let folder = cugate_wasm::cache_dir()?;
     tempfile::tempfile_in(&folder)
@@ -116,5 +127,6 @@ fn arbiter() -> Result<String> {
     if let Some(policy) = status.gpus.iter().map(|gpu| &gpu.policy).find(|policy| policy.ejected) {
         bail!("policy {} was ejected; `cugate status` says why, and `cugate policy use` loads another", policy.name);
     }
-    Ok(format!("process {}, with policy {}", status.pid, status.policy_source))
+    let mps = if status.gpus.iter().any(|gpu| gpu.mps) { ", and jobs under MPS" } else { "" };
+    Ok(format!("process {}, with policy {}{mps}", status.pid, status.policy_source))
 }

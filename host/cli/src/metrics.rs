@@ -25,7 +25,7 @@ const POLICY: [Family<PolicyStatus>; 5] = [
     ("policy_ignored_actions_total", "Actions on unknown ids or past a limit.", |p| p.ignored_actions as f64),
 ];
 
-const JOB: [Family<JobStatus>; 10] = [
+const JOB: [Family<JobStatus>; 11] = [
     ("job_priority", "The job's priority; higher goes first.", |job| job.priority.into()),
     ("job_weight", "The job's weight.", |job| job.weight.into()),
     ("job_clients", "The job's processes on this GPU.", |job| job.clients.len() as f64),
@@ -36,6 +36,7 @@ const JOB: [Family<JobStatus>; 10] = [
     ("job_wait_p50_seconds", "The median wait.", |job| seconds(job.usage.wait_p50_ns)),
     ("job_wait_p99_seconds", "The 99th percentile of the waits.", |job| seconds(job.usage.wait_p99_ns)),
     ("job_memory_bytes", "Device memory that the job holds.", |job| job.usage.memory_bytes as f64),
+    ("job_ungated_graphs_total", "CUDA graphs that could not be given gates.", |job| job.usage.ungated_graphs as f64),
 ];
 
 fn seconds(nanos: Nanos) -> f64 {

@@ -38,6 +38,7 @@ fn describe(status: &Status) -> String {
         lines.extend(gpu.policy.last_fault.iter().map(|fault| format!("fault     {}", text::block(fault))));
         let log = &gpu.policy.log[gpu.policy.log.len().saturating_sub(LOG_LINES)..];
         lines.extend(log.iter().map(|line| format!("log       {}", text::block(line))));
+        lines.extend(view::ungated_graphs(gpu));
         lines.extend([String::new(), if gpu.jobs.is_empty() { "no jobs".into() } else { jobs(gpu) }]);
     }
     lines.join("\n")
@@ -54,6 +55,11 @@ mod tests {
     fn text_from_jobs_and_policies_stays_text() {
         let shown = super::describe(&crate::view::example());
         assert!(!shown.contains('\x1b'), "{shown}");
-        assert!(["50.0%", "7µs", "=2.5", "the latest line"].iter().all(|part| shown.contains(part)), "{shown}");
+        assert!(
+            ["50.0%", "7µs", "=2.5", "the latest line", "under MPS", "started: 3"]
+                .iter()
+                .all(|part| shown.contains(part)),
+            "{shown}"
+        );
     }
 }

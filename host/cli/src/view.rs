@@ -43,7 +43,20 @@ pub fn arbiter(status: &Status) -> String {
 }
 
 pub fn device(gpu: &GpuStatus) -> String {
-    text::line(&format!("{} ({}, {})", gpu.device.name, ByteSize(gpu.device.memory), gpu.device.uuid))
+    let sharing = match (gpu.mps, gpu.jobs.iter().flat_map(|job| &job.clients).any(|client| client.mps)) {
+        (true, _) => ", under MPS",
+        (false, true) => ", partly under MPS",
+        (false, false) => "",
+    };
+    text::line(&format!("{} ({}, {}){sharing}", gpu.device.name, ByteSize(gpu.device.memory), gpu.device.uuid))
+}
+
+/// A line for each job with graphs that closing it does not stop.
+pub fn ungated_graphs(gpu: &GpuStatus) -> impl Iterator<Item = String> {
+    gpu.jobs.iter().filter(|job| job.usage.ungated_graphs > 0).map(|job| {
+        let (name, count) = (text::line(&job.name), job.usage.ungated_graphs);
+        format!("ungated   graphs of {name} that run to their end once started: {count}")
+    })
 }
 
 /// The policy's identity and health, and then its settings and metrics if it has any.
@@ -123,9 +136,23 @@ pub fn state_name(state: State) -> &'static str {
 #[cfg(test)]
 pub fn example() -> Status {
     let nasty = || "a\"b\\c\n\x1b[2J".to_string();
-    let usage = Usage { gpu_share: 0.5, gpu_time_ns: 1_500_000_000, waits: 2, wait_p99_ns: 7_000, ..Usage::default() };
-    let client =
-        cugate_core::status::ClientStatus { id: 2, name: nasty(), pid: 77, queues: 1, state: State::Running, usage };
+    let usage = Usage {
+        gpu_share: 0.5,
+        gpu_time_ns: 1_500_000_000,
+        waits: 2,
+        wait_p99_ns: 7_000,
+        ungated_graphs: 3,
+        ..Usage::default()
+    };
+    let client = cugate_core::status::ClientStatus {
+        id: 2,
+        name: nasty(),
+        pid: 77,
+        queues: 1,
+        mps: true,
+        state: State::Running,
+        usage,
+    };
     let job = JobStatus {
         id: 1,
         name: format!("train{}", nasty().repeat(20)),
@@ -147,5 +174,10 @@ pub fn example() -> Status {
         ..Default::default()
     };
     let device = cugate_core::Device { name: nasty(), uuid: "GPU-1".into(), ..Default::default() };
-    Status { version: 1, pid: 5, policy_source: nasty(), gpus: vec![GpuStatus { device, policy, jobs: vec![job] }] }
+    Status {
+        version: 1,
+        pid: 5,
+        policy_source: nasty(),
+        gpus: vec![GpuStatus { device, mps: true, policy, jobs: vec![job] }],
+    }
 }

@@ -64,6 +64,11 @@ pub enum Event {
         client: ClientId,
         bytes: u64,
     },
+    /// So far, this many of the client's executable graphs have had no gates.
+    UngatedGraphs {
+        client: ClientId,
+        total: u32,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -20,6 +20,7 @@ pub struct Meter {
     waited: Nanos,
     /// In microseconds.
     waits: Histogram<u32>,
+    pub ungated_graphs: u64,
 }
 
 impl Meter {
@@ -30,6 +31,7 @@ impl Meter {
             readings: [Reading { at: now, launches: 0, gpu_time: 0 }; 2],
             waited: 0,
             waits: Histogram::new(2).expect("two significant figures are supported"),
+            ungated_graphs: 0,
         }
     }
 
@@ -67,6 +69,7 @@ impl Meter {
             wait_p50_ns: self.waits.value_at_quantile(0.5).saturating_mul(MICROSECOND),
             wait_p99_ns: self.waits.value_at_quantile(0.99).saturating_mul(MICROSECOND),
             memory_bytes,
+            ungated_graphs: self.ungated_graphs,
         }
     }
 }

@@ -9,6 +9,9 @@ use crate::types::*;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct GpuStatus {
     pub device: Device,
+    /// It has clients, and all are under MPS.
+    #[serde(default)]
+    pub mps: bool,
     pub policy: PolicyStatus,
     pub jobs: Vec<JobStatus>,
 }
@@ -50,6 +53,8 @@ pub struct ClientStatus {
     pub name: String,
     pub pid: u32,
     pub queues: usize,
+    #[serde(default)]
+    pub mps: bool,
     pub state: State,
     pub usage: Usage,
 }
@@ -79,4 +84,7 @@ pub struct Usage {
     pub wait_p50_ns: Nanos,
     pub wait_p99_ns: Nanos,
     pub memory_bytes: u64,
+    /// Executable graphs that could not be given gates, and so are not stopped once they run.
+    #[serde(default)]
+    pub ungated_graphs: u64,
 }

@@ -92,6 +92,8 @@ pub struct Client {
     pub job: JobId,
     pub name: String,
     pub pid: u32,
+    /// It is a client of NVIDIA's Multi-Process Service.
+    pub mps: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_int, c_uint, c_void};
 
 use libloading::os::unix::{Library, RTLD_LAZY};
 
+use crate::graph::{EdgeData, MemoryOperations};
 use crate::types::*;
 
 pub const LIBRARY: &str = "libcuda.so.1";
@@ -42,6 +43,48 @@ table! {
     kernel_attribute = "cuKernelGetAttribute"(value: &mut c_int, attribute: c_int, kernel: Handle, device: Ordinal);
     host_register = "cuMemHostRegister_v2"(memory: *mut c_void, bytes: usize, flags: c_uint);
     host_device_pointer = "cuMemHostGetDevicePointer_v2"(pointer: &mut DevicePointer, memory: *mut c_void, flags: c_uint);
+
+    graph_upload = "cuGraphUpload"(executable: Handle, stream: Handle);
+    graph_launch = "cuGraphLaunch"(executable: Handle, stream: Handle);
+    graph_clone = "cuGraphClone"(clone: &mut Handle, graph: Handle);
+    graph_destroy = "cuGraphDestroy"(graph: Handle);
+    graph_nodes = "cuGraphGetNodes"(graph: Handle, nodes: *mut Handle, count: &mut usize);
+    graph_add_operations = "cuGraphAddBatchMemOpNode"(node: &mut Handle, graph: Handle, after: *const Handle, count: usize, operations: &MemoryOperations);
+    graph_add_record = "cuGraphAddEventRecordNode"(node: &mut Handle, graph: Handle, after: *const Handle, count: usize, event: Handle);
+    graph_add_edges = "cuGraphAddDependencies_v2"(graph: Handle, from: &Handle, to: &Handle, data: *const EdgeData, count: usize);
+    graph_remove_edges = "cuGraphRemoveDependencies_v2"(graph: Handle, from: &Handle, to: &Handle, data: &EdgeData, count: usize);
+    graph_instantiate = "cuGraphInstantiateWithFlags"(executable: &mut Handle, graph: Handle, flags: u64);
+    executable_update = "cuGraphExecUpdate_v2"(executable: Handle, graph: Handle, result: &mut [usize; 3]);
+    executable_destroy = "cuGraphExecDestroy"(executable: Handle);
+    node_type = "cuGraphNodeGetType"(node: Handle, kind: &mut c_int);
+    node_dependencies = "cuGraphNodeGetDependencies_v2"(node: Handle, nodes: *mut Handle, data: *mut EdgeData, count: &mut usize);
+    node_dependents = "cuGraphNodeGetDependentNodes_v2"(node: Handle, nodes: *mut Handle, data: *mut EdgeData, count: &mut usize);
+    node_in_clone = "cuGraphNodeFindInClone"(found: &mut Handle, node: Handle, clone: Handle);
+    node_child = "cuGraphChildGraphNodeGetGraph"(node: Handle, graph: &mut Handle);
+    executable_enable = "cuGraphNodeSetEnabled"(executable: Handle, node: Handle, enabled: c_uint);
+    executable_set_child = "cuGraphExecChildGraphNodeSetParams"(executable: Handle, node: Handle, graph: Handle);
+    executable_set_copy = "cuGraphExecMemcpyNodeSetParams"(executable: Handle, node: Handle, value: Opaque, context: Handle);
+    node_set_copy = "cuGraphMemcpyNodeSetParams"(node: Handle, value: Opaque);
+    executable_set_memset = "cuGraphExecMemsetNodeSetParams"(executable: Handle, node: Handle, value: Opaque, context: Handle);
+    node_set_memset = "cuGraphMemsetNodeSetParams"(node: Handle, value: Opaque);
+    executable_set_old_kernel = "cuGraphExecKernelNodeSetParams"(executable: Handle, node: Handle, value: Opaque);
+    node_set_old_kernel = "cuGraphKernelNodeSetParams"(node: Handle, value: Opaque);
+    executable_set_kernel = "cuGraphExecKernelNodeSetParams_v2"(executable: Handle, node: Handle, value: Opaque);
+    node_set_kernel = "cuGraphKernelNodeSetParams_v2"(node: Handle, value: Opaque);
+    executable_set_host = "cuGraphExecHostNodeSetParams"(executable: Handle, node: Handle, value: Opaque);
+    node_set_host = "cuGraphHostNodeSetParams"(node: Handle, value: Opaque);
+    executable_set_record = "cuGraphExecEventRecordNodeSetEvent"(executable: Handle, node: Handle, value: Opaque);
+    node_set_record = "cuGraphEventRecordNodeSetEvent"(node: Handle, value: Opaque);
+    executable_set_wait = "cuGraphExecEventWaitNodeSetEvent"(executable: Handle, node: Handle, value: Opaque);
+    node_set_wait = "cuGraphEventWaitNodeSetEvent"(node: Handle, value: Opaque);
+    executable_set_signal = "cuGraphExecExternalSemaphoresSignalNodeSetParams"(executable: Handle, node: Handle, value: Opaque);
+    node_set_signal = "cuGraphExternalSemaphoresSignalNodeSetParams"(node: Handle, value: Opaque);
+    executable_set_semaphore_wait = "cuGraphExecExternalSemaphoresWaitNodeSetParams"(executable: Handle, node: Handle, value: Opaque);
+    node_set_semaphore_wait = "cuGraphExternalSemaphoresWaitNodeSetParams"(node: Handle, value: Opaque);
+    executable_set_operations = "cuGraphExecBatchMemOpNodeSetParams"(executable: Handle, node: Handle, value: Opaque);
+    node_set_operations = "cuGraphBatchMemOpNodeSetParams"(node: Handle, value: Opaque);
+    executable_set_any = "cuGraphExecNodeSetParams"(executable: Handle, node: Handle, value: Opaque);
+    node_set_any = "cuGraphNodeSetParams"(node: Handle, value: Opaque);
 }
 
 impl Driver {
@@ -49,5 +92,16 @@ impl Driver {
     pub fn if_loaded() -> Option<Self> {
         // SAFETY: with RTLD_NOLOAD no initialiser runs.
         unsafe { Library::open(Some(LIBRARY), RTLD_LAZY | libc::RTLD_NOLOAD) }.ok().map(Self::new)
+    }
+
+    /// Drivers before CUDA 12.3 do not say, but use MPS whenever they find its daemon.
+    pub fn is_under_mps(&self, device: Ordinal) -> bool {
+        let mut enabled = 0;
+        // SAFETY: it only fills the value.
+        if unsafe { self.device_attribute(&mut enabled, device_attribute::MPS_ENABLED, device) } == SUCCESS {
+            return enabled == 1;
+        }
+        let folder = std::env::var_os("CUDA_MPS_PIPE_DIRECTORY").unwrap_or("/tmp/nvidia-mps".into());
+        std::path::Path::new(&folder).join("control").exists()
     }
 }

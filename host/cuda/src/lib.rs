@@ -5,6 +5,7 @@ mod table;
 
 pub mod cupti;
 mod driver;
+pub mod graph;
 mod types;
 
 pub use driver::{Driver, LIBRARY};

@@ -1,6 +1,7 @@
 //! The driver's types and constants, as `cuda.h` lays them out.
 
 use std::ffi::{c_int, c_uint};
+use std::mem::MaybeUninit;
 
 /// `CUresult`.
 pub type Status = c_int;
@@ -43,13 +44,43 @@ pub mod function_attribute {
     pub const REGISTERS: i32 = 4;
 }
 
-/// The leading fields of `CUlaunchConfig`.
+/// A pointer that only the driver follows.
+pub type Opaque = *mut std::ffi::c_void;
+
+/// `CUlaunchConfig`.
 #[repr(C)]
 pub struct LaunchConfig {
     pub grid: [c_uint; 3],
     pub block: [c_uint; 3],
     pub shared_memory: c_uint,
     pub stream: Handle,
+    attributes: *const LaunchAttribute,
+    attribute_count: c_uint,
+}
+
+/// `CUlaunchAttribute`.
+#[repr(C)]
+struct LaunchAttribute {
+    id: c_int,
+    padding: MaybeUninit<c_int>,
+    value: MaybeUninit<[u64; 8]>,
+}
+
+impl LaunchConfig {
+    /// Whether it is a programmatic dependent launch, which may start before its predecessor ends.
+    ///
+    /// # Safety
+    /// Its attributes are null, or as many as it says.
+    #[inline]
+    pub unsafe fn is_chained(&self) -> bool {
+        const PROGRAMMATIC_STREAM_SERIALIZATION: c_int = 6;
+        // SAFETY: passed on to the caller. The value of that attribute is an integer.
+        let allows = |index| unsafe {
+            let attribute = &*self.attributes.add(index);
+            attribute.id == PROGRAMMATIC_STREAM_SERIALIZATION && *attribute.value.as_ptr().cast::<c_int>() != 0
+        };
+        !self.attributes.is_null() && (0..self.attribute_count as usize).any(allows)
+    }
 }
 
 /// The leading fields of `CUmemAllocationProp`, and of `CUmemPoolProps`.

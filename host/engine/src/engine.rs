@@ -11,6 +11,7 @@ use cugate_ipc::page::{Flag, MAX_PEERS, SLOTS, SharedPage};
 use cugate_trace::Record;
 use rustc_hash::FxHashMap;
 
+use crate::rivalry::Rivalry;
 use crate::timed::{BURST, Timed};
 
 /// The most GPU time that one report may claim.
@@ -31,6 +32,7 @@ struct Member {
     /// By the client's own numbers.
     queues: FxHashMap<u32, QueueId>,
     mode: Mode,
+    stopped: bool,
     traced: bool,
 }
 
@@ -44,6 +46,7 @@ pub struct Engine {
     last_queue: QueueId,
     /// How many members are in each mode.
     modes: [usize; 4],
+    rivalry: Rivalry,
     decisions: Vec<Decision>,
     pub outputs: Vec<Output>,
 }
@@ -59,6 +62,7 @@ impl Engine {
             queues: FxHashMap::default(),
             last_queue: 0,
             modes: [0; 4],
+            rivalry: Rivalry::default(),
             decisions: Vec::new(),
             outputs: Vec::new(),
         }
@@ -74,12 +78,16 @@ impl Engine {
     /// If `traced`, the client wants the decisions about it.
     pub fn join(&mut self, now: Nanos, job: Job, client: Client, page: Arc<SharedPage>, traced: bool) {
         page.set_mode(Mode::Open, false);
+        page.closures.note(now, false);
+        page.contested_until.store(0, Relaxed);
         page.set_flag(Flag::Traced, self.traced);
         page.set_flag(Flag::AskAllocations, self.rules.refuse_allocations);
         page.peers.store(MAX_PEERS as u32, Relaxed);
         let traced = traced || self.traced;
-        self.members
-            .insert(client.id, Member { page, job: job.id, queues: FxHashMap::default(), mode: Mode::Open, traced });
+        self.members.insert(
+            client.id,
+            Member { page, job: job.id, queues: FxHashMap::default(), mode: Mode::Open, stopped: false, traced },
+        );
         self.modes[Mode::Open as usize] += 1;
         self.count_peers();
         self.handle(now, Event::ClientJoined { job, client });
@@ -90,6 +98,8 @@ impl Engine {
         self.handle(now, Event::ClientLeft(client));
         let Some(member) = self.members.remove(&client) else { return };
         member.page.set_mode(Mode::Open, false);
+        member.page.closures.note(now, false);
+        self.rivalry.remove(now, client, &member.page);
         self.modes[member.mode as usize] -= 1;
         for queue in member.queues.values() {
             self.queues.remove(queue);
@@ -128,9 +138,13 @@ impl Engine {
 
     /// Acts on a report. One that makes no sense is dropped.
     pub fn receive(&mut self, now: Nanos, client: ClientId, report: Report) {
+        let changes_work = matches!(report, Report::Busy(_) | Report::Idle(_) | Report::QueueClosed(_));
         match self.translate(now, client, report) {
             Some(event) => self.handle(now, event),
             None => self.carry_out(now),
+        }
+        if changes_work && let Some(member) = self.members.get(&client) {
+            self.rivalry.set(now, client, &member.page, !member.stopped && self.scheduler.is_busy(client));
         }
     }
 
@@ -189,6 +203,7 @@ impl Engine {
                 Event::Hint { job: member.job, key: bounded(&key), value: bounded(&value) }
             }
             Report::Memory(bytes) => Event::Memory { client, bytes },
+            Report::UngatedGraphs(total) => Event::UngatedGraphs { client, total },
             Report::Allocate { ticket, bytes } => {
                 member.page.answer_allocation(ticket, self.scheduler.allow_allocation(now, client, bytes));
                 return None;
@@ -223,6 +238,9 @@ impl Engine {
             let record = match decision {
                 Decision::ClientMode { mode, stopped, .. } => {
                     member.page.set_mode(mode, stopped);
+                    member.page.closures.note(now, stopped);
+                    member.stopped = stopped;
+                    self.rivalry.set(now, client, &member.page, !stopped && self.scheduler.is_busy(client));
                     self.modes[std::mem::replace(&mut member.mode, mode) as usize] -= 1;
                     self.modes[mode as usize] += 1;
                     Some(Record::Mode { client, queue: None, at: now, mode, stopped })

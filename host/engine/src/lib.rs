@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod engine;
+mod rivalry;
 mod timed;
 mod trial;
 

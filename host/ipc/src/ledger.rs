@@ -31,6 +31,7 @@ pub enum Counter {
     /// Processes that used CUDA.
     Processes,
     CuptiFailures,
+    UngatedGraphs,
 }
 
 /// Threads count in different shards, so that they do not contend.

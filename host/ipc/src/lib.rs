@@ -2,6 +2,7 @@
 //!
 //! No lock is shared between processes, so any of them may be killed or stopped at any moment.
 
+pub mod closures;
 pub mod control;
 pub mod frame;
 pub mod futex;

@@ -9,7 +9,7 @@ use cugate_trace::Record;
 use serde::{Deserialize, Serialize};
 
 /// Rises with any change to these messages or to the page.
-pub const PROTOCOL: u32 = 1;
+pub const PROTOCOL: u32 = 2;
 
 /// `protocol` stays first, and [`Reply::Refused`] stays first, so that any two versions can disagree clearly.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,9 +32,18 @@ pub struct JobClaim {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ClientClaim {
+    pub job: JobClaim,
+    pub name: String,
+    pub device: Device,
+    pub traced: bool,
+    pub mps: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Role {
     /// A process on one GPU. Its page's descriptor comes with this message, and [`Report`]s follow.
-    Client { job: JobClaim, name: String, device: Device, traced: bool },
+    Client(ClientClaim),
     /// `cugate run`, which keeps its job and the arbiter alive between the job's processes.
     Runner(JobClaim),
     /// One request and one reply.
@@ -107,6 +116,8 @@ pub enum Report {
         bytes: u64,
     },
     Trace(Box<Record>),
+    /// How many of its executable graphs have had no gates, in all.
+    UngatedGraphs(u32),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use cugate_core::{MILLISECOND, Mode, Nanos, SECOND, Ticket};
 
+use crate::closures::Closures;
 use crate::futex::Bell;
 use crate::mapping::{Atomics, Mapping};
 
@@ -69,6 +70,9 @@ pub struct Page {
     /// The last answered ticket, doubled, plus one if it was allowed.
     allocation: AtomicU64,
     slots: [Slot; SLOTS],
+    /// When the GPU last passed between this client and another. It is `Nanos::MAX` while both may run.
+    pub contested_until: AtomicU64,
+    pub closures: Closures,
 }
 
 // SAFETY: every field is an atomic integer, or made of them.

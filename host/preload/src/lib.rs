@@ -15,6 +15,8 @@ mod device;
 
 mod link;
 
+mod graphs;
+
 mod memory;
 mod queues;
 

@@ -4,6 +4,7 @@ use cugate_core::{MILLISECOND, text};
 use cugate_cuda::{Driver, SUCCESS};
 
 use crate::device::{capture, driver};
+use crate::graphs::table::Graphs;
 use crate::link::client::Link;
 use crate::link::gpus::Links;
 use crate::memory::allocations::Allocations;
@@ -26,6 +27,7 @@ pub struct Session {
     pub registry: &'static Registry,
     pub waits: Waits,
     pub allocations: Allocations,
+    pub graphs: Graphs,
 }
 
 /// The parts last as long as the process, since hooks run until its very end.
@@ -81,7 +83,8 @@ impl Session {
         if process.trace.is_some() {
             threads::spawn("cugate-trace", || keep_flushing(process)).map_err(no_thread)?;
         }
-        Ok(Self { process, driver, links, registry, waits: Waits::new(registry), allocations: Allocations::default() })
+        let (allocations, graphs) = Default::default();
+        Ok(Self { process, driver, links, registry, waits: Waits::new(registry), allocations, graphs })
     }
 
     /// If `interrupted`, a signal handler is exiting from the middle of a hook, whose locks we must not want.

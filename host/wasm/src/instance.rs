@@ -51,6 +51,7 @@ impl Instance {
     #[inline]
     pub fn call(&mut self, now: Nanos, hook: Hook, actions: &mut Vec<Action>) -> Result<bool, Fault> {
         self.sandbox.enter(hook.name(), now, self.fuel, actions, |store| {
+            store.data_mut().clients.follow(hook);
             let answer = self.exports.call(store, hook)?;
             let used = self.fuel - store.get_fuel()?;
             let within_share = match hook {

@@ -21,6 +21,7 @@ mod loader;
 mod log;
 mod policy;
 mod sandbox;
+mod sharing;
 mod source;
 mod stack;
 mod thread;

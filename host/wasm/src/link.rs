@@ -6,7 +6,7 @@ use wasmtime::component::{Component, Linker};
 
 use crate::error::LoadError;
 use crate::exports::Linked;
-use crate::{imports, wasi};
+use crate::{imports, sharing, wasi};
 
 /// The version of `wit/`. A policy built against any of its patch releases loads.
 pub const INTERFACE_VERSION: &str = "0.1.0";
@@ -45,6 +45,9 @@ pub fn link(component: &Component) -> Result<(Linked, Inspection), LoadError> {
             _ if interface == "cugate:scheduler/types" => Ok(()),
             _ if interface == "cugate:scheduler/host" && version.starts_with("0.1.") => {
                 linker.instance(name).and_then(|mut instance| imports::define(&mut instance))
+            }
+            _ if interface == "cugate:scheduler/sharing" && version.starts_with("0.1.") => {
+                linker.instance(name).and_then(|mut instance| sharing::define(&mut instance))
             }
             ComponentItem::ComponentInstance(imported) if name.starts_with("wasi:") && version.starts_with("0.2.") => {
                 linker.instance(name).and_then(|mut instance| wasi::define(&mut instance, engine, interface, &imported))

@@ -26,7 +26,7 @@ pub use cugate_sdk::host;
 pub use fake::host;
 pub use modes::{Members, Modes};
 pub use patience::{PATIENCE, read_patience};
-pub use ranks::{LINGER, MIN_SHARE, PERIOD, Rank, Ranks, TURN, Tuning, WELL_USED};
+pub use ranks::{LINGER, MIN_SHARE, MPS_TURN, PERIOD, Rank, Ranks, TURN, Tuning, WELL_USED};
 pub use rustc_hash::FxHashMap as Map;
 
 /// A job or queue id.

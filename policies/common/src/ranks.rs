@@ -18,6 +18,7 @@ pub type Rank = i64;
 
 pub const TURN: Setting =
     Setting::new("turn", "10ms", "How long each job of a lower class runs alone; 0 runs them together");
+pub const MPS_TURN: Setting = Setting::new("mps-turn", "0", "The same under MPS, where jobs gain by running together");
 pub const WELL_USED: Setting =
     Setting::new("well-used", "75%", "A job that keeps the GPU less busy than this in its turns runs beside the next");
 pub const LINGER: Setting =
@@ -28,6 +29,7 @@ pub const PERIOD: Setting = Setting::new("period", "1s", "The minimum share come
 #[derive(Clone, Copy, Default)]
 pub struct Tuning {
     pub turn: Nanos,
+    pub mps_turn: Nanos,
     pub well_used: f64,
     pub linger: Nanos,
     pub min_share: f64,
@@ -35,17 +37,20 @@ pub struct Tuning {
 }
 
 impl Tuning {
-    pub const SETTINGS: [Setting; 5] = [TURN, WELL_USED, LINGER, MIN_SHARE, PERIOD];
+    pub const SETTINGS: [Setting; 6] = [TURN, MPS_TURN, WELL_USED, LINGER, MIN_SHARE, PERIOD];
 
     /// Reads [`Self::SETTINGS`].
     pub fn read(setup: &Setup) -> Result<Self, String> {
-        let (turn, linger) = (setup.duration("turn")?, setup.duration("linger")?);
+        let read_turn = |key| match setup.duration(key)? {
+            1..MILLISECOND => Err(format!("{key}: give 1ms or more, or 0 for no turns")),
+            turn => Ok(turn),
+        };
+        let (turn, mps_turn, linger) = (read_turn("turn")?, read_turn("mps-turn")?, setup.duration("linger")?);
         match (setup.fraction("min-share")?, setup.duration("period")?) {
-            _ if (1..MILLISECOND).contains(&turn) => Err("turn: give 1ms or more, or 0 for no turns".into()),
             (0.51.., _) => Err("min-share: a lower class cannot come first; give at most 50%".into()),
             (_, period) if period < 10 * MILLISECOND => Err("period: give 10ms or more".into()),
             (min_share, period) => {
-                Ok(Self { turn, well_used: setup.fraction("well-used")?, linger, min_share, period })
+                Ok(Self { turn, mps_turn, well_used: setup.fraction("well-used")?, linger, min_share, period })
             }
         }
     }
@@ -67,6 +72,8 @@ struct Class {
 /// Each method applies its modes before it returns.
 pub struct Ranks {
     tuning: Tuning,
+    /// Whichever of its two is in force.
+    turn: Nanos,
     modes: Modes,
     members: Map<Id, Member>,
     classes: BTreeMap<Rank, Class>,
@@ -85,6 +92,7 @@ impl Ranks {
     pub fn new(setup: &Setup, kind: Members, tuning: Tuning) -> Self {
         Self {
             tuning,
+            turn: tuning.turn,
             modes: Modes::new(setup, kind),
             members: Map::default(),
             classes: BTreeMap::new(),
@@ -120,6 +128,17 @@ impl Ranks {
         }
     }
 
+    /// Call it whenever a client joins or leaves.
+    pub fn set_under_mps(&mut self, under_mps: bool) {
+        let turn = if under_mps { self.tuning.mps_turn } else { self.tuning.turn };
+        if std::mem::replace(&mut self.turn, turn) != turn {
+            for rank in self.classes.keys().copied().collect::<Vec<_>>() {
+                self.in_class(rank, |turns, now, modes| turns.set_turn(turn, now, modes));
+            }
+            self.settle();
+        }
+    }
+
     /// Adds a member, or changes its rank and weight.
     pub fn put(&mut self, id: Id, rank: Rank, weight: u32) {
         let member = self.members.entry(id).or_insert_with(|| {
@@ -131,7 +150,7 @@ impl Ranks {
         if old != rank {
             self.in_class(old, |turns, now, modes| turns.remove(id, now, modes));
         }
-        let new = || Class { turns: Turns::new(self.tuning), account: Account::default() };
+        let new = || Class { turns: Turns::new(self.turn, self.tuning.well_used), account: Account::default() };
         self.classes.entry(rank).or_insert_with(new);
         self.in_class(rank, |turns, now, modes| {
             turns.put(id, weight, modes);
@@ -176,10 +195,10 @@ impl Ranks {
         self.modes.flush();
     }
 
-    pub fn charge(&mut self, id: Id, gpu_time: Nanos) {
+    pub fn charge(&mut self, id: Id, gpu_time: Nanos, launches: u32) {
         let Some(class) = self.members.get(&id).and_then(|member| self.classes.get_mut(&member.rank)) else { return };
         class.account.used += gpu_time;
-        class.turns.charge(id, gpu_time, host::now(), &mut self.modes);
+        class.turns.charge(id, gpu_time, launches, host::now(), &mut self.modes);
         self.finish();
     }
 

@@ -7,12 +7,16 @@ use std::collections::BTreeSet;
 
 use cugate_sdk::{MILLISECOND, Mode, Nanos};
 
-use crate::{Id, Map, Modes, Tuning};
+use crate::{Id, Map, Modes};
 
 /// How far behind a member that was idle may be, in its own GPU time.
 const CREDIT: f64 = (50 * MILLISECOND) as f64;
-/// How long an idle holder is waited for, where the next in line would keep the GPU for more than a turn.
+/// How long an idle holder is waited for, where one launch of the next in line would keep the GPU for longer.
 const ANTICIPATION: Nanos = MILLISECOND;
+/// A launch that outlasts its turn is time-sliced with the next holder's work, and then neither is measured well. So a
+/// turn is stretched to hold this many of the holder's launches, up to this length.
+const LAUNCHES_IN_A_TURN: Nanos = 8;
+const LONGEST_STRETCH: Nanos = 40 * MILLISECOND;
 /// A rider that uses this much may be short of time, and takes turns again.
 const HUNGRY: f64 = 0.25;
 /// A ride doubles, up to this many turns, each time that the turns between rides are wasted.
@@ -42,8 +46,8 @@ struct Member {
     held: Nanos,
     /// Since it was last judged: its own GPU time if it rides, or the class's while it held the turn.
     used: Nanos,
-    /// About its longest recent report.
-    grain: Nanos,
+    /// About its longest recent launch.
+    launch: Nanos,
 }
 
 pub struct Turns {
@@ -69,7 +73,7 @@ pub struct Turns {
 }
 
 impl Turns {
-    pub fn new(Tuning { turn, well_used, .. }: Tuning) -> Self {
+    pub fn new(turn: Nanos, well_used: f64) -> Self {
         let (members, waiting, running) = Default::default();
         let (holder, vacated, busy, spent, since, grain) = Default::default();
         let (pace, clock) = (Pace::Paused, CREDIT);
@@ -91,8 +95,22 @@ impl Turns {
     /// When to call [`end_turn`](Self::end_turn).
     pub fn due(&self) -> Option<Nanos> {
         let contested = self.pace == Pace::Running && !self.waiting.is_empty();
-        let end = self.since.saturating_add(self.turn.saturating_sub(self.spent));
+        let end = self.since.saturating_add(self.holders_turn().saturating_sub(self.spent));
         contested.then(|| self.vacated.map_or(end, |at| at + ANTICIPATION))
+    }
+
+    fn holders_turn(&self) -> Nanos {
+        let launch = self.holder.map_or(0, |holder| self.members[&holder].launch);
+        self.turn.max(launch.saturating_mul(LAUNCHES_IN_A_TURN).min(LONGEST_STRETCH))
+    }
+
+    /// Starts afresh with turns of another length.
+    pub fn set_turn(&mut self, turn: Nanos, now: Nanos, modes: &mut Modes) {
+        let old = std::mem::replace(self, Self { pace: self.pace, ..Self::new(turn, self.well_used) });
+        for (id, member) in old.members {
+            self.put(id, member.weight as u32, modes);
+            self.set_busy(id, member.busy, now, modes);
+        }
     }
 
     /// Adds an idle member, with a sleeper's credit, or changes a member's weight.
@@ -143,7 +161,7 @@ impl Turns {
         }
     }
 
-    pub fn charge(&mut self, id: Id, gpu_time: Nanos, now: Nanos, modes: &mut Modes) {
+    pub fn charge(&mut self, id: Id, gpu_time: Nanos, launches: u32, now: Nanos, modes: &mut Modes) {
         if self.pace == Pace::Free || self.turn == 0 {
             return;
         }
@@ -154,7 +172,7 @@ impl Turns {
         let span = self.span();
         let Some(member) = self.members.get_mut(&id) else { return };
         let waits = self.waiting.remove(&(member.served.to_bits(), id));
-        member.grain = gpu_time.max(member.grain - member.grain / 8);
+        member.launch = (gpu_time / Nanos::from(launches.max(1))).max(member.launch - member.launch / 8);
         member.served += gpu_time as f64 / member.weight;
         if waits {
             self.waiting.insert((member.served.to_bits(), id));
@@ -219,13 +237,13 @@ impl Turns {
         self.apply(id, modes);
     }
 
-    /// Passes on the turn of an idle holder, unless a long graph would slip into each pause between its steps.
+    /// Passes on the turn of an idle holder, unless a long launch would slip into each pause between its steps.
     fn fill_vacancy(&mut self, now: Nanos, modes: &mut Modes) {
         let (Some(holder), Some(at), Some((_, next))) = (self.holder, self.vacated, self.waiting.first()) else {
             return;
         };
         let (holder, next) = (&self.members[&holder], &self.members[next]);
-        if next.grain <= self.turn || next.served <= holder.served || now - at >= ANTICIPATION {
+        if next.launch <= ANTICIPATION || next.served <= holder.served || now - at >= ANTICIPATION {
             self.pass(now, modes);
         }
     }

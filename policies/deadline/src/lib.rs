@@ -66,6 +66,14 @@ impl Policy for Deadline {
         self.ranks.remove(job);
     }
 
+    fn client_joined(&mut self, _: &Client) {
+        self.ranks.set_under_mps(sharing::under_mps());
+    }
+
+    fn client_left(&mut self, _: JobId, _: ClientId) {
+        self.ranks.set_under_mps(sharing::under_mps());
+    }
+
     fn job_busy(&mut self, job: JobId) {
         if let Some(timing) = self.jobs.get_mut(&job).filter(|timing| !timing.in_request) {
             timing.hinted.take_if(|due| *due < host::now());
@@ -79,7 +87,7 @@ impl Policy for Deadline {
     }
 
     fn completed(&mut self, work: &Work) {
-        self.ranks.charge(work.job, work.gpu_time);
+        self.ranks.charge(work.job, work.gpu_time, work.launches);
     }
 
     fn timer(&mut self, token: u32) {

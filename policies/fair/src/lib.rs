@@ -42,7 +42,7 @@ impl Policy for Fair {
     }
 
     fn completed(&mut self, work: &Work) {
-        self.0.charge(work.job, work.gpu_time);
+        self.0.charge(work.job, work.gpu_time, work.launches);
     }
 
     fn timer(&mut self, token: u32) {

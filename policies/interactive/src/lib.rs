@@ -90,6 +90,14 @@ impl Policy for Interactive {
         self.regate();
     }
 
+    fn client_joined(&mut self, _: &Client) {
+        self.ranks.set_under_mps(sharing::under_mps());
+    }
+
+    fn client_left(&mut self, _: JobId, _: ClientId) {
+        self.ranks.set_under_mps(sharing::under_mps());
+    }
+
     fn job_busy(&mut self, job: JobId) {
         self.observe(job, |habits| habits.wake(host::now()));
         self.ranks.set_busy(job, true);
@@ -101,7 +109,7 @@ impl Policy for Interactive {
     }
 
     fn completed(&mut self, work: &Work) {
-        self.ranks.charge(work.job, work.gpu_time);
+        self.ranks.charge(work.job, work.gpu_time, work.launches);
         self.observe(work.job, |habits| habits.burst += work.gpu_time);
     }
 

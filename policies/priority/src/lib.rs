@@ -5,7 +5,7 @@ mod streams;
 mod tests;
 
 use cugate_sdk::*;
-use policy_common::{LINGER, MIN_SHARE, Members, PATIENCE, PERIOD, Ranks, TURN, Tuning, WELL_USED, read_patience};
+use policy_common::{LINGER, MIN_SHARE, MPS_TURN, Members, PATIENCE, PERIOD, Ranks, TURN, Tuning, WELL_USED, read_patience};
 use streams::Streams;
 
 struct Priority {
@@ -33,6 +33,7 @@ impl Policy for Priority {
     const ABOUT: &str = "Stops lower priorities while a higher one has work";
     const SETTINGS: &[Setting] = &[
         TURN,
+        MPS_TURN,
         WELL_USED,
         LINGER,
         MIN_SHARE,
@@ -49,9 +50,12 @@ impl Policy for Priority {
             false => parse::switch(text).map_err(|error| error + ", or auto"),
         })?;
         // The streams of a process run side by side, and turns would undo that.
-        let (kind, turn) = if by_stream { (Members::Queues, 0) } else { (Members::Jobs, tuning.turn) };
+        let (kind, tuning) = match by_stream {
+            true => (Members::Queues, Tuning { turn: 0, mps_turn: 0, ..tuning }),
+            false => (Members::Jobs, tuning),
+        };
         Ok(Self {
-            ranks: Ranks::new(setup, kind, Tuning { turn, ..tuning }),
+            ranks: Ranks::new(setup, kind, tuning),
             streams: by_stream.then(|| Streams::new(patience)),
         })
     }
@@ -82,6 +86,14 @@ impl Policy for Priority {
         self.with_streams(|streams, ranks| streams.close(job, queue, ranks));
     }
 
+    fn client_joined(&mut self, _: &Client) {
+        self.ranks.set_under_mps(sharing::under_mps());
+    }
+
+    fn client_left(&mut self, _: JobId, _: ClientId) {
+        self.ranks.set_under_mps(sharing::under_mps());
+    }
+
     fn job_busy(&mut self, job: JobId) {
         self.set_job_busy(job, true);
     }
@@ -103,7 +115,7 @@ impl Policy for Priority {
     }
 
     fn completed(&mut self, work: &Work) {
-        self.ranks.charge(if self.streams.is_some() { work.queue } else { work.job }, work.gpu_time);
+        self.ranks.charge(if self.streams.is_some() { work.queue } else { work.job }, work.gpu_time, work.launches);
         self.with_streams(|streams, ranks| streams.moved(work.queue, ranks));
     }
 

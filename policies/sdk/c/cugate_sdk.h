@@ -102,6 +102,9 @@ static inline void cugate_set_metric(const char *name, double value) {
     cugate_host_set_metric(&text, value);
 }
 
+// Whether all clients are under MPS. It changes only as one joins or leaves.
+static inline bool cugate_under_mps(void) { return cugate_sharing_under_mps(); }
+
 // Lasts until the next call of this function.
 const char *cugate_launch_name(void);
 CUGATE_PRINTF void cugate_log(const char *format, ...);

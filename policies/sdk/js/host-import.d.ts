@@ -1,2 +1,3 @@
-// The `host` interface of wit/scheduler.wit, which componentize-js binds. host.js gives its functions their types.
+// The imports of wit/scheduler.wit, which componentize-js binds. host.js and sharing.js give them their types.
 declare module "cugate:scheduler/host@0.1.0";
+declare module "cugate:scheduler/sharing@0.1.0";

@@ -87,7 +87,11 @@ static int launch(State *state, enum Kernel kernel, void **parameters) {
     LaunchConfig config = {{blocks, 1, 1}, {threads, 1, 1}, 0, stream, NULL, 0};
     if (!strcmp(state->api, "kernel") || !strcmp(state->api, "library"))
         return counted(state, driver.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, parameters, NULL));
-    if (!strcmp(state->api, "ex")) return counted(state, driver.cuLaunchKernelEx(&config, function, parameters, NULL));
+    enum { PROGRAMMATIC = 6 };
+    unsigned chained[18] = {PROGRAMMATIC, 0, 1};
+    if (!strcmp(state->api, "chained")) config.attributes = chained, config.attribute_count = 1;
+    if (!strcmp(state->api, "ex") || config.attributes)
+        return counted(state, driver.cuLaunchKernelEx(&config, function, parameters, NULL));
     if (!strcmp(state->api, "cooperative"))
         return counted(state, driver.cuLaunchCooperativeKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, parameters));
     if (!strcmp(state->api, "graph")) return counted(state, launch_in_graph(state, function, parameters));

@@ -13,6 +13,8 @@ pub struct Operation {
     pub end: u64,
     /// Its GPU time, which leaves out other processes' slices.
     pub busy: u64,
+    /// For a gate, 1.
+    pub argument: u64,
 }
 
 impl Operation {
@@ -41,6 +43,7 @@ fn parse(line: &str) -> Operation {
         start: number(6),
         end: number(7),
         busy: number(8),
+        argument: number(9),
     }
 }
 

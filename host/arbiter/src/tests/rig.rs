@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 
 use cugate_core::*;
 use cugate_ipc::frame;
-use cugate_ipc::message::{Command, JobClaim, Reply, Report, Role, Status};
+use cugate_ipc::message::{ClientClaim, Command, JobClaim, Reply, Report, Role, Status};
 use cugate_ipc::page::SharedPage;
 use cugate_ipc::runtime::greet;
 use cugate_wasm::{Limits, Loader, Source};
@@ -107,7 +107,7 @@ pub fn claim(name: &str, priority: i32) -> JobClaim {
 /// The GPU's name is its UUID too.
 pub fn client(job: JobClaim, gpu: &str) -> Role {
     let device = Device { uuid: gpu.into(), name: gpu.into(), ..Device::default() };
-    Role::Client { job, name: "program".into(), device, traced: false }
+    Role::Client(ClientClaim { job, name: "program".into(), device, traced: false, mps: false })
 }
 
 pub struct Rig {

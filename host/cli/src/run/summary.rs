@@ -33,6 +33,7 @@ impl SummaryFile {
             "launches": total(Counter::Kernels).saturating_add(total(Counter::Graphs)),
             "kernels": total(Counter::Kernels),
             "graphs": total(Counter::Graphs),
+            "ungated_graphs": total(Counter::UngatedGraphs),
             "copies": total(Counter::Copies),
             "memsets": total(Counter::Memsets),
             "held": total(Counter::Held),

@@ -4,6 +4,7 @@ use super::backlog::{Backlog, Finished, Launched, Look, Position, weight};
 use super::gates::Gates;
 use super::permits::Permits;
 use super::plan::{Committed, Completed, Orders, Plan, Sample, Settled, Visit, Wait};
+use super::room::Room;
 use super::throttle::Throttle;
 use crate::types::{MICROSECOND, MILLISECOND, Mode, Nanos};
 
@@ -42,6 +43,7 @@ pub struct Pacer<D, M> {
     /// The stream cannot be asked whether it is empty, so any launch may be the last that we hear of.
     marks_all: bool,
     gates: Gates,
+    room: Room,
     since_marker: Nanos,
     permits: Permits,
     throttle: Throttle,
@@ -69,6 +71,7 @@ impl<D, M: Copy> Pacer<D, M> {
             well_ahead: false,
             marks_all: !stream_can_be_asked,
             gates: Gates::new(gate_spacing),
+            room: Room::default(),
             since_marker: 0,
             permits: Permits::new(),
             throttle: Throttle::default(),
@@ -117,8 +120,9 @@ impl<D, M: Copy> Pacer<D, M> {
         became_busy
     }
 
+    /// A `chained` launch may start before its predecessor ends.
     #[inline(always)]
-    pub fn plan(&mut self, orders: Orders, estimate: Nanos, sample: Sample) -> Plan {
+    pub fn plan(&mut self, orders: Orders, estimate: Nanos, sample: Sample, chained: bool) -> Plan {
         let (gated, wait) = match orders.mode {
             Mode::Open => (false, Wait::No),
             Mode::Gated if orders.has_gate => (true, Wait::No),
@@ -131,7 +135,7 @@ impl<D, M: Copy> Pacer<D, M> {
         if !gated {
             self.gates.restart();
         }
-        let gate = gated && self.gates.precede(weight);
+        let gate = gated && self.gates.precede(weight, chained);
 
         let timed = match sample {
             Sample::No => false,
@@ -145,7 +149,7 @@ impl<D, M: Copy> Pacer<D, M> {
         if marker {
             self.since_marker = 0;
         }
-        Plan { wait, gate, timed, marker }
+        Plan { wait, gated, gate, timed, marker }
     }
 
     #[cold]
@@ -162,6 +166,16 @@ impl<D, M: Copy> Pacer<D, M> {
     /// Until when a throttled launch waits, if it still does. Ask again by then, and whenever work has finished.
     pub fn throttle(&mut self, now: Nanos, mode: Mode, max_hold: Nanos) -> Option<Nanos> {
         (mode != Mode::Open && self.is_deep()).then(|| self.throttle.until(now, self.backlog.weight(), max_hold))?
+    }
+
+    /// How long a graph whose gates take this many entries of the stream may wait for room, if it has to.
+    pub fn room_for(&self, entries: u64) -> Option<Nanos> {
+        self.room.wait(entries, self.backlog.len(), self.backlog.weight())
+    }
+
+    /// Such a graph is about to be committed.
+    pub fn take_room(&mut self, entries: u64) {
+        self.room.take(self.backlog.end() + 1, entries);
     }
 
     /// Ends a launch. The time is needed only if it was asked about.
@@ -252,6 +266,7 @@ impl<D, M: Copy> Pacer<D, M> {
     pub fn take_finished(&mut self, now: Nanos, position: Position) -> Finished<D, M> {
         self.callers += 1;
         let finished = self.backlog.take(position);
+        self.room.free(self.backlog.finished());
         let stalled = if finished.batches.is_empty() { 0 } else { self.throttle.progressed(now) };
         Finished { stalled, ..finished }
     }

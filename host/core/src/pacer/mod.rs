@@ -10,9 +10,11 @@
 
 mod backlog;
 mod gates;
+pub mod graph;
 mod machine;
 mod permits;
 mod plan;
+mod room;
 mod throttle;
 
 pub use backlog::{Batch, Finished, Launched, Look, Position};

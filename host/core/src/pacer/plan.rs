@@ -59,6 +59,8 @@ pub enum Wait {
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
     pub wait: Wait,
+    /// Gates are what stops this launch, so a graph should have them inside.
+    pub gated: bool,
     /// Put a gate before it.
     pub gate: bool,
     /// Measure its length.

@@ -58,6 +58,12 @@ impl Scheduler {
                 self.world.job(job).hints.keep(key, value);
             }
             Event::Memory { client, bytes } => self.set_memory(client, bytes),
+            Event::UngatedGraphs { client, total } => {
+                let state = self.world.client(client);
+                let (more, job) = (u64::from(total).saturating_sub(state.meter.ungated_graphs), state.client.job);
+                state.meter.ungated_graphs += more;
+                self.world.job(job).meter.ungated_graphs += more;
+            }
         }
     }
 
@@ -66,9 +72,10 @@ impl Scheduler {
         let (jobs, clients, queues) = (&self.world.jobs, &self.world.clients, &self.world.queues);
         match event {
             Event::ClientJoined { job, client } => client.job == job.id && !clients.contains_key(&client.id),
-            Event::ClientLeft(client) | Event::Synchronized { client, .. } | Event::Memory { client, .. } => {
-                clients.contains_key(client)
-            }
+            Event::ClientLeft(client)
+            | Event::Synchronized { client, .. }
+            | Event::Memory { client, .. }
+            | Event::UngatedGraphs { client, .. } => clients.contains_key(client),
             Event::JobChanged(job, _) | Event::Hint { job, .. } => jobs.contains_key(job),
             Event::QueueOpened { queue, client, .. } => clients.contains_key(client) && !queues.contains_key(queue),
             Event::QueueClosed(queue) | Event::Busy(queue) | Event::Idle(queue) | Event::Completed { queue, .. } => {

@@ -9,7 +9,9 @@ impl Scheduler {
     pub fn status(&self, now: Nanos) -> GpuStatus {
         let now = now.max(self.world.now);
         let jobs = sorted(&self.world.jobs).iter().map(|id| self.job_status(now, &self.world.jobs[id])).collect();
-        GpuStatus { device: self.device.clone(), policy: self.record.clone(), jobs }
+        let clients = &self.world.clients;
+        let mps = !clients.is_empty() && clients.values().all(|state| state.client.mps);
+        GpuStatus { device: self.device.clone(), mps, policy: self.record.clone(), jobs }
     }
 
     pub fn is_busy(&self, client: ClientId) -> bool {
@@ -46,6 +48,7 @@ fn client_status(now: Nanos, job: &JobState, client: &ClientState) -> ClientStat
         name: client.client.name.clone(),
         pid: client.client.pid,
         queues: client.queues.len(),
+        mps: client.client.mps,
         state,
         usage: client.meter.usage(now, client.memory),
     }

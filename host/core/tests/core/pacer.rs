@@ -117,7 +117,7 @@ impl World {
     fn begin(&mut self, estimate: Nanos, sample: Sample) {
         let Orders { mode, stopped, has_gate, .. } = self.orders;
         assert_eq!(self.pacer.begin(|| self.now), !std::mem::replace(&mut self.reported_busy, true));
-        let plan = self.pacer.plan(self.orders, estimate, sample);
+        let plan = self.pacer.plan(self.orders, estimate, sample, false);
         let held = mode == Mode::Ask || mode == Mode::Closed && !(stopped && has_gate);
         assert_eq!(plan.wait == Wait::Ask, held);
         assert!(plan.wait != Wait::Throttle || mode == Mode::Gated && !has_gate);
@@ -210,7 +210,7 @@ impl World {
 /// Launches on one thread, and marks where the plan says so. Gives the plan.
 fn launch(pacer: &mut Subject, now: Nanos, orders: Orders, estimate: Nanos, sample: Sample) -> Plan {
     pacer.begin(|| now);
-    let plan = pacer.plan(orders, estimate, sample);
+    let plan = pacer.plan(orders, estimate, sample, false);
     commit(pacer, orders, estimate, plan);
     plan
 }
@@ -238,7 +238,7 @@ fn throttled(pacer: &mut Subject, estimate: Nanos, launches: u32) -> Nanos {
     let (orders, mut now) = (orders(Mode::Gated, false), SECOND);
     for _ in 0..launches {
         pacer.begin(|| now);
-        let plan = pacer.plan(orders, estimate, Sample::No);
+        let plan = pacer.plan(orders, estimate, Sample::No, false);
         while let Some(until) =
             (plan.wait == Wait::Throttle).then(|| pacer.throttle(now, orders.mode, MAX_HOLD)).flatten()
         {
@@ -288,7 +288,7 @@ fn a_throttled_thread_waits_for_work_that_is_not_overdue() {
     let (mut pacer, orders) = (Subject::new(None, true), orders(Mode::Gated, false));
     assert_eq!(throttled(&mut pacer, MILLISECOND, 2), 0);
     pacer.begin(|| SECOND);
-    assert_eq!(pacer.plan(orders, MILLISECOND, Sample::No).wait, Wait::Throttle);
+    assert_eq!(pacer.plan(orders, MILLISECOND, Sample::No, false).wait, Wait::Throttle);
     assert_eq!(pacer.throttle(SECOND, orders.mode, MAX_HOLD), Some(SECOND + 18 * MILLISECOND));
     assert_eq!(finish(&mut pacer, SECOND + MILLISECOND, 1), 0);
     assert_eq!(pacer.throttle(SECOND + MILLISECOND, orders.mode, MAX_HOLD), None);

@@ -187,7 +187,7 @@ impl Rig {
     }
 
     pub fn join(&mut self, job: JobId, client: ClientId, user: u32) {
-        let client = Client { id: client, job, name: "client".into(), pid: 0 };
+        let client = Client { id: client, job, name: "client".into(), pid: 0, mps: false };
         self.send(Event::ClientJoined { job: Job { id: job, user, attributes: Attributes::default() }, client });
     }
 

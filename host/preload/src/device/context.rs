@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use cugate_core::Nanos;
+use cugate_core::{MICROSECOND, Nanos};
 use cugate_cuda::*;
 use cugate_ipc::page::GATE_OPEN;
 
@@ -14,6 +14,9 @@ use super::capture;
 use super::driver::{current_context, within};
 use crate::process::guard::lock;
 use crate::process::say::say;
+
+/// What a pair of timed events adds to the interval between them.
+pub const EVENT_OVERHEAD: Nanos = 4 * MICROSECOND;
 
 /// One of our CUDA events. It lasts as long as its context.
 #[derive(Clone, Copy)]

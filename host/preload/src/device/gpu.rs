@@ -1,7 +1,6 @@
 //! What the driver says of a GPU.
 
 use std::ffi::CStr;
-use std::path::Path;
 
 use cugate_core::Device;
 use cugate_cuda::device_attribute::*;
@@ -22,12 +21,12 @@ pub fn query(driver: &Driver, ordinal: Ordinal) -> Option<Gpu> {
             && driver.device_name(name.as_mut_ptr().cast(), name.len() as i32 - 1, ordinal) == SUCCESS
             && driver.device_memory(&mut memory, ordinal) == SUCCESS
     };
-    let told = |which| {
+    let attribute = |which| {
         let mut value = 0;
         // SAFETY: it only fills the value.
-        (unsafe { driver.device_attribute(&mut value, which, ordinal) } == SUCCESS).then_some(value as u32)
+        unsafe { driver.device_attribute(&mut value, which, ordinal) };
+        value as u32
     };
-    let attribute = |which| told(which).unwrap_or(0);
     let hex = format!("{:032x}", u128::from_be_bytes(uuid));
     let mut whole_gpu = uuid;
     // SAFETY: it only fills the UUID.
@@ -43,16 +42,5 @@ pub fn query(driver: &Driver, ordinal: Ordinal) -> Option<Gpu> {
         shared_memory_per_multiprocessor: attribute(SHARED_MEMORY_PER_MULTIPROCESSOR),
         memory: memory as u64,
     };
-    known.then(|| Gpu {
-        ordinal,
-        device,
-        uuid,
-        under_mps: told(MPS_ENABLED).map_or_else(mps_daemon_runs, |on| on == 1),
-    })
-}
-
-/// Drivers before CUDA 12.3 do not say whether MPS is in use, but use it whenever they find its daemon.
-fn mps_daemon_runs() -> bool {
-    let folder = std::env::var_os("CUDA_MPS_PIPE_DIRECTORY").unwrap_or("/tmp/nvidia-mps".into());
-    Path::new(&folder).join("control").exists()
+    known.then(|| Gpu { ordinal, device, uuid, under_mps: driver.is_under_mps(ordinal) })
 }

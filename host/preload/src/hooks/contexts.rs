@@ -1,4 +1,4 @@
-//! Calls that end contexts, code and graphs. We let go first, because the driver reuses their handles.
+//! Calls that end contexts and code. We let go first, because the driver reuses their handles.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -42,6 +42,7 @@ fn after_end(session: &Session, ended: Option<Handle>, forgotten: &[Arc<Context>
 fn destroy(handle: Option<Handle>, gone: impl Fn(Identity) -> bool, call: &dyn Fn() -> Status) -> Status {
     let Some(session) = Session::running() else { return call() };
     let _open = before_end(session);
+    drop(session.graphs.take_out(&gone));
     let excluded = capture::exclude_observers();
     let forgotten = session.registry.forget_contexts(gone);
     drop(excluded);
@@ -96,6 +97,8 @@ pub fn release_primary(device: Ordinal, call: &dyn Fn() -> Status) -> Status {
     if active == 0 {
         let forgotten = session.registry.forget_contexts(|context| ends_with_primary(context, device, primary));
         drop(excluded);
+        // It is too late to destroy these.
+        std::mem::forget(session.graphs.take_out(|context| ends_with_primary(context, device, primary)));
         after_end(session, primary, &forgotten);
     }
     status
@@ -122,13 +125,6 @@ pub fn destroy_green(green: Handle, call: &dyn Fn() -> Status) -> Status {
 pub fn unload_code(call: &dyn Fn() -> Status) -> Status {
     if let Some(session) = Session::running() {
         session.registry.forget_estimates(|signature| signature.kind == LaunchKind::Kernel);
-    }
-    call()
-}
-
-pub fn destroy_graph(graph: Handle, call: &dyn Fn() -> Status) -> Status {
-    if let Some(session) = Session::running() {
-        session.registry.forget_estimates(|signature| signature.handle == graph);
     }
     call()
 }

@@ -1,19 +1,17 @@
 //! Every function of the CUDA driver that we hook, with its signature in `cuda.h`. All others go straight to the
 //! driver; tests/hooked.py says why, for each that takes a stream.
 
-use std::ffi::{c_char, c_uint, c_void};
+use std::ffi::{c_char, c_uint};
 
 use cugate_cuda::*;
 
 use super::launches::{launch, launch_and_wait};
 use super::resolver::resolve;
 use super::symbol::Library;
-use super::{contexts, memory, streams};
+use super::{contexts, graphs, memory, streams};
 use crate::device::capture::{self, Target};
+use crate::graphs::change::Change;
 use crate::queues::signature::Signature;
-
-/// A pointer that only the driver follows.
-type Opaque = *mut c_void;
 
 static CUDA: Library = Library::new(LIBRARY, "cu", NOT_INITIALIZED);
 
@@ -38,8 +36,33 @@ hooks! { CUDA, |call, call_with, name| {
     cuLaunchCooperativeKernel | cuLaunchCooperativeKernel_ptsz: (f: Handle, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32, s: Handle, arguments: Opaque)
         => launch(on(s), Signature::kernel(f, [gx, gy, gz], [bx, by, bz], shared), call);
     cuLaunchKernelEx | cuLaunchKernelEx_ptsz: (config: *const LaunchConfig, f: Handle, arguments: Opaque, extra: Opaque)
-        => config.as_ref().map_or_else(call, |c| launch(on(c.stream), Signature::kernel(f, c.grid, c.block, c.shared_memory), call));
-    cuGraphLaunch | cuGraphLaunch_ptsz: (graph: Handle, s: Handle) => launch(on(s), Signature::graph(graph), call);
+        => config.as_ref().map_or_else(call, |c| launch(on(c.stream), Signature::configured(f, c), call));
+
+    cuGraphInstantiate | cuGraphInstantiate_v2: (it: *mut Handle, graph: Handle, failed: Opaque, log: Opaque, n: usize)
+        => graphs::instantiate(it, graph, || 0, call);
+    cuGraphInstantiateWithFlags: (it: *mut Handle, graph: Handle, flags: u64) => graphs::instantiate(it, graph, || flags, call);
+    cuGraphInstantiateWithParams | cuGraphInstantiateWithParams_ptsz: (it: *mut Handle, graph: Handle, flags: *mut u64)
+        => graphs::instantiate(it, graph, || *flags, call);
+    cuGraphLaunch | cuGraphLaunch_ptsz: (it: Handle, s: Handle) => graphs::launch(it, on(s), &|chosen| call_with(chosen, s));
+    cuGraphUpload | cuGraphUpload_ptsz: (it: Handle, s: Handle) => graphs::upload(it, on(s), call);
+    cuGraphExecDestroy: (it: Handle) => graphs::destroy(it, call);
+    cuGraphExecUpdate: (it: Handle, graph: Handle, failed: Opaque, result: Opaque) => graphs::update(it, graph, call);
+    cuGraphExecUpdate_v2: (it: Handle, graph: Handle, result: Opaque) => graphs::update(it, graph, call);
+    cuGraphExecKernelNodeSetParams: (it: Handle, node: Handle, value: Opaque) => graphs::change(it, node, Change::OldKernel(value), call);
+    cuGraphExecKernelNodeSetParams_v2: (it: Handle, node: Handle, value: Opaque) => graphs::change(it, node, Change::Kernel(value), call);
+    cuGraphExecHostNodeSetParams: (it: Handle, node: Handle, value: Opaque) => graphs::change(it, node, Change::Host(value), call);
+    cuGraphExecEventRecordNodeSetEvent: (it: Handle, node: Handle, value: Opaque) => graphs::change(it, node, Change::Record(value), call);
+    cuGraphExecEventWaitNodeSetEvent: (it: Handle, node: Handle, value: Opaque) => graphs::change(it, node, Change::Wait(value), call);
+    cuGraphExecExternalSemaphoresSignalNodeSetParams: (it: Handle, node: Handle, value: Opaque) => graphs::change(it, node, Change::Signal(value), call);
+    cuGraphExecExternalSemaphoresWaitNodeSetParams: (it: Handle, node: Handle, value: Opaque) => graphs::change(it, node, Change::SemaphoreWait(value), call);
+    cuGraphExecBatchMemOpNodeSetParams: (it: Handle, node: Handle, value: Opaque) => graphs::change(it, node, Change::Operations(value), call);
+    cuGraphExecNodeSetParams: (it: Handle, node: Handle, value: Opaque) => graphs::change(it, node, Change::Any(value), call);
+    cuGraphExecMemcpyNodeSetParams: (it: Handle, node: Handle, value: Opaque, context: Handle)
+        => graphs::change(it, node, Change::Copy(value, context), call);
+    cuGraphExecMemsetNodeSetParams: (it: Handle, node: Handle, value: Opaque, context: Handle)
+        => graphs::change(it, node, Change::Memset(value, context), call);
+    cuGraphExecChildGraphNodeSetParams: (it: Handle, node: Handle, child: Handle) => graphs::change(it, node, Change::Child(child), call);
+    cuGraphNodeSetEnabled: (it: Handle, node: Handle, enabled: c_uint) => graphs::change(it, node, Change::Enabled(enabled != 0), call);
 
     cuMemcpyDtoH_v2 | cuMemcpyDtoH_v2_ptds: (to: Opaque, from: u64, n: usize)
         => launch_and_wait(on(0), Signature::copy("copy to host", n), call);
@@ -129,7 +152,6 @@ hooks! { CUDA, |call, call_with, name| {
     cuCtxDestroy | cuCtxDestroy_v2 | cuCtxDetach: (context: Handle) => contexts::destroy_context(context, call);
     cuGreenCtxDestroy: (green: Handle) => contexts::destroy_green(green, call);
     cuModuleUnload | cuLibraryUnload: (code: Handle) => contexts::unload_code(call);
-    cuGraphExecDestroy: (graph: Handle) => contexts::destroy_graph(graph, call);
 
     cuMemAlloc_v2: (at: *mut u64, n: usize) => memory::allocate(at, n, call);
     cuMemAllocManaged: (at: *mut u64, n: usize, flags: c_uint) => memory::allocate(at, n, call);

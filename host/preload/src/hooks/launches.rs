@@ -1,4 +1,4 @@
-//! Calls that put work on the GPU: kernels, graphs, copies and memsets.
+//! Calls that put work on the GPU: kernels, copies and memsets.
 
 use cugate_cuda::{Handle, Status};
 
@@ -8,7 +8,7 @@ use crate::session::Session;
 
 #[inline(always)]
 pub fn launch(stream: Handle, mut signature: Signature, call: &dyn Fn() -> Status) -> Status {
-    Session::start().map_or_else(call, |session| queues::launch(session.registry, stream, &mut signature, call))
+    Session::start().map_or_else(call, |session| queues::launch(session.registry, stream, &mut signature, None, call))
 }
 
 /// For a call that returns only when its work has finished.

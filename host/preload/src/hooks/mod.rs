@@ -6,6 +6,7 @@ mod define;
 mod contexts;
 mod cuda;
 mod dlsym;
+mod graphs;
 mod hints;
 mod launches;
 mod loader;

@@ -9,6 +9,7 @@ use cugate_core::text;
 use cugate_cuda::{SUCCESS, Status};
 
 use super::symbol::{Symbol, Table};
+use crate::graphs::table as graphs;
 use crate::process::say::say;
 
 /// Older versions take 32-bit pointers, and nothing that runs today uses them.
@@ -48,17 +49,32 @@ pub unsafe fn resolve(
     // SAFETY: the driver has just read the one and written the other.
     let (name, found) = unsafe { (CStr::from_ptr(name), &mut *found) };
     let mut variants = table.symbols.iter().copied().filter(|symbol| family(symbol) == name.to_bytes()).peekable();
-    if found.is_null() || variants.peek().is_none() {
+    if found.is_null() {
+        return status;
+    } else if variants.peek().is_none() {
+        beware_of(name);
         return status;
     }
     let address = Some(*found as usize);
     let is_it = |symbol: &&Symbol| [symbol.in_library(), symbol.next(), Some(symbol.hook as usize)].contains(&address);
     match variants.find(is_it).or_else(|| table.find(exported_name(*found)?)) {
         Some(symbol) => *found = symbol.hook.cast_mut().cast(),
-        None if version >= OLDEST => report_unknown(name, version),
+        None if version >= OLDEST => {
+            report_unknown(name, version);
+            beware_of(name);
+        }
         None => {}
     }
     status
+}
+
+/// The application has a function that we do not hook. If that can change an executable, a twin would miss the change.
+fn beware_of(name: &CStr) {
+    let starts = |prefix: &str| name.to_bytes().starts_with(prefix.as_bytes());
+    if (starts("cuGraphExec") && !starts("cuGraphExecGet") || starts("cuGraphNodeSetEnabled")) && graphs::distrust() {
+        let name = text::line(&name.to_string_lossy());
+        say(format_args!("this release cannot follow {name}, so graphs get no gates; look for a newer cugate"));
+    }
 }
 
 fn report_unknown(name: &CStr, version: c_int) {

@@ -99,6 +99,11 @@ impl Link {
         changed || self.channel.flush()
     }
 
+    pub fn count_ungated_graph(&self) {
+        self.line.process.count(Counter::UngatedGraphs, 1);
+        self.send([Report::UngatedGraphs(self.line.ungated_graphs.fetch_add(1, Relaxed).wrapping_add(1))]);
+    }
+
     pub fn next_ticket(&self) -> Ticket {
         self.last_ticket.fetch_add(1, Relaxed) + 1
     }
@@ -143,10 +148,10 @@ impl Link {
         page.allocation_answer(ticket) != Some(false)
     }
 
-    /// A new mapping of the gate's word that is never unmapped, and its length. Within one context, which MPS makes of
-    /// all clients, a gate can block work that is meant to run, so there it gives nothing.
+    /// A new mapping of the gate's word that is never unmapped, and its length. Between the streams of one process a
+    /// gate can block work that is meant to run, so embedded it gives nothing.
     pub fn map_gate(&self) -> Option<(*mut c_void, usize)> {
-        let file = self.line.page_file.get().filter(|_| !self.embedded && !self.line.gpu.under_mps)?;
+        let file = self.line.page_file.get().filter(|_| !self.embedded)?;
         let bytes = rustix::param::page_size();
         // SAFETY: a new mapping, at an address of the kernel's choosing, disturbs nothing.
         let mapped =

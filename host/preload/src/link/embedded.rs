@@ -41,7 +41,8 @@ impl Embedded {
         let settings = &line.process.settings;
         let mut engine = Engine::new(line.gpu.device.clone(), Placement::Embedded, settings.rules, false);
         let job = Job { id: 1, user: rustix::process::geteuid().as_raw(), attributes: settings.attributes.clone() };
-        let client = Client { id: CLIENT, job: job.id, name: settings.program.clone(), pid: std::process::id() };
+        let (name, pid) = (settings.program.clone(), std::process::id());
+        let client = Client { id: CLIENT, job: job.id, name, pid, mps: line.gpu.under_mps };
         engine.join(now(), job, client, line.page.clone(), line.process.trace.is_some());
         let state = Mutex::new(State { engine, alarm: Nanos::MAX });
         let embedded = &*Box::leak(Box::new(Self { line, state, early: Nudge::default(), passing_on: Mutex::new(()) }));

@@ -35,6 +35,7 @@ pub struct Line {
     pub tracer: Tracer,
     pub(super) page_file: Descriptor,
     pub(super) max_hold: AtomicU64,
+    pub(super) ungated_graphs: AtomicU32,
     generation: AtomicU32,
     /// Locked while a change to it is reported, so that a new scheduler hears of each queue exactly once.
     roster: Mutex<Roster>,
@@ -60,6 +61,7 @@ impl Line {
             page,
             page_file: Descriptor::adopt(page_file.into())?,
             max_hold: process.settings.rules.max_hold.into(),
+            ungated_graphs: 0.into(),
             generation: 0.into(),
             roster: Mutex::default(),
             busy: false.into(),
@@ -93,7 +95,8 @@ impl Line {
         self.generation.store(generation, SeqCst);
         let idle = !roster.any_busy();
         drop(roster);
-        send(&mut hints::latest().into_iter().chain([Report::Memory(self.account.own())]));
+        let totals = [Report::Memory(self.account.own()), Report::UngatedGraphs(self.ungated_graphs.load(Relaxed))];
+        send(&mut hints::latest().into_iter().chain(totals));
         if idle {
             self.let_gate_close();
         }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use cugate_core::{MILLISECOND, Nanos, SECOND, text};
-use cugate_ipc::message::{JobClaim, Reply, Report, Role};
+use cugate_ipc::message::{ClientClaim, JobClaim, Reply, Report, Role};
 use cugate_ipc::runtime::{Runtime, greet};
 use cugate_ipc::{frame, now};
 use rustix::io::Errno;
@@ -173,7 +173,8 @@ impl Remote {
         let socket = runtime.connect()?;
         let job = JobClaim { key: process.settings.job.clone(), attributes: lock(&process.attributes).clone() };
         let (name, device) = (process.settings.program.clone(), line.gpu.device.clone());
-        greet(&socket, Role::Client { job, name, device, traced: process.trace.is_some() }, line.page_file.get())?;
+        let claim = ClientClaim { job, name, device, traced: process.trace.is_some(), mps: line.gpu.under_mps };
+        greet(&socket, Role::Client(claim), line.page_file.get())?;
         let socket = Arc::new(Descriptor::adopt(socket.into())?);
         match frame::read(&mut &*socket)? {
             Reply::Welcome { attributes, max_hold } => {

@@ -10,10 +10,10 @@ use cugate_ipc::now;
 use cugate_trace::Record;
 
 use super::cupti::Profiler;
-use super::durations::EVENT_OVERHEAD;
+use super::disturbance::{rivals, without_stops};
 use super::queue::{Detail, Queue};
 use crate::device::capture;
-use crate::device::context::CudaEvent;
+use crate::device::context::{CudaEvent, EVENT_OVERHEAD};
 use crate::process::guard::lock;
 use crate::process::threads;
 
@@ -77,19 +77,24 @@ impl Queue {
 
     /// Replaces estimates by measurements, or by better estimates, and frees the events.
     fn measure(&self, finished: &mut Finished<Box<Detail>, CudaEvent>) {
-        let peers = self.link.line.page.peers.load(Relaxed);
+        let (page, seen_at) = (&*self.link.line.page, now());
+        // The estimated length of the work that came after the batch in hand.
+        let mut later: Nanos = finished.batches.iter().map(|batch| batch.gpu_time).sum();
         for batch in &mut finished.batches {
-            let Some(Detail { estimator, interval, .. }) = batch.detail.as_deref() else { continue };
+            later -= batch.gpu_time;
+            let Some(Detail { estimator, interval, stops, .. }) = batch.detail.as_deref() else { continue };
             let measured = interval.filter(|_| !capture::any()).and_then(|interval| {
                 let elapsed = self.context.elapsed(interval.start, interval.end)?;
-                let length = elapsed.saturating_sub(interval.lead_in);
+                let end = page.closures.rewind(seen_at, later);
+                let running = stops.map_or(elapsed, |stops| without_stops(page, end, elapsed, stops));
+                let (length, rivals) = (running.saturating_sub(interval.lead_in), rivals(page, end, elapsed));
                 // The GPU may have finished, and then waited for the second event.
                 if elapsed < interval.host_time + EVENT_OVERHEAD {
-                    return Some(estimator.measured_at_most(length, peers));
+                    return Some(estimator.measured_at_most(length, rivals));
                 }
                 // A stall is charged, since the work had the GPU meanwhile, but is not learned.
                 let stalled = if length > finished.stalled { finished.stalled } else { 0 };
-                Some(estimator.measured(length - stalled, peers) + stalled)
+                Some(estimator.measured(length - stalled, rivals) + stalled)
             });
             batch.gpu_time = measured.unwrap_or_else(|| estimator.estimate());
             self.context.recycle(interval.iter().flat_map(|interval| [interval.start, interval.end]));

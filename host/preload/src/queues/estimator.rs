@@ -8,8 +8,9 @@ use cugate_core::pacer::Sample;
 use cugate_core::{LaunchKind, Nanos, Shape};
 use cugate_cuda::{Driver, Ordinal};
 
-use super::durations::{Durations, EVENT_OVERHEAD};
+use super::durations::Durations;
 use super::signature::Signature;
+use crate::device::context::EVENT_OVERHEAD;
 use crate::process::guard::lock;
 
 /// A signature is timed at each of its first launches.
@@ -53,9 +54,9 @@ impl Estimator {
     }
 
     /// Learns from an interval, and gives the GPU time in it.
-    pub fn measured(&self, interval: Nanos, peers: u32) -> Nanos {
+    pub fn measured(&self, interval: Nanos, rivals: u32) -> Nanos {
         let mut durations = lock(&self.durations);
-        let learned = durations.add(interval, peers);
+        let learned = durations.add(interval, rivals);
         self.estimate.store(learned.estimate, Relaxed);
         self.untimed.store(learned.untimed, Relaxed);
         self.settled.store(learned.seen >= FIRST_SAMPLES as usize, Relaxed);
@@ -63,9 +64,9 @@ impl Estimator {
     }
 
     /// The same for an interval that the work may not have filled. It can only lower the estimate.
-    pub fn measured_at_most(&self, interval: Nanos, peers: u32) -> Nanos {
+    pub fn measured_at_most(&self, interval: Nanos, rivals: u32) -> Nanos {
         let known = Some(self.estimate()).filter(|estimate| *estimate != 0);
-        self.measured(known.map_or(interval, |estimate| interval.min(estimate + EVENT_OVERHEAD)), peers)
+        self.measured(known.map_or(interval, |estimate| interval.min(estimate + EVENT_OVERHEAD)), rivals)
     }
 
     /// The shape of a launch of this size. The driver is asked once, so call it while the launch is being made.

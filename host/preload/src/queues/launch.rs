@@ -9,6 +9,7 @@ use cugate_ipc::ledger::Counter;
 use cugate_ipc::now;
 
 use super::estimator::{Estimator, Sampler};
+use super::graph::GraphLaunch;
 use super::local;
 use super::queue::{Detail, Interval, Queue};
 use super::registry::Registry;
@@ -17,10 +18,12 @@ use super::timeline::Traced;
 use crate::device::capture;
 use crate::process::threads;
 
+/// For a `graph`, `call` is its own.
 pub fn launch(
     registry: &'static Registry,
     stream: Handle,
     signature: &mut Signature,
+    graph: Option<&GraphLaunch>,
     call: &dyn Fn() -> Status,
 ) -> Status {
     if capture::any() && capture::affects(registry.driver, stream) {
@@ -32,7 +35,9 @@ pub fn launch(
         local::with(|local| {
             let Some(queue) = local.queues.find(registry, stream) else { return call() };
             signature.context = queue.context.identity.handle;
-            local.samplers.with(registry, signature, |sampler| schedule(registry, queue, sampler, signature, call))
+            local
+                .samplers
+                .with(registry, signature, |sampler| schedule(registry, queue, sampler, signature, graph, call))
         })
     };
     if status == SUCCESS {
@@ -59,7 +64,7 @@ pub fn launch_and_wait(
     let waits = signature.bytes > 0 && !registry.process.is_exiting();
     let queue = waits.then(|| local::with(|local| local.queues.find(registry, stream).cloned())).flatten();
     let before = queue.map(|queue| (queue.checkpoint(), queue));
-    let status = launch(registry, stream, signature, call);
+    let status = launch(registry, stream, signature, None, call);
     if let Some((before, queue)) = before.filter(|_| status == SUCCESS) {
         let position = queue.state().pacer.checkpoint_after_own(before);
         queue.synchronized(position, false);
@@ -73,13 +78,14 @@ fn schedule(
     queue: &Arc<Queue>,
     sampler: &mut Sampler,
     signature: &Signature,
+    graph: Option<&GraphLaunch>,
     call: &dyn Fn() -> Status,
 ) -> Status {
     let (estimate, sample) = (sampler.estimator.estimate(), sampler.next());
     // A copy's call may last as long as its work, and the queue must stay busy meanwhile.
     let is_plain = sample == Sample::No && sampler.estimator.is_settled() && signature.kind != LaunchKind::Copy;
     let Some(orders) = queue.free_orders().filter(|_| is_plain) else {
-        return plan_first(registry, queue, sampler, sample, signature.bytes, call);
+        return plan_first(registry, queue, sampler, sample, signature, graph, call);
     };
     let status = call();
     if let Some((plan, committed)) = queue.add(orders, estimate, status == SUCCESS) {
@@ -113,16 +119,17 @@ fn plan_first(
     queue: &Arc<Queue>,
     sampler: &mut Sampler,
     sample: Sample,
-    bytes: u64,
+    signature: &Signature,
+    graph: Option<&GraphLaunch>,
     call: &dyn Fn() -> Status,
 ) -> Status {
     let estimate = sampler.estimator.estimate();
-    let (orders, plan) = queue.begin(estimate, sample);
+    let (orders, plan) = queue.begin(estimate, sample, signature.chained);
     if sample != Sample::No {
         sampler.answered(plan.timed);
     }
     let (line, context, estimator) = (queue.link.line, &*queue.context, &sampler.estimator);
-    let shape = || estimator.shape(context.driver, context.identity.ordinal, bytes);
+    let shape = || estimator.shape(context.driver, context.identity.ordinal, signature.bytes);
     let traced = line.tracer.is_on().then(|| Traced { shape: shape(), issued: now() });
     let mut ticket = 0;
     match plan.wait {
@@ -130,6 +137,7 @@ fn plan_first(
         Wait::Throttle => throttle(queue),
         Wait::No => {}
     }
+    let stops = graph.filter(|_| plan.gated).and_then(|graph| graph.use_twin(queue, estimate));
     if plan.gate && !capture::affects(context.driver, queue.stream) && context.insert_gate(queue.stream) {
         line.process.count(Counter::Gates, 1);
     }
@@ -137,8 +145,11 @@ fn plan_first(
         if plan.timed && may_record(queue) { timed(queue, estimator, call) } else { (call(), None) };
 
     let accepted = status == SUCCESS;
+    if let Some(stops) = stops.filter(|_| accepted) {
+        queue.state().pacer.take_room(stops.entries);
+    }
     let detailed = accepted && (interval.is_some() || traced.is_some() || !estimator.is_settled());
-    let detail = detailed.then(|| Box::new(Detail { estimator: estimator.clone(), interval, traced }));
+    let detail = detailed.then(|| Box::new(Detail { estimator: estimator.clone(), interval, traced, stops }));
     // On a stream that cannot be queried, a launch that a look found without its marker would be presumed finished.
     let (marker, at_once) = (plan.marker && accepted, !context.can_query(queue.stream));
     let own_marker = (marker && at_once && may_record(queue)).then(|| queue.record_marker()).flatten();

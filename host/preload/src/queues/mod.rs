@@ -2,8 +2,10 @@
 
 mod completion;
 pub mod cupti;
+mod disturbance;
 mod durations;
 mod estimator;
+pub mod graph;
 pub mod launch;
 mod local;
 pub mod monitor;

@@ -17,6 +17,7 @@ use super::estimator::Estimator;
 use super::timeline::{Timeline, Traced};
 use crate::device::capture;
 use crate::device::context::{Context, CudaEvent};
+use crate::graphs::twin::Stops;
 use crate::link::client::Link;
 use crate::process::guard::lock;
 use crate::process::threads;
@@ -26,6 +27,8 @@ pub struct Detail {
     pub estimator: Arc<Estimator>,
     pub interval: Option<Interval>,
     pub traced: Option<Traced>,
+    /// For a graph with gates inside.
+    pub stops: Option<Stops>,
 }
 
 /// The timed events around a launch.
@@ -108,11 +111,11 @@ impl Queue {
 
     /// Starts a launch, which [`Self::commit`] must end.
     #[inline]
-    pub fn begin(&self, estimate: Nanos, sample: Sample) -> (Orders, Plan) {
+    pub fn begin(&self, estimate: Nanos, sample: Sample, chained: bool) -> (Orders, Plan) {
         let mut state = self.state();
         self.enter(&mut state);
         let orders = self.orders();
-        (orders, state.pacer.plan(orders, estimate, sample))
+        (orders, state.pacer.plan(orders, estimate, sample, chained))
     }
 
     #[inline]
@@ -136,7 +139,7 @@ impl Queue {
     pub fn add(&self, orders: Orders, estimate: Nanos, accepted: bool) -> Option<(Plan, Committed)> {
         let mut state = Some(self.state()).filter(|state| !state.closed)?;
         self.enter(&mut state);
-        let plan = state.pacer.plan(orders, estimate, Sample::No);
+        let plan = state.pacer.plan(orders, estimate, Sample::No, false);
         Some((plan, state.pacer.commit(now, orders, Launched { accepted, estimate, ticket: 0, detail: None })))
     }
 

@@ -57,7 +57,11 @@ impl Registry {
 
     /// The calling thread's context.
     pub fn current(&self) -> Option<Identity> {
-        Some(self.context(current_context(self.driver), None)?.identity)
+        Some(self.current_context()?.identity)
+    }
+
+    pub fn current_context(&self) -> Option<Arc<Context>> {
+        self.context(current_context(self.driver), None)
     }
 
     /// Sets the context up on first use, and with it the link to its GPU. `owner` is as for [`Identity::of`].

@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use cugate_core::{LaunchKind, Shape, name_hash, text};
-use cugate_cuda::{Driver, Handle, Ordinal, SUCCESS, function_attribute};
+use cugate_cuda::{Driver, Handle, LaunchConfig, Ordinal, SUCCESS, function_attribute};
 
 /// It is built, hashed and compared at every launch, so it is laid out in whole words and never copied there.
 #[derive(Clone, Copy, Default, Eq)]
@@ -21,6 +21,8 @@ pub struct Signature {
     size: u64,
     /// Exact, and no part of its identity.
     pub bytes: u64,
+    /// It may start before its predecessor ends. No part of its identity either.
+    pub chained: bool,
     /// The name, unless the driver knows it.
     label: &'static str,
 }
@@ -54,6 +56,15 @@ impl Signature {
     pub fn kernel(handle: Handle, grid: [u32; 3], block: [u32; 3], shared_memory: u32) -> Self {
         let dimensions = [0, 1, 2].map(|axis| u64::from(grid[axis]) << 32 | u64::from(block[axis]));
         Self { kind: LaunchKind::Kernel, handle, dimensions, size: shared_memory.into(), ..Self::default() }
+    }
+
+    /// # Safety
+    /// The configuration is one that the application is passing to the driver.
+    #[inline]
+    pub unsafe fn configured(handle: Handle, config: &LaunchConfig) -> Self {
+        // SAFETY: passed on to the caller.
+        let chained = unsafe { config.is_chained() };
+        Self { chained, ..Self::kernel(handle, config.grid, config.block, config.shared_memory) }
     }
 
     pub fn graph(handle: Handle) -> Self {

@@ -34,6 +34,11 @@ impl<T: Copy> In<T> {
     pub fn cast<U>(self) -> In<U> {
         In(self.0.cast())
     }
+
+    /// What follows it in a structure.
+    pub fn after<U>(self) -> In<U> {
+        In(if self.is_null() { self.0 } else { self.0.wrapping_add(1) }.cast())
+    }
 }
 
 impl In<c_char> {

@@ -3,6 +3,7 @@
 use crate::command::{Command, Effect, Word};
 use crate::driver::Driver;
 use crate::error::*;
+use crate::graph::{Content, PROGRAMMATIC};
 use crate::streams::NON_BLOCKING;
 use crate::table::Handle;
 use crate::threads;
@@ -96,8 +97,9 @@ impl Driver {
             self.forbid_capture(stream)?;
         }
         let (graph, dependencies) = self.frontier(stream)?;
-        let dependencies = dependencies.clone();
-        *self.frontier(stream)?.1 = vec![self.add_node(graph, dependencies, commands)?];
+        let data = if commands.iter().any(|command| command.chained) { PROGRAMMATIC } else { 0 };
+        let edges = dependencies.iter().map(|&node| (node, data)).collect();
+        *self.frontier(stream)?.1 = vec![self.add_node(graph, edges, Content::captured(commands))?];
         Ok(())
     }
 
@@ -135,6 +137,6 @@ impl Driver {
             return Err(if invalidated { STREAM_CAPTURE_INVALIDATED } else { STREAM_CAPTURE_UNJOINED });
         }
         let Target::Graph(original) = target else { return Ok(graph) };
-        self.replace_commands(original, graph).and(self.destroy_graph(graph)).map(|()| original)
+        self.replace_contents(original, graph).and(self.destroy_graph(graph)).map(|()| original)
     }
 }

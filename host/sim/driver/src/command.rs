@@ -18,11 +18,15 @@ pub struct Command {
     pub argument: u64,
     pub op: Op,
     pub effect: Effect,
+    /// It is a programmatic dependent launch.
+    pub chained: bool,
+    /// It takes no room in the stream beyond that of the command before it.
+    pub shares_entry: bool,
 }
 
 impl Command {
     pub fn new(kind: &'static str, op: Op, effect: Effect) -> Self {
-        Self { kind, name: None, argument: 0, op, effect }
+        Self { kind, name: None, argument: 0, op, effect, chained: false, shares_entry: false }
     }
 
     /// A copy or memset, which runs beside kernels.

@@ -22,6 +22,8 @@ use crate::threads;
 const GRAIN: Nanos = 50_000;
 /// A memory wait is polled at an eighth of its age, up to this.
 const SLOWEST_POLL: Nanos = 4_000_000;
+/// How long before its predecessor's end the log has a programmatic dependent launch start.
+const HEAD_START: Nanos = 1_000;
 
 pub fn clock() -> Nanos {
     let time = clock_gettime(ClockId::Monotonic);
@@ -43,6 +45,8 @@ pub struct Pending {
     /// When the stream first paused at this command.
     halted: Option<Nanos>,
     pub position: Position,
+    /// The number of the stream's entry that it is in.
+    pub entry: u64,
 }
 
 /// The driver's side of a stream in the model.
@@ -56,6 +60,10 @@ pub struct Lane {
     /// Its stream was destroyed.
     pub orphan: bool,
     pub pending: VecDeque<Pending>,
+    /// How many entries it has been given.
+    pub entries: u64,
+    /// When its last kernel ended, if only untimed events have followed.
+    pub kernel_end: Option<Nanos>,
 }
 
 pub struct Gpu {
@@ -152,11 +160,14 @@ impl Driver {
     pub fn push(&mut self, gpu: usize, lane: StreamId, command: Command) {
         let gpu = &mut self.gpus[gpu];
         let position = gpu.model.submit(lane, command.op, 0);
-        gpu.lanes[lane.index()].pending.push_back(Pending {
+        let lane = &mut gpu.lanes[lane.index()];
+        lane.entries += u64::from(!command.shares_entry);
+        lane.pending.push_back(Pending {
             command,
             submitted: gpu.model.now(),
             halted: None,
             position,
+            entry: lane.entries,
         });
     }
 
@@ -250,14 +261,14 @@ impl Driver {
         let gpu = &mut self.gpus[index];
         let lane = &mut gpu.lanes[finished.stream.index()];
         let Some(Pending { command, submitted, halted, .. }) = lane.pending.pop_front() else { return };
+        let early = command.chained && lane.kernel_end == Some(finished.start);
+        if !matches!(command.effect, Effect::Record { event, .. } if self.events.get(event).is_ok_and(|event| !event.timed))
+        {
+            lane.kernel_end = command.name.is_some().then_some(finished.end);
+        }
         if let Some(log) = self.log.as_mut().filter(|_| !command.kind.is_empty()) {
-            log.add(
-                gpu.index,
-                lane.id,
-                &command,
-                submitted,
-                &Finished { start: halted.unwrap_or(finished.start), ..finished },
-            );
+            let start = halted.unwrap_or(finished.start - u64::from(early) * HEAD_START);
+            log.add(gpu.index, lane.id, &command, submitted, &Finished { start, ..finished });
         }
         if let Err(error) = self.apply(command.effect, finished.end) {
             self.fail(index, finished.stream, error);

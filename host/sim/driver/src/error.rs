@@ -41,6 +41,7 @@ errors! {
     304 OPERATING_SYSTEM "OS call failed or operation not supported on this OS"
     400 INVALID_HANDLE "invalid resource handle"
     401 ILLEGAL_STATE "the operation cannot be performed in the present state"
+    402 LOSSY_QUERY "the query would lose information"
     500 NOT_FOUND "named symbol not found"
     600 NOT_READY "device not ready"
     700 ILLEGAL_ADDRESS "an illegal memory access was encountered"

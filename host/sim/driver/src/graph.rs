@@ -1,59 +1,139 @@
-//! Graphs. One that is launched runs its nodes one after another, in an order that its edges allow.
+//! Graphs as they are built: nodes, edges, child graphs and clones.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::command::Command;
+use crate::command::{Command, Effect};
 use crate::driver::Driver;
 use crate::error::*;
 use crate::table::Handle;
 
+/// `CUgraphEdgeData` of an edge that lets a kernel start before its predecessor ends.
+pub const PROGRAMMATIC: u64 = 0x01_00_01;
+
+/// `CUgraphNodeType`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Kernel = 0,
+    Copy = 1,
+    Memset = 2,
+    Host = 3,
+    Child = 4,
+    Empty = 5,
+    Wait = 6,
+    Record = 7,
+    Allocate = 10,
+    Free = 11,
+    Operations = 12,
+}
+
+/// What a node does.
+#[derive(Clone)]
+pub struct Content {
+    pub kind: Kind,
+    pub commands: Vec<Command>,
+    /// A graph that the node owns. In an argument, one that it is to have a clone of.
+    pub child: Option<Handle>,
+}
+
+impl Content {
+    pub fn new(kind: Kind, commands: impl IntoIterator<Item = Command>) -> Self {
+        Self { kind, commands: commands.into_iter().collect(), child: None }
+    }
+
+    pub fn child(graph: Handle) -> Self {
+        Self { kind: Kind::Child, commands: Vec::new(), child: Some(graph) }
+    }
+
+    pub fn captured(commands: Vec<Command>) -> Self {
+        let kind = commands.first().map_or(Kind::Empty, |first| match (first.kind, &first.effect) {
+            ("kernel", _) => Kind::Kernel,
+            ("copy", _) => Kind::Copy,
+            ("memset", _) => Kind::Memset,
+            ("host", _) => Kind::Host,
+            ("event", _) => Kind::Record,
+            ("wait" | "write", _) => Kind::Operations,
+            (_, Effect::Free(_)) => Kind::Free,
+            _ => Kind::Wait,
+        });
+        Self::new(kind, commands)
+    }
+}
+
 #[derive(Default)]
 pub struct Graph {
     pub nodes: Vec<Handle>,
+    /// In a clone, its nodes by the serials of their originals.
+    pub copies: FxHashMap<u64, Handle>,
 }
 
 pub struct Node {
     pub graph: Handle,
-    pub dependencies: Vec<Handle>,
-    /// An empty node has none, and a child graph node has those of the whole child.
-    pub commands: Vec<Command>,
-}
-
-pub struct Executable {
-    /// Each node's commands as they were at instantiation, in the order of running.
-    pub steps: Vec<(Handle, Vec<Command>)>,
-}
-
-impl Executable {
-    pub fn commands(&self) -> impl Iterator<Item = Command> {
-        self.steps.iter().flat_map(|(_, commands)| commands).cloned()
-    }
+    /// Unlike its handle, this is never another's.
+    pub serial: u64,
+    /// The nodes that it waits for, each with the edge's data.
+    pub edges: Vec<(Handle, u64)>,
+    pub content: Content,
+    pub device_updatable: bool,
 }
 
 impl Driver {
-    pub fn add_node(&mut self, graph: Handle, dependencies: Vec<Handle>, commands: Vec<Command>) -> Result<Handle> {
+    pub fn add_node(&mut self, graph: Handle, edges: Vec<(Handle, u64)>, content: Content) -> Result<Handle> {
         self.graphs.get(graph)?;
-        for &dependency in &dependencies {
+        for &(dependency, _) in &edges {
             ensure(self.nodes.get(dependency)?.graph == graph, INVALID_VALUE)?;
         }
-        let node = self.nodes.insert(Node { graph, dependencies, commands });
+        let (content, serial) = (self.own(content)?, self.serial());
+        let node = self.nodes.insert(Node { graph, serial, edges, content, device_updatable: false });
         self.graphs.get_mut(graph)?.nodes.push(node);
         Ok(node)
     }
 
-    pub fn destroy_graph(&mut self, graph: Handle) -> Result {
-        self.graphs.remove(graph)?.nodes.into_iter().try_for_each(|node| self.nodes.remove(node).map(drop))
+    fn own(&mut self, content: Content) -> Result<Content> {
+        Ok(Content { child: content.child.map(|child| self.clone_graph(child)).transpose()?, ..content })
     }
 
-    /// Gives each node of `graph` the commands of the node that was added in the same place to `source`.
-    pub fn replace_commands(&mut self, graph: Handle, source: Handle) -> Result {
+    pub fn set_content(&mut self, node: Handle, content: Content) -> Result {
+        ensure(self.nodes.get(node)?.content.kind == content.kind, INVALID_VALUE)?;
+        let content = self.own(content)?;
+        let old = std::mem::replace(&mut self.nodes.get_mut(node)?.content, content);
+        old.child.map_or(Ok(()), |child| self.destroy_graph(child))
+    }
+
+    pub fn clone_graph(&mut self, graph: Handle) -> Result<Handle> {
+        let originals = self.graphs.get(graph)?.nodes.clone();
+        for &node in &originals {
+            let Node { content, device_updatable, .. } = self.nodes.get(node)?;
+            ensure(!device_updatable && ![Kind::Allocate, Kind::Free].contains(&content.kind), NOT_SUPPORTED)?;
+        }
+        let (clone, mut copies) = (self.graphs.insert(Graph::default()), FxHashMap::default());
+        for &node in &originals {
+            let &Node { serial, ref content, .. } = self.nodes.get(node)?;
+            copies.insert(serial, self.add_node(clone, Vec::new(), content.clone())?);
+        }
+        for &node in &originals {
+            let Node { serial, edges, .. } = self.nodes.get(node)?;
+            let copied = edges.iter().map(|&(from, data)| Ok((copies[&self.nodes.get(from)?.serial], data)));
+            let (copy, copied) = (copies[serial], copied.collect::<Result<_>>()?);
+            self.nodes.get_mut(copy)?.edges = copied;
+        }
+        self.graphs.get_mut(clone)?.copies = copies;
+        Ok(clone)
+    }
+
+    pub fn destroy_graph(&mut self, graph: Handle) -> Result {
+        for node in self.graphs.remove(graph)?.nodes {
+            self.nodes.remove(node)?.content.child.map_or(Ok(()), |child| self.destroy_graph(child))?;
+        }
+        Ok(())
+    }
+
+    /// Gives each node of `graph` the content of the node that was added in the same place to `source`.
+    pub fn replace_contents(&mut self, graph: Handle, source: Handle) -> Result {
         let (nodes, sources) = (self.graphs.get(graph)?.nodes.clone(), self.graphs.get(source)?.nodes.clone());
         ensure(nodes.len() == sources.len(), GRAPH_EXEC_UPDATE_FAILURE)?;
         for (node, source) in nodes.into_iter().zip(sources) {
-            let commands = self.nodes.get(source)?.commands.clone();
-            let old = std::mem::replace(&mut self.nodes.get_mut(node)?.commands, commands);
-            let kinds = self.nodes.get(node)?.commands.iter().map(|command| command.kind);
-            ensure(kinds.eq(old.iter().map(|command| command.kind)), GRAPH_EXEC_UPDATE_FAILURE)?;
+            let content = self.nodes.get(source)?.content.clone();
+            self.set_content(node, content).or(Err(GRAPH_EXEC_UPDATE_FAILURE))?;
         }
         Ok(())
     }
@@ -70,7 +150,7 @@ impl Driver {
                 Some(false) => return Err(INVALID_VALUE),
                 None => {
                     stack.push((node, true));
-                    stack.extend(self.nodes.get(node)?.dependencies.iter().rev().map(|&node| (node, false)));
+                    stack.extend(self.nodes.get(node)?.edges.iter().rev().map(|&(node, _)| (node, false)));
                 }
             }
             placed.insert(node, expanded);
@@ -78,9 +158,12 @@ impl Driver {
         Ok(order)
     }
 
-    pub fn instantiate(&self, graph: Handle) -> Result<Executable> {
-        let order = self.ancestry(&self.graphs.get(graph)?.nodes)?;
-        let steps = order.into_iter().map(|node| Ok((node, self.nodes.get(node)?.commands.clone())));
-        Ok(Executable { steps: steps.collect::<Result<_>>()? })
+    /// A graph's nodes, as found from its last ones. They run in this order, and an update pairs them by it.
+    pub fn running_order(&self, graph: Handle) -> Result<Vec<Handle>> {
+        let nodes = &self.graphs.get(graph)?.nodes;
+        let edges = nodes.iter().filter_map(|&node| self.nodes.get(node).ok()).flat_map(|node| &node.edges);
+        let awaited: FxHashSet<_> = edges.map(|(node, _)| node).collect();
+        let order = self.ancestry(&Vec::from_iter(nodes.iter().copied().filter(|node| !awaited.contains(node))))?;
+        ensure(order.len() == nodes.len(), INVALID_VALUE).map(|()| order)
     }
 }

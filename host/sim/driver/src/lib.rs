@@ -15,6 +15,7 @@ mod command;
 mod driver;
 mod engine;
 mod error;
+mod executable;
 mod graph;
 mod green;
 mod lease;

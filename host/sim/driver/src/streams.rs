@@ -13,8 +13,8 @@ use crate::threads;
 const LEGACY: Handle = 1;
 const PER_THREAD: Handle = 2;
 pub const NON_BLOCKING: u32 = 1;
-/// A call that would put more than this in a stream blocks.
-const QUEUE_DEPTH: usize = 1024;
+/// A call that would put more entries than this in a stream blocks.
+const QUEUE_DEPTH: u64 = 1024;
 
 pub struct Stream {
     pub context: Handle,
@@ -147,12 +147,7 @@ impl Call {
             return self.capture_command(handle, commands.into_iter().collect());
         }
         self.catch_up(gpu);
-        let pending = &self.gpus[gpu].lanes[lane.index()].pending;
-        if let Some(excess) = pending.len().checked_sub(QUEUE_DEPTH) {
-            let position = pending[excess].position;
-            self.wait(Point { gpu, position });
-            self.catch_up(gpu);
-        }
+        self.wait_for_room(gpu, lane, 1);
         self.usable(context)?;
         let stream = self.streams.get(handle)?;
         ensure(stream.lane == lane && !stream.detached, INVALID_HANDLE)?;
@@ -162,6 +157,16 @@ impl Call {
         commands.into_iter().for_each(|command| self.enqueue(gpu, lane, command));
         self.settle(gpu);
         Ok(())
+    }
+
+    /// Waits until the lane can take this many more entries.
+    pub fn wait_for_room(&mut self, gpu: usize, lane: StreamId, entries: u64) {
+        let Lane { pending, entries: given, .. } = &self.gpus[gpu].lanes[lane.index()];
+        let excess = pending.partition_point(|pending| pending.entry + QUEUE_DEPTH <= given + entries);
+        if let Some(position) = excess.checked_sub(1).map(|last| pending[last].position) {
+            self.wait(Point { gpu, position });
+            self.catch_up(gpu);
+        }
     }
 
     /// Waits for the stream, or with `block` false only asks whether it is done.

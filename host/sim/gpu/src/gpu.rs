@@ -19,7 +19,9 @@ enum Head {
 
 #[derive(Debug)]
 struct Stream {
+    /// The context that it runs in, and the one whose gate it obeys. They differ under MPS.
     context: ContextId,
+    owner: ContextId,
     priority: i32,
     ops: VecDeque<(Op, u64)>,
     head: Head,
@@ -38,6 +40,8 @@ struct Context {
     clock: Nanos,
     occupied: u32,
     gate_closed: bool,
+    /// The context in which its streams run, if that is another.
+    server: Option<ContextId>,
     /// It has the GPU or is in line for it.
     scheduled: bool,
 }
@@ -95,6 +99,13 @@ impl Gpu {
         })
     }
 
+    /// A client of MPS. Its streams run in the server's context, which is charged their time, behind a gate of its own.
+    pub fn add_client_of(&mut self, server: ContextId) -> ContextId {
+        let client = self.add_context();
+        self.contexts[client.0].server = Some(server);
+        client
+    }
+
     /// Remove its streams first.
     pub fn remove_context(&mut self, context: ContextId) {
         self.line.retain(|&other| other != context);
@@ -106,13 +117,15 @@ impl Gpu {
     }
 
     /// As in CUDA, a lower priority goes first.
-    pub fn add_stream(&mut self, context: ContextId, priority: i32) -> StreamId {
+    pub fn add_stream(&mut self, owner: ContextId, priority: i32) -> StreamId {
+        let context = self.contexts[owner.0].server.unwrap_or(owner);
         if let Some(id) = self.free_streams.pop() {
-            (self.streams[id.0].context, self.streams[id.0].priority) = (context, priority);
+            let stream = &mut self.streams[id.0];
+            (stream.context, stream.owner, stream.priority) = (context, owner, priority);
             return id;
         }
         let (ops, watchers) = Default::default();
-        self.streams.push(Stream { context, priority, ops, head: Head::Waiting, turn: 0, done: 0, watchers });
+        self.streams.push(Stream { context, owner, priority, ops, head: Head::Waiting, turn: 0, done: 0, watchers });
         StreamId(self.streams.len() - 1)
     }
 
@@ -145,7 +158,7 @@ impl Gpu {
 
     pub fn set_gate(&mut self, context: ContextId, open: bool) {
         self.contexts[context.0].gate_closed = !open;
-        self.wake(context);
+        self.wake(self.contexts[context.0].server.unwrap_or(context));
     }
 
     /// Completes the [`Op::Pause`] at which the stream has halted.
@@ -285,7 +298,7 @@ impl Gpu {
         let stream = &self.streams[id.0];
         let context = stream.context;
         match stream.ops[0].0 {
-            Op::Gate => self.contexts[context.0].gate_closed,
+            Op::Gate => self.contexts[stream.owner.0].gate_closed,
             Op::After(position) if !self.reached(position) => {
                 let watchers = &mut self.streams[position.stream.0].watchers;
                 if !watchers.contains(&context) {

@@ -49,6 +49,7 @@ pub mod bindings {
     });
 }
 
+pub use bindings::cugate::scheduler::sharing;
 pub use bindings::cugate::scheduler::types::{
     Client, ClientId, Device, Dim3, Job, JobId, Launch, LaunchId, LaunchKind, Mode, Nanos, Pair, Placement, Queue,
     QueueId, Setup, Verdict, Work,

@@ -61,7 +61,7 @@ fn attribute(which: usize, index: usize) -> Result<u32> {
         106 => SPEC.blocks_per_multiprocessor,
         111 => 1024, // reserved shared memory
         133 if super::init::version()? < 12030 => return Err(INVALID_VALUE),
-        133 => super::init::number("CUGATE_SIM_MPS", 0..=1, 0)? as u32,
+        133 => super::init::under_mps()?.into(),
         // Overlap, mapped, registered, managed and virtual memory, pools, priorities, preemption,
         // cooperative launch and stream memory operations.
         15 | 19 | 31 | 32 | 41 | 78..=80 | 83 | 89..=91 | 95 | 99 | 102 | 113 | 115 | 122 | 123 | 141 | 145 => 1,

@@ -27,6 +27,10 @@ pub(super) fn version() -> Result<i32> {
     number("CUGATE_SIM_VERSION", 11030..=VERSION, VERSION)
 }
 
+pub(super) fn under_mps() -> Result<bool> {
+    Ok(number("CUGATE_SIM_MPS", 0..=1, 0)? == 1)
+}
+
 /// `CUDA_VISIBLE_DEVICES` lists indexes or prefixes of UUIDs, and ends at the first that is invalid.
 fn visible(count: usize) -> Result<Vec<usize>> {
     let Ok(list) = std::env::var("CUDA_VISIBLE_DEVICES") else { return Ok((0..count).collect()) };
@@ -42,6 +46,8 @@ fn visible(count: usize) -> Result<Vec<usize>> {
 
 fn open_gpu(index: usize) -> Result<Gpu> {
     let folder = std::env::var_os("CUGATE_DIR").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    // Under MPS processes take no turns.
+    let folder = if under_mps()? { None } else { folder };
     let lease = Lease::open(folder.as_deref(), index, clock()).or_else(|error| {
         let folder = folder.unwrap_or_default();
         eprintln!("cugate: this simulated GPU is not shared: {folder:?}: {error}; set CUGATE_DIR to a writable folder");

@@ -80,27 +80,40 @@ impl Kernel {
             "cugate_raise" => (by_shape, Effect::Store(word()?, 1), 0),
             _ => (by_shape, Effect::None, 0),
         };
-        Ok(Command { kind: "kernel", name: Some(function.name.clone()), argument, op, effect })
+        Ok(Command { name: Some(function.name.clone()), argument, ..Command::new("kernel", op, effect) })
     }
 
-    fn launch(self, d: &mut Call, stream: Handle, cooperative: bool) -> Result {
+    fn launch(self, d: &mut Call, stream: Handle, manner: Manner) -> Result {
         let stream = d.stream(stream)?;
         if let Some(context) = d.functions.get(self.function)?.context {
             d.context_or_current(0)?;
             ensure(context == d.streams.get(stream)?.context, INVALID_HANDLE)?;
         }
-        let command = self.command(d)?;
-        ensure(!cooperative || self.shape.blocks() <= self.shape.wave(), COOPERATIVE_LAUNCH_TOO_LARGE)?;
+        let command = Command { chained: manner == Manner::Chained, ..self.command(d)? };
+        ensure(
+            manner != Manner::Cooperative || self.shape.blocks() <= self.shape.wave(),
+            COOPERATIVE_LAUNCH_TOO_LARGE,
+        )?;
         d.submit(stream, [command])
     }
 }
 
-/// The start of `CUlaunchConfig`. Its attributes are not read.
+#[derive(Clone, Copy, PartialEq)]
+enum Manner {
+    Plain,
+    Cooperative,
+    Chained,
+}
+
+/// `CUlaunchConfig`. Of its attributes, only that for programmatic dependent launch has an effect.
 #[repr(C)]
 #[derive(Clone, Copy)]
 struct Config {
     shape: Shape,
     stream: Handle,
+    /// Each is an id, padding and a value.
+    attributes: In<[u32; 18]>,
+    count: u32,
 }
 
 pub fn host_command(function: PlainFunction, data: usize) -> Result<Command> {
@@ -113,19 +126,21 @@ api! {
         stream: Handle, parameters: In<In<u64>>, extra: In<usize>,
     ) { |d|
         let shape = Shape { grid: [gx, gy, gz], block: [bx, by, bz], shared };
-        Kernel { function, shape, parameters, extra }.launch(d, stream, false)
+        Kernel { function, shape, parameters, extra }.launch(d, stream, Manner::Plain)
     }
     fn cuLaunchKernelEx @11060, cuLaunchKernelEx_ptsz @11060:
         (config: In<Config>, function: Handle, parameters: In<In<u64>>, extra: In<usize>) { |d|
-        let Config { shape, stream } = config.get()?;
-        Kernel { function, shape, parameters, extra }.launch(d, stream, false)
+        const PROGRAMMATIC_STREAM_SERIALIZATION: u32 = 6;
+        let Config { shape, stream, attributes, count } = config.get()?;
+        let chained = attributes.list(count as usize)?.iter().any(|it| it[0] == PROGRAMMATIC_STREAM_SERIALIZATION && it[2] != 0);
+        Kernel { function, shape, parameters, extra }.launch(d, stream, if chained { Manner::Chained } else { Manner::Plain })
     }
     fn cuLaunchCooperativeKernel @9000, cuLaunchCooperativeKernel_ptsz @9000: (
         function: Handle, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32,
         stream: Handle, parameters: In<In<u64>>,
     ) { |d|
         let shape = Shape { grid: [gx, gy, gz], block: [bx, by, bz], shared };
-        Kernel { function, shape, parameters, extra: In::NULL }.launch(d, stream, true)
+        Kernel { function, shape, parameters, extra: In::NULL }.launch(d, stream, Manner::Cooperative)
     }
     fn cuLaunchHostFunc @10000, cuLaunchHostFunc_ptsz @10000: (stream: Handle, function: PlainFunction, data: usize) { |d|
         d.submit(stream, [host_command(function, data)?])

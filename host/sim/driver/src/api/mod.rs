@@ -7,6 +7,7 @@ mod copy;
 mod decompress;
 mod device;
 mod event;
+mod executable;
 mod graph;
 mod green;
 mod init;
@@ -14,6 +15,7 @@ mod launch;
 mod memory;
 mod memset;
 mod module;
+mod node;
 mod pool;
 mod stream;
 mod virtual_memory;
@@ -30,6 +32,7 @@ const EXPORTS: &[&[Export]] = &[
     decompress::EXPORTS,
     device::EXPORTS,
     event::EXPORTS,
+    executable::EXPORTS,
     graph::EXPORTS,
     green::EXPORTS,
     init::EXPORTS,
@@ -37,6 +40,7 @@ const EXPORTS: &[&[Export]] = &[
     memory::EXPORTS,
     memset::EXPORTS,
     module::EXPORTS,
+    node::EXPORTS,
     pool::EXPORTS,
     stream::EXPORTS,
     virtual_memory::EXPORTS,

@@ -46,7 +46,7 @@ fn write(d: &Call, address: usize, size: usize, value: u64, flags: u32) -> Resul
 /// `CUstreamBatchMemOpParams`, as its waits and writes lay it out.
 #[repr(C)]
 #[derive(Clone, Copy)]
-struct Operation {
+pub struct Operation {
     kind: u32,
     address: usize,
     value: u64,
@@ -55,7 +55,7 @@ struct Operation {
 }
 
 impl Operation {
-    fn command(self, d: &Call) -> Result<Command> {
+    pub fn command(self, d: &Call) -> Result<Command> {
         let narrow = u64::from(self.value as u32);
         match self.kind {
             1 => wait(d, self.address, 4, narrow, self.flags),

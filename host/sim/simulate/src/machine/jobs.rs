@@ -63,7 +63,11 @@ impl<'a> Machine<'a, '_> {
         for copy in 0..plan.copies {
             let (job, first_process) = (self.jobs.len(), self.processes.len());
             for (number, process) in plan.processes.iter().enumerate() {
-                let (index, context) = (self.processes.len(), self.gpu.add_context());
+                let index = self.processes.len();
+                let context = match self.mps_server {
+                    Some(server) => self.gpu.add_client_of(server),
+                    None => self.gpu.add_context(),
+                };
                 let (first_queue, first_thread) = (self.queues.len(), self.threads.len());
                 for &priority in &process.queues {
                     self.queues.push(QueueState::new(index, self.gpu.add_stream(context, priority)));
@@ -116,7 +120,7 @@ impl<'a> Machine<'a, '_> {
             let (client, name, attributes) = (id(process), &job.attributes.name, job.attributes.clone());
             let (key, gpu) = (job.id.to_string(), "simulated".into());
             self.record(|_| Record::Client { client, name: name.clone(), job: key, attributes, gpu });
-            let joining = Client { id: client, job: job.id, name: name.clone(), pid: client };
+            let joining = Client { id: client, job: job.id, name: name.clone(), pid: client, mps: self.scenario.mps };
             self.tell(Event::ClientJoined { job: job.clone(), client: joining });
             let plan = self.processes[process].plan;
             for (queue, &cuda_priority) in self.processes[process].queues.clone().zip(&plan.queues) {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use cugate_core::*;
-use cugate_sim_gpu::{Gpu, Op};
+use cugate_sim_gpu::{ContextId, Gpu, Op};
 use cugate_trace::Record;
 
 use crate::outcome::{Cost, Digest, Outcome, StreamOutcome, Tally, jain};
@@ -58,7 +58,8 @@ pub fn alone(scenario: &Scenario) -> Vec<StreamOutcome> {
         for name in jobs::stream_names(job) {
             let only = |process: &Arc<ProcessPlan>| {
                 let threads = process.threads.iter().filter(|program| program.name == name).cloned().collect();
-                Arc::new(ProcessPlan { queues: process.queues.clone(), shapes: process.shapes.clone(), threads })
+                let (queues, shapes, graphs) = (process.queues.clone(), process.shapes.clone(), process.graphs.clone());
+                Arc::new(ProcessPlan { queues, shapes, graphs, threads })
             };
             let job = JobPlan { copies: 1, processes: job.processes.iter().map(only).collect(), ..job.clone() };
             let solo = Scenario { about: String::new(), reloads: Vec::new(), jobs: vec![job], ..*scenario };
@@ -88,6 +89,8 @@ enum Due {
 struct Machine<'a, 't> {
     scenario: &'a Scenario,
     gpu: Gpu,
+    /// Under MPS, the one context in which all processes run.
+    mps_server: Option<ContextId>,
     scheduler: Scheduler,
     max_hold: Nanos,
     agenda: BinaryHeap<Reverse<(Nanos, Due)>>,
@@ -124,9 +127,11 @@ impl<'a, 't> Machine<'a, 't> {
             shared_memory_per_multiprocessor: spec.shared_memory_per_multiprocessor,
             memory: spec.memory,
         };
+        let mut gpu = Gpu::new(spec);
         let mut machine = Self {
             scenario,
-            gpu: Gpu::new(spec),
+            mps_server: scenario.mps.then(|| gpu.add_context()),
+            gpu,
             scheduler: Scheduler::new(device, scenario.placement, rules),
             max_hold: rules.max_hold,
             agenda: BinaryHeap::new(),
@@ -171,7 +176,7 @@ impl<'a, 't> Machine<'a, 't> {
         loop {
             let next = self.agenda.peek().map_or(Nanos::MAX, |Reverse((at, _))| *at);
             if let Some(finished) = self.gpu.step(next.min(self.wake).min(end)) {
-                if matches!(finished.op, Op::Run { .. }) {
+                if matches!(finished.op, Op::Run { .. }) && finished.tag != queues::WITHIN_GRAPH {
                     self.finished(&finished);
                 }
             } else if self.now() >= end {
@@ -249,7 +254,8 @@ impl<'a, 't> Machine<'a, 't> {
         (0..self.threads.len()).for_each(|thread| self.abandon(thread));
         let policy = self.scheduler.status(duration).policy;
         let streams: Vec<_> = self.tallies.into_iter().map(|tally| tally.finish(duration)).collect();
-        let gpu_time: Nanos = self.processes.iter().map(|process| self.gpu.gpu_time(process.context)).sum();
+        let contexts = self.processes.iter().map(|process| process.context).chain(self.mps_server);
+        let gpu_time: Nanos = contexts.map(|context| self.gpu.gpu_time(context)).sum();
         Outcome {
             streams,
             gpu_busy: gpu_time as f64 / duration as f64,

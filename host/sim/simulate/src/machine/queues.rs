@@ -8,13 +8,15 @@ use cugate_sim_gpu::{Op, StreamId};
 use cugate_trace::{Record, Timing};
 
 use super::{Due, Machine, id};
-use crate::scenario::Step;
+use crate::scenario::{Piece, Step};
 
 /// What a gate adds to the GPU's timeline and to its thread.
 const GATE_GPU: Nanos = 3_500;
 const GATE_CPU: Nanos = 2 * MICROSECOND;
 /// The driver blocks a thread whose stream has this many operations pending.
 const DRIVER_QUEUE: usize = 1024;
+/// The tag of each node of a graph but its last.
+pub const WITHIN_GRAPH: u64 = u64::MAX;
 
 /// A launch between its plan and its submission.
 struct Planned {
@@ -91,7 +93,8 @@ impl Machine<'_, '_> {
         let queue = &mut self.queues[index];
         let process = &self.processes[queue.process];
         let estimate = process.estimates[step.shape];
-        let plan = queue.pacer.plan(orders, estimate, if estimate == 0 { Sample::Needed } else { Sample::No });
+        let sample = if estimate == 0 { Sample::Needed } else { Sample::No };
+        let plan = queue.pacer.plan(orders, estimate, sample, step.chained);
         let asks = plan.wait == Wait::Ask;
         queue.tickets += Ticket::from(asks);
         let ticket = if asks { queue.tickets } else { 0 };
@@ -148,17 +151,25 @@ impl Machine<'_, '_> {
         }
     }
 
-    /// Hands the planned launch to the GPU, and returns the CPU time that a gate added.
+    /// Hands the planned launch to the GPU, and returns the CPU time that gates added.
     pub(super) fn submit(&mut self, index: usize, step: Step, issued: Nanos) -> Nanos {
         let (now, orders) = (self.now(), self.orders(index));
         let queue = &mut self.queues[index];
         let Some(Planned { plan, estimate, ticket, .. }) = queue.planned.take() else { return 0 };
-        if plan.gate {
-            self.gpu.submit(queue.stream, Op::Gate, 0);
+        let process = self.processes[queue.process].plan;
+        let whole = [Piece { gate: false, duration: step.duration, occupancy: process.shapes[step.shape].1 }];
+        // A graph's nodes matter only where a gate or another process's kernel can come between them.
+        let nodes = process.graphs.get(&step.shape).filter(|_| plan.gated || self.mps_server.is_some());
+        let (pieces, mut gates) = (nodes.map_or(&whole[..], Vec::as_slice), 0);
+        for (place, &Piece { gate, duration, occupancy }) in pieces.iter().enumerate() {
+            let gate = if place == 0 { plan.gate } else { gate && plan.gated };
+            if gate {
+                self.gpu.submit(queue.stream, Op::Gate, 0);
+                gates += 1;
+            }
+            let tag = if place + 1 == pieces.len() { index as u64 } else { WITHIN_GRAPH };
+            self.gpu.submit(queue.stream, Op::Run { duration: duration + u64::from(gate) * GATE_GPU, occupancy }, tag);
         }
-        let duration = step.duration + u64::from(plan.gate) * GATE_GPU;
-        let occupancy = self.processes[queue.process].plan.shapes[step.shape].1;
-        self.gpu.submit(queue.stream, Op::Run { duration, occupancy }, index as u64);
         queue.in_flight.push_back((step, issued));
         let launched = Launched { accepted: true, estimate, ticket, detail: Some(step.duration) };
         let Committed { watch, hurry } = queue.pacer.commit(|| now, orders, launched);
@@ -169,7 +180,7 @@ impl Machine<'_, '_> {
         if watch || hurry {
             self.visit(index, hurry);
         }
-        u64::from(plan.gate) * GATE_CPU
+        gates * GATE_CPU
     }
 
     pub(super) fn finished(&mut self, finished: &cugate_sim_gpu::Finished) {

@@ -44,6 +44,8 @@ pub struct File {
 pub struct Gpu {
     pub slice: Option<Span>,
     pub switch: Option<Time>,
+    #[serde(default)]
+    pub mps: bool,
 }
 
 #[derive(Deserialize)]
@@ -96,6 +98,8 @@ pub struct Stream {
     pub waits_for: Option<Spanned<Text>>,
     #[serde(default)]
     pub shuffle: bool,
+    #[serde(default)]
+    pub graph: bool,
     pub work: Spanned<Vec<Launches>>,
 }
 
@@ -109,6 +113,8 @@ pub struct Launches {
     pub kind: LaunchKind,
     pub name: Option<Text>,
     pub cpu: Option<Span>,
+    #[serde(default)]
+    pub programmatic: bool,
     pub blocks: Option<Whole<1, { i32::MAX as i64 }>>,
     pub threads: Option<Whole<1, 1024>>,
     #[serde(default, alias = "shared_memory")]

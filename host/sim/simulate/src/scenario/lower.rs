@@ -78,6 +78,7 @@ impl Source<'_> {
             placement: file.placement.as_ref().map_or(Placement::Shared, |placement| *placement.get_ref()),
             seed: file.seed.0 as u64,
             gpu: self.gpu,
+            mps: file.gpu.mps,
             reloads: file.reload_at.iter().map(|at| at.0).collect(),
             jobs: Vec::new(),
         };
@@ -190,10 +191,14 @@ impl Source<'_> {
         let mut steps = Vec::new();
         for work in stream.work.get_ref() {
             let (shape, cpu) = (process.add_shape(shape(work), &self.gpu), work.cpu.map_or(LAUNCH_CPU, |cpu| cpu.0));
-            steps.extend(std::iter::repeat_n(Step { cpu, duration: work.time.0, queue, shape }, work.count.0 as usize));
+            let step = Step { cpu, duration: work.time.0, queue, shape, chained: work.programmatic };
+            steps.extend(std::iter::repeat_n(step, work.count.0 as usize));
         }
         if stream.shuffle {
             fastrand::Rng::with_seed(0).shuffle(&mut steps);
+        }
+        if stream.graph {
+            steps = vec![process.add_graph(&steps, &self.gpu)];
         }
         Ok(Program {
             name: stream.name.0.clone(),

@@ -1,6 +1,7 @@
 //! What is simulated: jobs, and the programs that their threads run.
 
 mod file;
+mod graph;
 mod lower;
 mod replay;
 mod value;
@@ -10,6 +11,9 @@ use std::sync::Arc;
 use cugate_core::units::ValueError;
 use cugate_core::{Attributes, LaunchKind, Nanos, Placement, SECOND, Shape, text};
 use cugate_sim_gpu::{Occupancy, Spec};
+use rustc_hash::FxHashMap;
+
+pub(crate) use self::graph::Piece;
 
 macro_rules! built_in {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../scenarios/", $name, ".toml")))),*] };
@@ -19,6 +23,8 @@ macro_rules! built_in {
 pub static BUILT_IN: &[(&str, &str)] = built_in![
     "inference-vs-training",
     "inference-vs-two-trainers",
+    "inference-vs-graph-trainer",
+    "trainers-under-mps",
     "eager-vs-two-trainers",
     "decode-vs-training",
     "weights",
@@ -55,6 +61,7 @@ pub struct Scenario {
     pub(crate) placement: Placement,
     pub(crate) seed: u64,
     pub(crate) gpu: Spec,
+    pub(crate) mps: bool,
     /// When a fresh instance of the policy takes over.
     pub(crate) reloads: Vec<Nanos>,
     pub(crate) jobs: Vec<JobPlan>,
@@ -78,6 +85,8 @@ pub(crate) struct ProcessPlan {
     /// The CUDA priority of each queue.
     pub queues: Vec<i32>,
     pub shapes: Vec<(Arc<Shape>, Occupancy)>,
+    /// The nodes of those shapes that are graphs with known nodes.
+    pub graphs: FxHashMap<usize, Vec<Piece>>,
     pub threads: Vec<Program>,
 }
 
@@ -128,6 +137,8 @@ pub(crate) struct Step {
     /// Indices in the process.
     pub queue: usize,
     pub shape: usize,
+    /// It is a programmatic dependent launch.
+    pub chained: bool,
 }
 
 impl ProcessPlan {
@@ -161,6 +172,7 @@ impl Scenario {
             return Err(ScenarioError::Embedded);
         }
         self.duration = self.duration.max(other.duration);
+        self.mps |= other.mps;
         self.about.clear();
         other.jobs.into_iter().for_each(|job| self.add_job(job));
         Ok(())

@@ -64,7 +64,8 @@ impl Scenario {
             launches().map(|launch| launch.issued).filter(|at| *at >= cut).min().ok_or(ScenarioError::NoWork)?;
         let (about, duration, gpu) = (String::new(), (end - begin).max(MILLISECOND), Spec::H100);
         let placement = Placement::Shared;
-        let mut scenario = Self { about, duration, placement, seed: 0, gpu, reloads: Vec::new(), jobs: Vec::new() };
+        let mut scenario =
+            Self { about, duration, placement, seed: 0, gpu, mps: false, reloads: Vec::new(), jobs: Vec::new() };
         for (_, attributes, members) in jobs {
             let recordings = members.iter().filter_map(|client| clients.remove(client));
             let processes: Vec<_> = recordings.filter_map(|client| client.process(begin, duration, &gpu)).collect();
@@ -107,7 +108,7 @@ impl Recording {
             let key = (launch.shape.kind, launch.shape.name.clone(), launch.shape.grid, launch.shape.block);
             let shape = *shapes.entry(key).or_insert_with(|| process.add_shape(launch.shape, gpu));
             let cpu = (launch.issued - issued).max(MICROSECOND);
-            rounds.last_mut()?.steps.push(Step { cpu, duration: launch.duration, queue, shape });
+            rounds.last_mut()?.steps.push(Step { cpu, duration: launch.duration, queue, shape, chained: false });
             (issued, ended) = (launch.issued, ended.max(launch.end));
         }
         // The shortest pauses are the program's own work between rounds. The rest is waiting for a request, which a

@@ -1,0 +1,33 @@
+//! Keeps graphs with gates from filling their stream, where the driver would block a thread that it natively does not.
+
+use std::collections::VecDeque;
+
+use super::backlog::Position;
+use crate::types::{MILLISECOND, Nanos};
+
+/// A little under the entries that a stream holds.
+const CAPACITY: u64 = 1000;
+/// A launch, with a gate and a marker.
+const ENTRIES_PER_LAUNCH: u64 = 3;
+const LEAST_PATIENCE: Nanos = 200 * MILLISECOND;
+
+/// The entries that unfinished graphs have added, each with the position after its graph.
+#[derive(Default)]
+pub struct Room(VecDeque<(Position, u64)>);
+
+impl Room {
+    pub fn take(&mut self, until: Position, entries: u64) {
+        self.0.push_back((until, entries));
+    }
+
+    pub fn free(&mut self, finished: Position) {
+        while self.0.pop_front_if(|(until, _)| *until <= finished).is_some() {}
+    }
+
+    /// Gives nothing if the entries fit behind these launches, of this estimated length. Otherwise it gives how long
+    /// to wait with the gate open. Past that, the work ahead may be waiting for the launching thread.
+    pub fn wait(&self, entries: u64, launches: u64, length: Nanos) -> Option<Nanos> {
+        let taken = self.0.iter().map(|(_, entries)| entries).sum::<u64>() + launches * ENTRIES_PER_LAUNCH;
+        (taken + entries > CAPACITY).then(|| length.saturating_mul(4).max(LEAST_PATIENCE))
+    }
+}

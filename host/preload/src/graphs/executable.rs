@@ -1,0 +1,331 @@
+//! One executable of the application, with its blueprint and its twin.
+//!
+//! A twin that missed a change would compute with old pointers. So whatever cannot follow a change is dropped, and the
+//! application's own executable runs in its place.
+
+use std::sync::{Arc, Mutex};
+
+use cugate_core::pacer::graph::GRAPH_GATE_SPACING;
+use cugate_core::{Nanos, SECOND};
+use cugate_cuda::graph::{INSTANTIATE_AND_UPLOAD, INSTANTIATE_FOR_DEVICE};
+use cugate_cuda::{Handle, SUCCESS, Status};
+use cugate_ipc::ledger::Counter;
+use cugate_ipc::now;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::blueprint::Blueprint;
+use super::change::Change;
+use super::outline::Outline;
+use super::thrift::{Outlay, Thrift};
+use super::twin::{Built, Plan, Runnable, Stops, Twin};
+use crate::device::capture;
+use crate::device::context::Context;
+use crate::device::driver::within;
+use crate::link::client::Link;
+use crate::process::guard::lock;
+use crate::process::threads;
+
+/// A twin that has not been wanted for this long is not kept up to date.
+const UNWANTED: Nanos = SECOND;
+/// After a vain wait for room, it does not wait again for this many times as long.
+const IMPATIENCE: Nanos = 100;
+
+enum Gating {
+    /// There is no twin yet.
+    Undecided,
+    Current(Twin),
+    /// The blueprint has been replaced since.
+    Outdated(Twin),
+    /// The graph is too short for a gate. This is its surveyed length, or zero.
+    Needless(Nanos),
+}
+
+/// What was last launched or uploaded. The next must come after it, as it would with one executable.
+enum Last {
+    Nothing,
+    Original,
+    Twin(Arc<Runnable>),
+}
+
+enum Survey {
+    Due,
+    Running(Arc<Runnable>),
+    Done(Vec<Nanos>),
+}
+
+pub struct Executable {
+    handle: Handle,
+    flags: u64,
+    /// The one that was current when it was instantiated.
+    context: Arc<Context>,
+    link: &'static Link,
+    thrift: &'static Mutex<Thrift>,
+    /// The application goes on naming nodes by the graph that it instantiated. These are their indices.
+    names: FxHashMap<Handle, usize>,
+    /// By those names. Updates leave them disabled.
+    disabled: FxHashSet<Handle>,
+    blueprint: Option<Blueprint>,
+    gating: Gating,
+    survey: Survey,
+    /// The earliest time for another survey, and the pause after that.
+    next_survey: (Nanos, Nanos),
+    last: Last,
+    wanted_at: Nanos,
+    impatient_until: Nanos,
+    outlay: Outlay,
+    counted: bool,
+}
+
+impl Executable {
+    pub fn new(
+        handle: Handle,
+        flags: u64,
+        context: Arc<Context>,
+        link: &'static Link,
+        thrift: &'static Mutex<Thrift>,
+    ) -> Self {
+        Self {
+            handle,
+            flags: flags & !INSTANTIATE_AND_UPLOAD,
+            context,
+            link,
+            thrift,
+            names: FxHashMap::default(),
+            disabled: FxHashSet::default(),
+            blueprint: None,
+            gating: Gating::Undecided,
+            survey: Survey::Due,
+            next_survey: (0, SECOND),
+            last: if flags & INSTANTIATE_AND_UPLOAD == 0 { Last::Nothing } else { Last::Original },
+            wanted_at: 0,
+            impatient_until: 0,
+            outlay: Outlay { since: now(), spent: 0 },
+            counted: false,
+        }
+    }
+
+    /// Copies the graph that it was made from. Gives false if it will never have a twin.
+    pub fn adopt(&mut self, graph: Handle) -> bool {
+        if self.flags & INSTANTIATE_FOR_DEVICE != 0 {
+            self.count_ungated();
+            return false;
+        }
+        self.spend(|own| {
+            let driver = own.context.driver;
+            let outline = Outline::read(driver, graph);
+            if outline.as_ref().is_some_and(|outline| !outline.is_divisible()) {
+                return false;
+            }
+            own.names = outline.iter().flat_map(|of| &of.places).map(|place| place.node).zip(0..).collect();
+            own.blueprint = outline.and_then(|outline| Blueprint::new(driver, graph, Some(&outline)));
+            if own.blueprint.is_none() {
+                own.count_ungated();
+            }
+            own.blueprint.is_some()
+        })
+        .unwrap_or(true)
+    }
+
+    /// Does work of our own, unless too much has been wasted lately. The application's thread may have a small stack.
+    fn spend<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        let (began, driver) = (now(), self.context.driver);
+        lock(self.thrift).allows(began).then_some(())?;
+        let result = threads::on_large_stack(|| capture::relaxed(driver, || work(self))).ok();
+        self.outlay.spent += now() - began;
+        result
+    }
+
+    pub fn write_off(&mut self) {
+        lock(self.thrift).write_off(now(), &mut self.outlay);
+    }
+
+    fn count_ungated(&mut self) {
+        if !std::mem::replace(&mut self.counted, true) {
+            self.link.count_ungated_graph();
+        }
+    }
+
+    /// It runs as it is, until an update gives us all of it again.
+    pub fn abandon(&mut self) {
+        (self.gating, self.blueprint) = (Gating::Undecided, None);
+        self.write_off();
+    }
+
+    fn can_name_disabled_nodes(&self, blueprint: &Blueprint) -> bool {
+        self.disabled.iter().all(|node| self.names.get(node).is_some_and(|&index| blueprint.has(index)))
+    }
+
+    /// The application has updated it from a whole graph.
+    pub fn updated(&mut self, graph: Handle) {
+        let copy = self.spend(|own| {
+            own.blueprint = None;
+            let outline = Outline::read(own.context.driver, graph)?;
+            Blueprint::new(own.context.driver, graph, Some(&outline).filter(|outline| !outline.has_loose_ends))
+        });
+        self.write_off();
+        self.blueprint = copy.flatten().filter(|blueprint| self.can_name_disabled_nodes(blueprint));
+        let keeps = self.disabled.is_empty() && now() < self.wanted_at + UNWANTED;
+        self.gating = match std::mem::replace(&mut self.gating, Gating::Undecided) {
+            Gating::Current(twin) | Gating::Outdated(twin) if keeps && !twin.is_survey() => Gating::Outdated(twin),
+            Gating::Needless(length) => Gating::Needless(length),
+            _ => Gating::Undecided,
+        };
+    }
+
+    /// The application has changed one node.
+    pub fn changed(&mut self, node: Handle, change: Change) {
+        match change {
+            Change::Enabled(true) => _ = self.disabled.remove(&node),
+            Change::Enabled(false) => _ = self.disabled.insert(node),
+            _ => {}
+        }
+        let index = self.names.get(&node).copied();
+        let followed =
+            index.zip(self.blueprint.as_mut()).and_then(|(index, blueprint)| blueprint.change(index, change));
+        let intact = |blueprint: &&Blueprint| change.child().is_none() || self.can_name_disabled_nodes(blueprint);
+        let (Some(()), Some(index), Some(blueprint)) = (followed, index, self.blueprint.as_ref().filter(intact)) else {
+            return self.abandon();
+        };
+        let keeps = match &self.gating {
+            Gating::Undecided | Gating::Needless(_) => true,
+            Gating::Outdated(_) => false,
+            Gating::Current(twin) => {
+                let wanted = now() < self.wanted_at + UNWANTED && !twin.is_survey();
+                wanted && twin.change(&self.context, blueprint, index, change).is_some()
+            }
+        };
+        if !keeps {
+            self.gating = Gating::Undecided;
+            self.write_off();
+        }
+    }
+
+    /// Gets a twin ready for a gated launch in this context. `estimate` is the graph's GPU time, or zero.
+    pub fn prepare(&mut self, context: Handle, estimate: Nanos) -> Option<Stops> {
+        self.wanted_at = now();
+        lock(self.thrift).note_gated(self.wanted_at);
+        let own_context = context == self.context.identity.handle;
+        if own_context && self.blueprint.is_some() {
+            self.review_survey(estimate);
+            if matches!(self.gating, Gating::Undecided | Gating::Outdated(_)) {
+                let driver = self.context.driver;
+                let built = self.spend(|own| within(driver, context, || own.make_twin(estimate))?);
+                built.is_some_and(|built| built.is_none()).then(|| self.abandon());
+            }
+        }
+        match &self.gating {
+            Gating::Current(twin) if own_context => return Some(twin.stops),
+            Gating::Needless(_) => {}
+            _ => self.count_ungated(),
+        }
+        None
+    }
+
+    /// Whether a launch may wait for room in its stream.
+    pub fn may_wait(&self) -> bool {
+        now() >= self.impatient_until
+    }
+
+    /// The work ahead may have been waiting for the launching thread, and would do so again.
+    pub fn waited_in_vain(&mut self, time: Nanos) {
+        self.impatient_until = now() + IMPATIENCE * time;
+        self.count_ungated();
+    }
+
+    /// Reads a survey that has finished. Another is due if changes have made the graph much longer or shorter.
+    fn review_survey(&mut self, estimate: Nanos) {
+        let (driver, (earliest, pause)) = (self.context.driver, self.next_survey);
+        let length = match &self.gating {
+            Gating::Current(twin) | Gating::Outdated(twin) => twin.stops.length,
+            Gating::Needless(length) => *length,
+            Gating::Undecided => 0,
+        };
+        let drifted = length != 0 && estimate > GRAPH_GATE_SPACING && !(length / 2..2 * length).contains(&estimate);
+        match &self.survey {
+            Survey::Running(survey) => {
+                let Some(lengths) = capture::relaxed(driver, || survey.lengths(driver)) else { return };
+                (self.survey, self.next_survey) = (Survey::Done(lengths), (self.wanted_at + pause, 2 * pause));
+            }
+            Survey::Done(_) if drifted && self.wanted_at > earliest && lock(self.thrift).allows(self.wanted_at) => {
+                self.survey = Survey::Due;
+            }
+            _ => return,
+        }
+        self.gating = Gating::Undecided;
+    }
+
+    fn make_twin(&mut self, estimate: Nanos) -> Option<()> {
+        let (context, blueprint) = (&*self.context, self.blueprint.as_ref()?);
+        if let Gating::Outdated(twin) = std::mem::replace(&mut self.gating, Gating::Undecided)
+            && let Some(twin) = twin.refresh(context, blueprint)
+        {
+            self.gating = Gating::Current(twin);
+            return Some(());
+        }
+        let spacing = self.link.line.process.settings.gate_spacing.unwrap_or(GRAPH_GATE_SPACING);
+        let plan = match &self.survey {
+            Survey::Due => Plan::Survey,
+            Survey::Running(_) => Plan::Paced { lengths: None, estimate, spacing },
+            Survey::Done(lengths) => Plan::Paced { lengths: Some(lengths), estimate, spacing },
+        };
+        self.gating = match Twin::build(context, blueprint, self.flags, plan)? {
+            Built::Needless(length) => Gating::Needless(length),
+            Built::Twin(twin) => {
+                for node in &self.disabled {
+                    twin.change(context, blueprint, *self.names.get(node)?, Change::Enabled(false))?;
+                }
+                Gating::Current(twin)
+            }
+        };
+        Some(())
+    }
+
+    /// Puts the stream behind earlier launches of any other executable that has stood for this one. An upload waits
+    /// for the launches of its executable, and does nothing more to one that has been launched.
+    fn follow_last(&self, next: Handle, stream: Handle) -> bool {
+        let last = match &self.last {
+            Last::Nothing => return true,
+            Last::Original => self.handle,
+            Last::Twin(runnable) => runnable.executable.handle,
+        };
+        // SAFETY: we keep a twin alive for this, and the application is using its executable and the stream.
+        last == next || unsafe { self.context.driver.graph_upload(last, stream) } == SUCCESS
+    }
+
+    /// Launches or uploads the application's own executable.
+    pub fn use_original(&mut self, stream: Handle, call: &dyn Fn() -> Status) -> Status {
+        if !(capture::any() && capture::affects(self.context.driver, stream)) {
+            self.follow_last(self.handle, stream);
+            let status = call();
+            if status == SUCCESS {
+                self.last = Last::Original;
+            }
+            return status;
+        }
+        call()
+    }
+
+    /// Launches the twin that was prepared, unless another thread has changed the executable since. `launch` forwards
+    /// the application's call with another executable, and works only once.
+    pub fn launch_twin(&mut self, stream: Handle, launch: &dyn Fn(Handle) -> Status) -> Status {
+        let (driver, original) = (self.context.driver, self.handle);
+        let twin = match &self.gating {
+            Gating::Current(twin) if !(capture::any() && capture::affects(driver, stream)) => Some(twin),
+            _ => None,
+        };
+        let Some(twin) = twin.filter(|twin| self.follow_last(twin.runnable.executable.handle, stream)) else {
+            return self.use_original(stream, &|| launch(original));
+        };
+        if launch(twin.runnable.executable.handle) != SUCCESS {
+            self.abandon();
+            // SAFETY: these are the application's own arguments.
+            return self.use_original(stream, &|| unsafe { driver.graph_launch(original, stream) });
+        }
+        self.link.line.process.count(Counter::Gates, twin.stops.gates);
+        self.last = Last::Twin(twin.runnable.clone());
+        if twin.is_survey() {
+            (self.survey, self.gating) = (Survey::Running(twin.runnable.clone()), Gating::Undecided);
+        }
+        SUCCESS
+    }
+}

@@ -1,0 +1,11 @@
+//! Gates inside CUDA graphs. A gated job launches a *twin* of its executable: the same work, with gates between.
+
+mod blueprint;
+pub mod change;
+pub mod executable;
+mod objects;
+mod outline;
+mod splice;
+pub mod table;
+mod thrift;
+pub mod twin;
