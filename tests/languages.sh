@@ -95,7 +95,7 @@ faults() {
     build "tests/languages/$1" "faulty-$1"
     local check=("$cugate" policy check "faulty-$1/policy.wasm" --scenario weights --max-hold 100ms)
     fails "${check[@]}"
-    says "read 1500000 0.25 4 1" "on purpose" explode
+    says "read 1500000 0.25 4 1 mps 0" "on purpose" explode
     for setting in duration=5 fraction=25 count=-1 switch=maybe; do
         fails "${check[@]}" --set $setting
         says "${setting%=*}: \`${setting#*=}\` is not a"

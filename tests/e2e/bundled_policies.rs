@@ -87,12 +87,23 @@ fn priority_protects_a_server_and_keeps_training_going() {
     for (scenario, p50, p99, training) in [
         ("inference-vs-training", 1.11, 1.5, 0.95),
         ("inference-vs-two-trainers", 1.15, 1.85, 0.93),
+        ("inference-vs-graph-trainer", 1.15, 1.5, 0.93),
         ("eager-vs-two-trainers", 1.02, 1.15, 0.55),
     ] {
         let report = Report::built_in("priority", scenario);
         report.assert_slowdown("serve", p50, p99);
         report.assert_throughput("resnet50", training);
     }
+}
+
+#[test]
+fn only_a_graph_whose_nodes_are_listed_stops_within() {
+    let p50 = |work| {
+        Report::jobs("priority", &[("serve", "priority = 1", SERVER), ("train", "", work)]).get("serve", "p50_ns")
+    };
+    assert!(p50("graph = true\nwork = [{ time = '100us', count = 300 }]") < 1.8e6 && p50(GRAPHS) > 3e6);
+    let chained = p50("graph = true\nwork = [{ time = '100us', count = 300, programmatic = true }]");
+    assert!((1.9e6..2.5e6).contains(&chained), "{chained}");
 }
 
 #[test]

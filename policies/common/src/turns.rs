@@ -11,7 +11,8 @@ use crate::{Id, Map, Modes};
 
 /// How far behind a member that was idle may be, in its own GPU time.
 const CREDIT: f64 = (50 * MILLISECOND) as f64;
-/// How long an idle holder is waited for, where one launch of the next in line would keep the GPU for longer.
+/// How long an idle holder is waited for, where one launch of the next in line would keep the GPU for longer. One that
+/// has used little of its turn is waited for only if that launch is longer than a turn.
 const ANTICIPATION: Nanos = MILLISECOND;
 /// A launch that outlasts its turn is time-sliced with the next holder's work, and then neither is measured well. So a
 /// turn is stretched to hold this many of the holder's launches, up to this length.
@@ -243,7 +244,8 @@ impl Turns {
             return;
         };
         let (holder, next) = (&self.members[&holder], &self.members[next]);
-        if next.launch <= ANTICIPATION || next.served <= holder.served || now - at >= ANTICIPATION {
+        let long = if self.spent >= 4 * ANTICIPATION { ANTICIPATION } else { self.turn };
+        if next.launch <= long || next.served <= holder.served || now - at >= ANTICIPATION {
             self.pass(now, modes);
         }
     }

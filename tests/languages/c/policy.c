@@ -20,6 +20,6 @@ void policy_configure(const cugate_setup_t *setup) {
 __attribute__((noinline)) static void explode(const cugate_job_t *job) { assert(job->id == 0 && "on purpose"); }
 
 void policy_job_joined(const cugate_job_t *job) {
-    printf("read %s\n", values);
+    printf("read %s mps %d\n", values, cugate_under_mps());
     explode(job);
 }

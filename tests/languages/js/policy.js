@@ -1,6 +1,6 @@
 // Prints its settings, and throws when a job joins.
 /** @import { Setup } from "./sdk/cugate-sdk.js" */
-import { Policy } from "./sdk/cugate-sdk.js";
+import { Policy, sharing } from "./sdk/cugate-sdk.js";
 
 const FALLBACKS = { duration: " 1.5 MS", fraction: "25 %", count: "4", switch: "On" };
 
@@ -20,7 +20,7 @@ export default class Faulty extends Policy {
   }
 
   jobJoined() {
-    console.log(`read ${this.values.join(" ")}`);
+    console.log(`read ${this.values.join(" ")} mps ${Number(sharing.underMps())}`);
     explode();
   }
 }

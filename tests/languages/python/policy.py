@@ -1,6 +1,6 @@
 """Prints its settings, and raises when a job joins."""
 
-from cugate_sdk import Job, Policy, Setting, Setup, export
+from cugate_sdk import Job, Policy, Setting, Setup, export, sharing
 
 FALLBACKS = {"duration": " 1.5 MS", "fraction": "25 %", "count": "4", "switch": "On"}
 
@@ -19,5 +19,5 @@ class Faulty(Policy):
         self.values = (setup.duration("duration"), setup.fraction("fraction"), setup.count("count"), switch)
 
     def job_joined(self, job: Job) -> None:
-        print("read", *self.values)
+        print("read", *self.values, "mps", int(sharing.under_mps()))
         explode()

@@ -52,8 +52,8 @@ impl Content {
             ("host", _) => Kind::Host,
             ("event", _) => Kind::Record,
             ("wait" | "write", _) => Kind::Operations,
-            (_, Effect::Free(_)) => Kind::Free,
-            _ => Kind::Wait,
+            (_, Effect::WaitNode(_)) => Kind::Wait,
+            _ => Kind::Free,
         });
         Self::new(kind, commands)
     }

@@ -24,7 +24,7 @@ impl Policy for Faulty {
     }
 
     fn job_joined(&mut self, _: &Job) {
-        log!("read {}", self.0);
+        log!("read {} mps {}", self.0, u8::from(sharing::under_mps()));
         explode();
     }
 }
