@@ -136,6 +136,23 @@ fn graphs_that_cannot_have_gates_run_as_they_are_and_are_counted() {
     assert!(scheduled.machine.cugate("status").succeeds().stdout.contains("graphs of job that run to their end"));
 }
 
+#[test]
+fn our_copies_keep_no_user_object_alive() {
+    for (mode, launches) in [("open", 1), ("gated", 1), ("gated", 3)] {
+        let (scheduled, arguments) = (Scheduled::shared(mode, ""), format!("objects {launches}"));
+        let found = graphs(scheduled.runner(""), &arguments).succeeds().stdout;
+        assert_eq!(found.matches("released: 1").count(), 2, "{mode}: {found}");
+        assert_eq!(found, native(&arguments).stdout);
+    }
+}
+
+#[test]
+fn making_and_dropping_twins_breaks_no_capture() {
+    let scheduled = Scheduled::shared("gated", "");
+    assert_eq!(graphs(scheduled.runner(""), "beside-capture").succeeds().stdout, native("beside-capture").stdout);
+    assert!(scheduled.summary()["gates"].as_u64() > Some(6));
+}
+
 /// Natively each of these graphs is one entry of its stream, so no launch waits for the flag.
 #[test]
 fn gates_never_fill_a_stream_whose_work_waits_for_the_launching_thread() {

@@ -46,12 +46,14 @@ def random_use(context, seeds, switching):
     require(gates > 0, "no twin ran")
 
 
-@check("graphs-ungatable")
-def ungatable(context):
-    command = [client(context, "graphs"), "ungatable"]
+@check("graphs-ungatable", ["ungatable"], 3)
+@check("graphs-objects", ["objects", 3], 0)
+@check("graphs-capture", ["beside-capture"], 0)
+def special_use(context, arguments, ungated):
+    command = [client(context, "graphs"), *arguments]
     ours = context.arbiter("--policy", "limit").join("job", command, "--label=limit=70%", *context.summarizing("gated"))
-    require_same(ours.finish(), context.start("native", command).finish(), "ungatable")
-    require(context.summary("gated")["ungated_graphs"] == 3, "expected three graphs without gates")
+    require_same(ours.finish(), context.start("native", command).finish(), arguments[0])
+    require(context.summary("gated")["ungated_graphs"] == ungated, f"expected {ungated} graphs without gates")
 
 
 @check("graphs-overlap", stage=Stage.ALONE)

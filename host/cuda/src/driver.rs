@@ -34,6 +34,7 @@ table! {
     exchange_capture_mode = "cuThreadExchangeStreamCaptureMode"(mode: &mut c_int);
     event_create = "cuEventCreate"(event: &mut Handle, flags: c_uint);
     event_destroy = "cuEventDestroy_v2"(event: Handle);
+    stream_wait_event = "cuStreamWaitEvent"(stream: Handle, event: Handle, flags: u32);
     event_record = "cuEventRecord"(event: Handle, stream: Handle);
     event_query = "cuEventQuery"(event: Handle);
     event_elapsed = "cuEventElapsedTime"(milliseconds: &mut f32, start: Handle, end: Handle);
@@ -57,6 +58,7 @@ table! {
     executable_update = "cuGraphExecUpdate_v2"(executable: Handle, graph: Handle, result: &mut [usize; 3]);
     executable_destroy = "cuGraphExecDestroy"(executable: Handle);
     node_type = "cuGraphNodeGetType"(node: Handle, kind: &mut c_int);
+    node_attribute = "cuGraphKernelNodeGetAttribute"(node: Handle, attribute: c_int, value: &mut [c_int; 32]);
     node_dependencies = "cuGraphNodeGetDependencies_v2"(node: Handle, nodes: *mut Handle, data: *mut EdgeData, count: &mut usize);
     node_dependents = "cuGraphNodeGetDependentNodes_v2"(node: Handle, nodes: *mut Handle, data: *mut EdgeData, count: &mut usize);
     node_in_clone = "cuGraphNodeFindInClone"(found: &mut Handle, node: Handle, clone: Handle);

@@ -19,6 +19,9 @@ pub mod node_type {
 pub const INSTANTIATE_AND_UPLOAD: u64 = 2;
 pub const INSTANTIATE_FOR_DEVICE: u64 = 4;
 
+/// Of `CUkernelNodeAttrID`.
+pub const DEVICE_UPDATABLE: c_int = 13;
+
 /// `CUgraphEdgeData`. Zero is an ordinary edge, which waits for the whole of a node.
 pub type EdgeData = u64;
 

@@ -103,6 +103,8 @@ int cuInit(unsigned), cuDevicePrimaryCtxRetain(Handle *, int), cuCtxSetCurrent(H
     cuGraphExecHostNodeSetParams(Handle, Handle, const void *),
     cuGraphExecBatchMemOpNodeSetParams(Handle, Handle, const void *),
     cuGraphExecChildGraphNodeSetParams(Handle, Handle, Handle),
+    cuUserObjectCreate(Handle *, void *, void (*)(void *), unsigned, unsigned),
+    cuGraphRetainUserObject(Handle, Handle, unsigned, unsigned),
     cuGraphExecEventRecordNodeSetEvent(Handle, Handle, Handle), cuGraphExecEventWaitNodeSetEvent(Handle, Handle, Handle);
 
 enum { STREAMS = 3, WORDS = 1024 };

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "api.h"
 
@@ -64,6 +65,58 @@ static void run_ungatable(void) {
     launch_twice(graph, 0);
 }
 
+static Handle lasting;
+static _Atomic int released[2];
+
+static void release(void *flag) { *(_Atomic int *)flag = 1; }
+
+static void replay(int times) {
+    while (times--) MUST(cuGraphLaunch(lasting, streams[0])), print_result();
+}
+
+static Handle row_with_object(int index) {
+    Handle last, object, graph = row(4, index, 200, &last);
+    MUST(cuUserObjectCreate(&object, (void *)&released[index], release, 1, 1));
+    MUST(cuGraphRetainUserObject(graph, object, 1, 1));
+    return graph;
+}
+
+/* NCCL waits like this, with no limit. */
+static void await_release(int index) {
+    for (int tries = 0; !released[index] && tries < 5000; tries++) usleep(1000);
+    printf("object %d released: %d\n", index, released[index]);
+}
+
+static void destroy_lasting(void) {
+    printf("destroy %d\n", cuGraphExecDestroy(lasting));
+    await_release(1);
+}
+
+/* A user object ends at an update, and another in a destructor at exit. */
+static void run_objects(long launches) {
+    atexit(destroy_lasting);
+    for (int index = 0; index < 2; index++) {
+        Handle graph = row_with_object(index);
+        MUST(index ? cuGraphExecUpdate_v2(lasting, graph, &(Handle[3]){0}) : cuGraphInstantiateWithFlags(&lasting, graph, 0));
+        MUST(cuGraphDestroy(graph));
+        if (index) await_release(0);
+        replay(launches);
+    }
+}
+
+/* An executable is launched and changed while another stream is captured in global mode. */
+static void run_beside_capture(void) {
+    Handle last, captured, graph = row(4, 1, 200, &last);
+    MUST(cuGraphInstantiateWithFlags(&lasting, graph, 0));
+    for (int round = 0; round < 6; round++) {
+        MUST(cuStreamBeginCapture_v2(streams[1], 0));
+        if (round == 3) printf("update %d ", cuGraphExecUpdate_v2(lasting, graph, &(Handle[3]){0}));
+        printf("launch %d ", cuGraphLaunch(lasting, streams[0]));
+        printf("capture %d ", cuStreamEndCapture(streams[1], &captured));
+        print_result();
+    }
+}
+
 static double microseconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -120,8 +173,12 @@ int main(int count, char **arguments) {
         run_churn(arguments[2], atol(arguments[3]), atol(arguments[4]), atol(arguments[5]));
     } else if (count == 2 && !strcmp(arguments[1], "ungatable")) {
         run_ungatable();
+    } else if (count == 3 && !strcmp(arguments[1], "objects")) {
+        run_objects(atol(arguments[2]));
+    } else if (count == 2 && !strcmp(arguments[1], "beside-capture")) {
+        run_beside_capture();
     } else {
-        fputs("usage: graphs random SEED STEPS | churn instantiate|update|set ROUNDS KERNELS TIME | ungatable\n", stderr);
+        fputs("usage: see tests/clients/README.md\n", stderr);
         return 2;
     }
     return 0;

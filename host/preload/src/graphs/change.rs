@@ -5,7 +5,7 @@ use cugate_cuda::{Driver, Handle, Opaque, SUCCESS};
 
 use super::objects::done;
 
-/// It holds the application's own arguments, so it lasts only as long as its call, which must have succeeded.
+/// It holds the application's own arguments, so it lasts only as long as its call. They are read only if that succeeded.
 #[derive(Clone, Copy)]
 pub enum Change {
     OldKernel(Opaque),
@@ -24,6 +24,11 @@ pub enum Change {
 }
 
 impl Change {
+    /// Whether it may be a change to many nodes or operations.
+    pub fn is_divisible(self) -> bool {
+        matches!(self, Self::Child(_) | Self::Any(_) | Self::Operations(_))
+    }
+
     /// The new graph, if it is a child graph that changes.
     pub fn child(self) -> Option<Handle> {
         match self {

@@ -15,9 +15,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::blueprint::Blueprint;
 use super::change::Change;
+use super::order::Order;
 use super::outline::Outline;
 use super::thrift::{Outlay, Thrift};
-use super::twin::{Built, Plan, Runnable, Stops, Twin};
+use super::twin::{Built, Plan, Stops, Timers, Twin};
 use crate::device::capture;
 use crate::device::context::Context;
 use crate::device::driver::within;
@@ -33,23 +34,14 @@ const IMPATIENCE: Nanos = 100;
 enum Gating {
     /// There is no twin yet.
     Undecided,
-    Current(Twin),
-    /// The blueprint has been replaced since.
-    Outdated(Twin),
+    Twin(Twin),
     /// The graph is too short for a gate. This is its surveyed length, or zero.
     Needless(Nanos),
 }
 
-/// What was last launched or uploaded. The next must come after it, as it would with one executable.
-enum Last {
-    Nothing,
-    Original,
-    Twin(Arc<Runnable>),
-}
-
 enum Survey {
     Due,
-    Running(Arc<Runnable>),
+    Running(Timers),
     Done(Vec<Nanos>),
 }
 
@@ -69,7 +61,7 @@ pub struct Executable {
     survey: Survey,
     /// The earliest time for another survey, and the pause after that.
     next_survey: (Nanos, Nanos),
-    last: Last,
+    order: Order,
     wanted_at: Nanos,
     impatient_until: Nanos,
     outlay: Outlay,
@@ -96,7 +88,7 @@ impl Executable {
             gating: Gating::Undecided,
             survey: Survey::Due,
             next_survey: (0, SECOND),
-            last: if flags & INSTANTIATE_AND_UPLOAD == 0 { Last::Nothing } else { Last::Original },
+            order: Order::default(),
             wanted_at: 0,
             impatient_until: 0,
             outlay: Outlay { since: now(), spent: 0 },
@@ -155,25 +147,47 @@ impl Executable {
         self.disabled.iter().all(|node| self.names.get(node).is_some_and(|&index| blueprint.has(index)))
     }
 
-    /// The application has updated it from a whole graph.
+    /// The application has updated it from a whole graph. Nothing of the old one stays with us, since the application
+    /// may go on to unload its code, or wait for the end of its user objects.
     pub fn updated(&mut self, graph: Handle) {
-        let copy = self.spend(|own| {
-            own.blueprint = None;
-            let outline = Outline::read(own.context.driver, graph)?;
-            Blueprint::new(own.context.driver, graph, Some(&outline).filter(|outline| !outline.has_loose_ends))
+        let keeps = self.disabled.is_empty() && now() < self.wanted_at + UNWANTED;
+        let (before, driver) = (std::mem::replace(&mut self.gating, Gating::Undecided), self.context.driver);
+        self.blueprint = None;
+        self.spend(|own| {
+            let outline = Outline::read(driver, graph)?;
+            let blueprint = Blueprint::new(driver, graph, Some(&outline).filter(|outline| !outline.has_loose_ends));
+            own.blueprint = blueprint.filter(|blueprint| own.can_name_disabled_nodes(blueprint));
+            let (context, blueprint) = (&*own.context, own.blueprint.as_ref()?);
+            own.gating = match before {
+                Gating::Twin(twin) if keeps && twin.timers.is_none() => {
+                    Gating::Twin(within(driver, context.identity.handle, || twin.refresh(context, blueprint))??)
+                }
+                Gating::Needless(length) => Gating::Needless(length),
+                _ => Gating::Undecided,
+            };
+            Some(())
         });
         self.write_off();
-        self.blueprint = copy.flatten().filter(|blueprint| self.can_name_disabled_nodes(blueprint));
-        let keeps = self.disabled.is_empty() && now() < self.wanted_at + UNWANTED;
-        self.gating = match std::mem::replace(&mut self.gating, Gating::Undecided) {
-            Gating::Current(twin) | Gating::Outdated(twin) if keeps && !twin.is_survey() => Gating::Outdated(twin),
-            Gating::Needless(length) => Gating::Needless(length),
-            _ => Gating::Undecided,
-        };
+    }
+
+    /// Some module or library is about to be unloaded. The application may count on a disabled node not to need it.
+    pub fn unloading(&mut self) {
+        if !self.disabled.is_empty() {
+            self.abandon();
+        }
     }
 
     /// The application has changed one node.
     pub fn changed(&mut self, node: Handle, change: Change) {
+        let driver = self.context.driver;
+        if change.child().is_none() {
+            self.follow(node, change);
+        } else if threads::on_large_stack(|| capture::relaxed(driver, || self.follow(node, change))).is_err() {
+            self.abandon();
+        }
+    }
+
+    fn follow(&mut self, node: Handle, change: Change) {
         match change {
             Change::Enabled(true) => _ = self.disabled.remove(&node),
             Change::Enabled(false) => _ = self.disabled.insert(node),
@@ -188,9 +202,8 @@ impl Executable {
         };
         let keeps = match &self.gating {
             Gating::Undecided | Gating::Needless(_) => true,
-            Gating::Outdated(_) => false,
-            Gating::Current(twin) => {
-                let wanted = now() < self.wanted_at + UNWANTED && !twin.is_survey();
+            Gating::Twin(twin) => {
+                let wanted = now() < self.wanted_at + UNWANTED && twin.timers.is_none();
                 wanted && twin.change(&self.context, blueprint, index, change).is_some()
             }
         };
@@ -207,14 +220,14 @@ impl Executable {
         let own_context = context == self.context.identity.handle;
         if own_context && self.blueprint.is_some() {
             self.review_survey(estimate);
-            if matches!(self.gating, Gating::Undecided | Gating::Outdated(_)) {
+            if matches!(self.gating, Gating::Undecided) {
                 let driver = self.context.driver;
                 let built = self.spend(|own| within(driver, context, || own.make_twin(estimate))?);
                 built.is_some_and(|built| built.is_none()).then(|| self.abandon());
             }
         }
         match &self.gating {
-            Gating::Current(twin) if own_context => return Some(twin.stops),
+            Gating::Twin(twin) if own_context => return Some(twin.stops),
             Gating::Needless(_) => {}
             _ => self.count_ungated(),
         }
@@ -236,14 +249,14 @@ impl Executable {
     fn review_survey(&mut self, estimate: Nanos) {
         let (driver, (earliest, pause)) = (self.context.driver, self.next_survey);
         let length = match &self.gating {
-            Gating::Current(twin) | Gating::Outdated(twin) => twin.stops.length,
+            Gating::Twin(twin) => twin.stops.length,
             Gating::Needless(length) => *length,
             Gating::Undecided => 0,
         };
         let drifted = length != 0 && estimate > GRAPH_GATE_SPACING && !(length / 2..2 * length).contains(&estimate);
         match &self.survey {
-            Survey::Running(survey) => {
-                let Some(lengths) = capture::relaxed(driver, || survey.lengths(driver)) else { return };
+            Survey::Running(timers) => {
+                let Some(lengths) = capture::relaxed(driver, || timers.lengths(driver)) else { return };
                 (self.survey, self.next_survey) = (Survey::Done(lengths), (self.wanted_at + pause, 2 * pause));
             }
             Survey::Done(_) if drifted && self.wanted_at > earliest && lock(self.thrift).allows(self.wanted_at) => {
@@ -256,12 +269,7 @@ impl Executable {
 
     fn make_twin(&mut self, estimate: Nanos) -> Option<()> {
         let (context, blueprint) = (&*self.context, self.blueprint.as_ref()?);
-        if let Gating::Outdated(twin) = std::mem::replace(&mut self.gating, Gating::Undecided)
-            && let Some(twin) = twin.refresh(context, blueprint)
-        {
-            self.gating = Gating::Current(twin);
-            return Some(());
-        }
+        self.order.prepare(context.driver)?;
         let spacing = self.link.line.process.settings.gate_spacing.unwrap_or(GRAPH_GATE_SPACING);
         let plan = match &self.survey {
             Survey::Due => Plan::Survey,
@@ -274,57 +282,49 @@ impl Executable {
                 for node in &self.disabled {
                     twin.change(context, blueprint, *self.names.get(node)?, Change::Enabled(false))?;
                 }
-                Gating::Current(twin)
+                Gating::Twin(twin)
             }
         };
         Some(())
     }
 
-    /// Puts the stream behind earlier launches of any other executable that has stood for this one. An upload waits
-    /// for the launches of its executable, and does nothing more to one that has been launched.
-    fn follow_last(&self, next: Handle, stream: Handle) -> bool {
-        let last = match &self.last {
-            Last::Nothing => return true,
-            Last::Original => self.handle,
-            Last::Twin(runnable) => runnable.executable.handle,
-        };
-        // SAFETY: we keep a twin alive for this, and the application is using its executable and the stream.
-        last == next || unsafe { self.context.driver.graph_upload(last, stream) } == SUCCESS
+    fn is_captured(&self, stream: Handle) -> bool {
+        capture::any() && capture::affects(self.context.driver, stream)
     }
 
-    /// Launches or uploads the application's own executable.
-    pub fn use_original(&mut self, stream: Handle, call: &dyn Fn() -> Status) -> Status {
-        if !(capture::any() && capture::affects(self.context.driver, stream)) {
-            self.follow_last(self.handle, stream);
-            let status = call();
-            if status == SUCCESS {
-                self.last = Last::Original;
-            }
-            return status;
+    /// Uploads the application's own executable, which is ordered behind launches as a launch is.
+    pub fn upload(&self, stream: Handle, call: &dyn Fn() -> Status) -> Status {
+        if !self.is_captured(stream) {
+            self.order.follow_twin(self.context.driver, stream);
         }
         call()
+    }
+
+    pub fn launch_original(&mut self, stream: Handle, call: &dyn Fn() -> Status) -> Status {
+        let status = self.upload(stream, call);
+        if status == SUCCESS && !self.is_captured(stream) {
+            self.order.launched_original();
+        }
+        status
     }
 
     /// Launches the twin that was prepared, unless another thread has changed the executable since. `launch` forwards
     /// the application's call with another executable, and works only once.
     pub fn launch_twin(&mut self, stream: Handle, launch: &dyn Fn(Handle) -> Status) -> Status {
-        let (driver, original) = (self.context.driver, self.handle);
-        let twin = match &self.gating {
-            Gating::Current(twin) if !(capture::any() && capture::affects(driver, stream)) => Some(twin),
-            _ => None,
+        let (driver, original, captured) = (self.context.driver, self.handle, self.is_captured(stream));
+        let twin = match &mut self.gating {
+            Gating::Twin(twin) if !captured && self.order.follow_any(driver, original, stream).is_some() => twin,
+            _ => return self.launch_original(stream, &|| launch(original)),
         };
-        let Some(twin) = twin.filter(|twin| self.follow_last(twin.runnable.executable.handle, stream)) else {
-            return self.use_original(stream, &|| launch(original));
-        };
-        if launch(twin.runnable.executable.handle) != SUCCESS {
+        if launch(twin.executable.handle) != SUCCESS {
             self.abandon();
             // SAFETY: these are the application's own arguments.
-            return self.use_original(stream, &|| unsafe { driver.graph_launch(original, stream) });
+            return self.launch_original(stream, &|| unsafe { driver.graph_launch(original, stream) });
         }
+        self.order.launched_twin(driver, stream);
         self.link.line.process.count(Counter::Gates, twin.stops.gates);
-        self.last = Last::Twin(twin.runnable.clone());
-        if twin.is_survey() {
-            (self.survey, self.gating) = (Survey::Running(twin.runnable.clone()), Gating::Undecided);
+        if let Some(timers) = twin.timers.take() {
+            (self.survey, self.gating) = (Survey::Running(timers), Gating::Undecided);
         }
         SUCCESS
     }

@@ -4,6 +4,7 @@ mod blueprint;
 pub mod change;
 pub mod executable;
 mod objects;
+mod order;
 mod outline;
 mod splice;
 pub mod table;

@@ -1,6 +1,8 @@
 //! Driver objects of our own, which the application never sees. Each is destroyed when it is dropped.
 
-use cugate_cuda::{Driver, EVENT_TIMED, Handle, SUCCESS, Status};
+use cugate_cuda::{Driver, Handle, SUCCESS, Status};
+
+use crate::device::capture;
 
 pub fn done(status: Status) -> Option<()> {
     (status == SUCCESS).then_some(())
@@ -19,7 +21,6 @@ pub struct Object {
 }
 
 impl Object {
-    /// The driver refuses a graph with allocations, conditions, or nodes that the device can update.
     pub fn clone_graph(driver: &'static Driver, graph: Handle) -> Option<Self> {
         // SAFETY: the graph is ours, or one that the application has just passed to the driver.
         let handle = fetched(|clone| unsafe { driver.graph_clone(clone, graph) })?;
@@ -34,9 +35,9 @@ impl Object {
     }
 
     /// In the current context.
-    pub fn timed_event(driver: &'static Driver) -> Option<Self> {
+    pub fn event(driver: &'static Driver, flags: u32) -> Option<Self> {
         // SAFETY: it only fills the handle.
-        let handle = fetched(|event| unsafe { driver.event_create(event, EVENT_TIMED) })?;
+        let handle = fetched(|event| unsafe { driver.event_create(event, flags) })?;
         Some(Self { handle, driver, destroy: Driver::event_destroy })
     }
 }
@@ -44,6 +45,6 @@ impl Object {
 impl Drop for Object {
     fn drop(&mut self) {
         // SAFETY: it is ours, and those of a context that has ended are never dropped.
-        unsafe { (self.destroy)(self.driver, self.handle) };
+        capture::relaxed(self.driver, || unsafe { (self.destroy)(self.driver, self.handle) });
     }
 }

@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::ptr::null_mut;
 
 use cugate_core::pacer::graph::Node;
-use cugate_cuda::graph::EdgeData;
 use cugate_cuda::graph::node_type::*;
+use cugate_cuda::graph::{DEVICE_UPDATABLE, EdgeData};
 use cugate_cuda::{Driver, Handle, Status};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -51,6 +51,13 @@ pub fn edges(driver: &Driver, node: Handle, query: EdgeQuery) -> Option<Vec<(Han
 pub fn child_graph(driver: &Driver, node: Handle) -> Option<Handle> {
     // SAFETY: the node is live.
     fetched(|graph| unsafe { driver.node_child(node, graph) })
+}
+
+fn is_device_updatable(driver: &Driver, kernel: Handle) -> bool {
+    let mut value = [0; 32];
+    // SAFETY: the node is live, and the value has room. A driver that lacks the attribute leaves it alone.
+    unsafe { driver.node_attribute(kernel, DEVICE_UPDATABLE, &mut value) };
+    value[0] != 0
 }
 
 fn nodes_of(driver: &Driver, graph: Handle) -> Option<Vec<Handle>> {
@@ -109,6 +116,7 @@ impl Outline {
         // SAFETY: the node is live.
         done(unsafe { driver.node_type(place.node, &mut kind) })?;
         match kind {
+            KERNEL if is_device_updatable(driver, place.node) => return None,
             KERNEL | COPY | MEMSET => node.works = true,
             CHILD => {
                 let first = self.nodes.len();

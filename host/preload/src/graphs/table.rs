@@ -60,6 +60,10 @@ impl Graphs {
         removed.iter().for_each(|(_, executable)| lock(executable).write_off());
     }
 
+    pub fn all(&self) -> Vec<Shared> {
+        lock(&self.executables).values().map(|(_, executable)| executable.clone()).collect()
+    }
+
     /// Takes out those of some contexts. Dropping one calls the driver, so do that only while its context lives.
     pub fn take_out(&self, gone: impl Fn(Identity) -> bool) -> Vec<Shared> {
         let mut executables = lock(&self.executables);

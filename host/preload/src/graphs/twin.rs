@@ -1,11 +1,10 @@
 //! An executable of ours that does what the application's does, with gates between its nodes.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use cugate_core::Nanos;
 use cugate_core::pacer::graph::{Node, critical_path, place_gates, spans_to_time, spread};
-use cugate_cuda::{Driver, Handle, NOT_READY};
+use cugate_cuda::{Driver, EVENT_TIMED, Handle, NOT_READY};
 use rustc_hash::FxHashMap;
 
 use super::blueprint::Blueprint;
@@ -34,15 +33,16 @@ pub enum Plan<'a> {
     Paced { lengths: Option<&'a [Nanos]>, estimate: Nanos, spacing: Nanos },
 }
 
-/// The fields are dropped in order, so the events outlive the executable that records them.
-pub struct Runnable {
-    pub executable: Object,
-    timers: Vec<(Range<usize>, [Object; 2])>,
+/// The events that a survey records around spans of nodes.
+pub struct Timers {
+    spans: Vec<(Range<usize>, [Object; 2])>,
     nodes: Vec<Node>,
 }
 
 pub struct Twin {
-    pub runnable: Arc<Runnable>,
+    pub executable: Object,
+    /// Only a survey has them.
+    pub timers: Option<Timers>,
     pub stops: Stops,
     /// The graph that it was instantiated from. Absent once we cannot tell which of its nodes is which.
     graph: Option<Object>,
@@ -74,7 +74,8 @@ impl<'a> Draft<'a> {
     }
 
     fn add_timers(&self, span: Range<usize>) -> Option<(Range<usize>, [Object; 2])> {
-        let [start, end] = [Object::timed_event(self.context.driver)?, Object::timed_event(self.context.driver)?];
+        let event = || Object::event(self.context.driver, EVENT_TIMED);
+        let [start, end] = [event()?, event()?];
         self.add(Addition::Timer(start.handle), Side::Before, span.start)?;
         self.add(Addition::Timer(end.handle), Side::After, span.end - 1)?;
         Some((span, [start, end]))
@@ -122,16 +123,12 @@ impl Twin {
             }
         };
         let gates: Vec<_> = gated.into_iter().map(|index| draft.outline.entrance(index)).collect();
-        (stops.gates, stops.entries) = (gates.len() as u64, 2 * (gates.len() + spans.len()) as u64);
+        (stops.gates, stops.entries) = (gates.len() as u64, 2 * (gates.len() + spans.len() + 1) as u64);
         let draft = draft.with_gates(&gates)?;
-        let timers = spans.into_iter().map(|span| draft.add_timers(span)).collect::<Option<_>>()?;
+        let spans: Vec<_> = spans.into_iter().map(|span| draft.add_timers(span)).collect::<Option<_>>()?;
         let (executable, inner_gates) = (Object::instantiate(&draft.graph, flags)?, draft.inner_gates(&gates));
-        let runnable = Arc::new(Runnable { executable, timers, nodes: draft.outline.nodes });
-        Some(Built::Twin(Self { runnable, stops, graph: Some(draft.graph), gates, inner_gates }))
-    }
-
-    pub fn is_survey(&self) -> bool {
-        !self.runnable.timers.is_empty()
+        let timers = (!spans.is_empty()).then_some(Timers { spans, nodes: draft.outline.nodes });
+        Some(Built::Twin(Self { executable, timers, stops, graph: Some(draft.graph), gates, inner_gates }))
     }
 
     /// Makes a change to one node, as was done in the blueprint. After a failure it must not be launched.
@@ -142,7 +139,9 @@ impl Twin {
             _ => None,
         };
         let change = gated_child.as_ref().map_or(change, |draft| Change::Child(draft.graph.handle));
-        change.make_in_executable(context.driver, self.runnable.executable.handle, node)
+        change.make_in_executable(context.driver, self.executable.handle, node)?;
+        // The old child graph would keep its user objects.
+        change.child().map_or(Some(()), |_| change.make_in_graph(context.driver, node))
     }
 
     /// Takes all parameters from a new blueprint, which is cheaper than building again. No node may be disabled.
@@ -150,18 +149,16 @@ impl Twin {
         self.graph = None;
         let draft = Draft::new(context, blueprint.graph.handle)?.with_gates(&self.gates)?;
         // SAFETY: both are ours, and the result has room.
-        done(unsafe {
-            context.driver.executable_update(self.runnable.executable.handle, draft.graph.handle, &mut [0; 3])
-        })?;
+        done(unsafe { context.driver.executable_update(self.executable.handle, draft.graph.handle, &mut [0; 3]) })?;
         Some(self)
     }
 }
 
-impl Runnable {
+impl Timers {
     /// The length of each node, once a survey has run. A span that could not be timed counts as usual.
     pub fn lengths(&self, driver: &Driver) -> Option<Vec<Nanos>> {
         let mut timed = Vec::new();
-        for (span, [start, end]) in self.timers.iter().rev() {
+        for (span, [start, end]) in self.spans.iter().rev() {
             let mut milliseconds = 0.0;
             // SAFETY: the events are ours.
             let status = unsafe { driver.event_elapsed(&mut milliseconds, start.handle, end.handle) };

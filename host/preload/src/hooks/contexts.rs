@@ -18,6 +18,15 @@ use crate::session::Session;
 /// Each device's primary context. Held across a release, so that nobody revives one before we have let go.
 static PRIMARIES: Mutex<BTreeMap<Ordinal, Handle>> = Mutex::new(BTreeMap::new());
 
+/// The session, for a call that may end a context. At exit we no longer follow those, so our graphs go first.
+fn running() -> Option<&'static Session> {
+    let session = Session::get()?;
+    if session.process.is_exiting() {
+        drop(session.graphs.take_out(|_| true));
+    }
+    Session::running()
+}
+
 /// Accounts for what has finished. The driver may wait for a context's work, so the gates stay open while the result
 /// is kept.
 fn before_end(session: &Session) -> Vec<GateOpen<'static>> {
@@ -40,7 +49,7 @@ fn after_end(session: &Session, ended: Option<Handle>, forgotten: &[Arc<Context>
 
 /// `handle` is the context that ends if the call succeeds, and `gone` picks those that might.
 fn destroy(handle: Option<Handle>, gone: impl Fn(Identity) -> bool, call: &dyn Fn() -> Status) -> Status {
-    let Some(session) = Session::running() else { return call() };
+    let Some(session) = running() else { return call() };
     let _open = before_end(session);
     drop(session.graphs.take_out(&gone));
     let excluded = capture::exclude_observers();
@@ -85,7 +94,7 @@ pub fn reset_primary(device: Ordinal, call: &dyn Fn() -> Status) -> Status {
 
 /// Only afterwards can we tell whether this was the last reference.
 pub fn release_primary(device: Ordinal, call: &dyn Fn() -> Status) -> Status {
-    let Some(session) = Session::running() else { return call() };
+    let Some(session) = running() else { return call() };
     let primaries = lock(&PRIMARIES);
     let primary = primaries.get(&device).copied();
     let _open = before_end(session);
@@ -107,7 +116,7 @@ pub fn release_primary(device: Ordinal, call: &dyn Fn() -> Status) -> Status {
 /// A green context holds a reference to the primary one. We hold another meanwhile, so that the end of the primary
 /// context is a release like any other.
 pub fn destroy_green(green: Handle, call: &dyn Fn() -> Status) -> Status {
-    let Some(&Session { driver, registry, .. }) = Session::running() else { return call() };
+    let Some(&Session { driver, registry, .. }) = running() else { return call() };
     let Some(handle) = context_of_green(driver, green) else { return call() };
     let identity = registry.known_context(handle).or_else(|| Identity::of(driver, handle, Some(handle)));
     let mut primary = 0;
@@ -125,6 +134,7 @@ pub fn destroy_green(green: Handle, call: &dyn Fn() -> Status) -> Status {
 pub fn unload_code(call: &dyn Fn() -> Status) -> Status {
     if let Some(session) = Session::running() {
         session.registry.forget_estimates(|signature| signature.kind == LaunchKind::Kernel);
+        session.graphs.all().iter().for_each(|executable| lock(executable).unloading());
     }
     call()
 }

@@ -38,26 +38,29 @@ pub unsafe fn instantiate(
     status
 }
 
-fn follow(handle: Handle, call: &dyn Fn() -> Status, then: impl FnOnce(&mut Executable)) -> Status {
+/// A change to several nodes is `divisible`: when it fails, the driver may have made a part of it.
+fn follow(handle: Handle, divisible: bool, call: &dyn Fn() -> Status, then: impl FnOnce(&mut Executable)) -> Status {
     let Some(executable) = find(handle) else { return call() };
     let mut executable = lock(&executable);
     let status = call();
     if status == SUCCESS {
         then(&mut executable);
+    } else if divisible {
+        executable.abandon();
     }
     status
 }
 
 pub fn update(handle: Handle, graph: Handle, call: &dyn Fn() -> Status) -> Status {
-    follow(handle, call, |executable| executable.updated(graph))
+    follow(handle, true, call, |executable| executable.updated(graph))
 }
 
 pub fn change(handle: Handle, node: Handle, change: Change, call: &dyn Fn() -> Status) -> Status {
-    follow(handle, call, |executable| executable.changed(node, change))
+    follow(handle, change.is_divisible(), call, |executable| executable.changed(node, change))
 }
 
 pub fn upload(handle: Handle, stream: Handle, call: &dyn Fn() -> Status) -> Status {
-    find(handle).map_or_else(call, |executable| lock(&executable).use_original(stream, call))
+    find(handle).map_or_else(call, |executable| lock(&executable).upload(stream, call))
 }
 
 /// `forward` makes the call with some executable.
@@ -74,6 +77,9 @@ pub fn launch(handle: Handle, stream: Handle, forward: &dyn Fn(Handle) -> Status
 pub fn destroy(handle: Handle, call: &dyn Fn() -> Status) -> Status {
     if let Some(session) = Session::running() {
         session.registry.forget_estimates(|signature| signature.handle == handle);
+    }
+    // At exit too, where a destructor may wait for the user objects that our copies share.
+    if let Some(session) = Session::get() {
         session.graphs.forget(handle);
     }
     call()

@@ -69,7 +69,7 @@ pub unsafe fn resolve(
 }
 
 /// The application has a function that we do not hook. If that can change an executable, a twin would miss the change.
-fn beware_of(name: &CStr) {
+pub fn beware_of(name: &CStr) {
     let starts = |prefix: &str| name.to_bytes().starts_with(prefix.as_bytes());
     if (starts("cuGraphExec") && !starts("cuGraphExecGet") || starts("cuGraphNodeSetEnabled")) && graphs::distrust() {
         let name = text::line(&name.to_string_lossy());

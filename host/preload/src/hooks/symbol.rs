@@ -27,7 +27,7 @@ impl Library {
     }
 
     /// The address of a function, once the application has loaded the library. It then stays loaded.
-    fn address(&self, name: &CStr) -> Option<usize> {
+    pub fn address(&self, name: &CStr) -> Option<usize> {
         if self.loaded.get().is_none() {
             // SAFETY: with RTLD_NOLOAD no initialiser runs.
             let library = unsafe { dl::Library::open(Some(self.soname), RTLD_LAZY | libc::RTLD_NOLOAD) }.ok()?;

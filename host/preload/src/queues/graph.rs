@@ -37,7 +37,7 @@ impl<'a> GraphLaunch<'a> {
         let mut executable = lock(&self.executable);
         match self.as_twin.get() {
             true => executable.launch_twin(self.stream, self.forward),
-            false => executable.use_original(self.stream, &|| (self.forward)(self.handle)),
+            false => executable.launch_original(self.stream, &|| (self.forward)(self.handle)),
         }
     }
 

@@ -13,7 +13,7 @@ use crate::engine::{Callback, Gpu, Point};
 use crate::entry::Call;
 use crate::error::*;
 use crate::executable::Executable;
-use crate::graph::{Graph, Node};
+use crate::graph::{Graph, Node, UserObject};
 use crate::green::Green;
 use crate::log::Log;
 use crate::streams::Stream;
@@ -96,6 +96,8 @@ pub struct Driver {
     pub conversions: Table<Handle, 11>,
     /// The GPU of each resource descriptor.
     pub descriptors: Table<usize, 12>,
+    /// Those that no graph has yet.
+    pub user_objects: Table<UserObject, 13>,
     pub allocations: Allocations,
     pub captures: Vec<Capture>,
     /// The points that blocked application threads are waiting for.
@@ -116,6 +118,7 @@ impl Driver {
             modules: Table::new(INVALID_HANDLE),
             functions: Table::new(INVALID_HANDLE),
             graphs: Table::new(INVALID_VALUE),
+            user_objects: Table::new(INVALID_VALUE),
             nodes: Table::new(INVALID_VALUE),
             executables: Table::new(INVALID_VALUE),
             pools: Table::new(INVALID_VALUE),

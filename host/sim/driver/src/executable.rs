@@ -1,18 +1,20 @@
 //! Executable graphs. One that is launched runs its nodes one after another.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
 use crate::command::Command;
 use crate::driver::Driver;
 use crate::engine::Point;
 use crate::error::*;
-use crate::graph::Kind;
+use crate::graph::{Kind, UserObject};
 use crate::table::Handle;
 
 pub struct Executable {
     pub flags: u64,
     pub steps: Steps,
-    /// The end of its latest launch or upload, which the next waits for.
+    /// The end of its latest launch, which the next launch or upload waits for.
     pub last: Option<Point>,
 }
 
@@ -28,7 +30,7 @@ pub struct Step {
 }
 
 #[derive(Default)]
-pub struct Steps(Vec<Step>);
+pub struct Steps(Vec<Step>, Vec<Arc<UserObject>>);
 
 impl Steps {
     pub fn find(&mut self, serial: u64) -> Option<&mut Step> {
@@ -50,6 +52,7 @@ impl Steps {
 
     /// Nodes keep their names, and stay disabled.
     pub fn update(&mut self, new: Self) {
+        self.1 = new.1;
         for (old, new) in self.0.iter_mut().zip(new.0) {
             old.commands = new.commands;
             old.child.update(new.child);
@@ -88,6 +91,6 @@ impl Driver {
                 enabled: true,
             })
         };
-        order.iter().map(step).collect::<Result<_>>().map(Steps)
+        Ok(Steps(order.iter().map(step).collect::<Result<_>>()?, self.graphs.get(graph)?.objects.clone()))
     }
 }

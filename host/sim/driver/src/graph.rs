@@ -1,5 +1,7 @@
 //! Graphs as they are built: nodes, edges, child graphs and clones.
 
+use std::sync::Arc;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::command::{Command, Effect};
@@ -59,8 +61,21 @@ impl Content {
     }
 }
 
+/// What a program ties to the life of a graph, its clones and their executables.
+pub struct UserObject {
+    pub data: usize,
+    pub destroy: extern "C" fn(usize),
+}
+
+impl Drop for UserObject {
+    fn drop(&mut self) {
+        (self.destroy)(self.data);
+    }
+}
+
 #[derive(Default)]
 pub struct Graph {
+    pub objects: Vec<Arc<UserObject>>,
     pub nodes: Vec<Handle>,
     /// In a clone, its nodes by the serials of their originals.
     pub copies: FxHashMap<u64, Handle>,
@@ -105,7 +120,8 @@ impl Driver {
             let Node { content, device_updatable, .. } = self.nodes.get(node)?;
             ensure(!device_updatable && ![Kind::Allocate, Kind::Free].contains(&content.kind), NOT_SUPPORTED)?;
         }
-        let (clone, mut copies) = (self.graphs.insert(Graph::default()), FxHashMap::default());
+        let objects = self.graphs.get(graph)?.objects.clone();
+        let (clone, mut copies) = (self.graphs.insert(Graph { objects, ..Graph::default() }), FxHashMap::default());
         for &node in &originals {
             let &Node { serial, ref content, .. } = self.nodes.get(node)?;
             copies.insert(serial, self.add_node(clone, Vec::new(), content.clone())?);

@@ -47,15 +47,18 @@ fn update(d: &mut Call, executable: Handle, graph: Handle, result: Out<u32>) -> 
     result.set(0)
 }
 
-/// Puts commands in the stream, behind the executable's earlier launches and uploads.
+/// Puts commands in the stream, behind the executable's earlier launches. An upload has none.
 fn submit(d: &mut Call, executable: Handle, stream: Handle, commands: Vec<Command>) -> Result {
     let stream = d.stream(stream)?;
     d.forbid_capture(stream)?;
     let (last, gpu, lane) =
         (d.executables.get(executable)?.last, d.streams.get(stream)?.gpu, d.streams.get(stream)?.lane);
     let wait = last.filter(|last| (last.gpu, last.position.stream) != (gpu, lane) && !d.reached(*last));
+    let is_launch = !commands.is_empty();
     d.submit(stream, wait.map(|last| Driver::wait_command(gpu, last)).into_iter().chain(commands))?;
-    d.executables.get_mut(executable)?.last = Some(d.tail(gpu, lane));
+    if is_launch {
+        d.executables.get_mut(executable)?.last = Some(d.tail(gpu, lane));
+    }
     d.wait_for_room(gpu, lane, 0);
     Ok(())
 }
@@ -72,7 +75,10 @@ api! {
         let result = instantiate(d, out, graph, flags);
         parameters.set([flags, stream, 0, result.is_err().into()]).and(result)
     }
-    fn cuGraphExecDestroy @10000: (executable: Handle) { |d| d.executables.remove(executable).map(drop) }
+    fn cuGraphExecDestroy @10000: (executable: Handle) { |d|
+        d.forbid_unsafe_call()?;
+        d.executables.remove(executable).map(drop)
+    }
     fn cuGraphExecGetFlags @12000: (executable: Handle, out: Out<u64>) { |d| out.set(d.executables.get(executable)?.flags) }
     fn cuGraphExecKernelNodeSetParams @10010: (executable: Handle, node: Handle, value: In<Kernel>) { |d|
         set(d, executable, node, Parameters::OldKernel(value))

@@ -1,7 +1,9 @@
 //! Making graphs, joining their nodes, and asking about both.
 
+use std::sync::Arc;
+
 use super::*;
-use crate::graph::Graph;
+use crate::graph::{Graph, UserObject};
 
 /// Without any, every edge is an ordinary one.
 pub fn edge_data(data: In<u64>, count: usize) -> Result<Vec<u64>> {
@@ -51,6 +53,16 @@ api! {
     fn cuGraphDestroy @10000: (graph: Handle) { |d|
         ensure(d.captures.iter().all(|capture| capture.graph != graph), ILLEGAL_STATE)?;
         d.destroy_graph(graph)
+    }
+    // Its one reference can only be moved to a graph.
+    fn cuUserObjectCreate @11030: (out: Out<Handle>, data: usize, destroy: Option<extern "C" fn(usize)>, count: u32, _flags: u32) { |d|
+        ensure(count == 1, NOT_SUPPORTED).and(out.check())?;
+        out.set(d.user_objects.insert(UserObject { data, destroy: destroy.ok_or(INVALID_VALUE)? }))
+    }
+    fn cuGraphRetainUserObject @11030: (graph: Handle, object: Handle, count: u32, moves: u32) { |d|
+        ensure((count, moves) == (1, 1), NOT_SUPPORTED).and(d.graphs.get(graph).map(drop))?;
+        let object = Arc::new(d.user_objects.remove(object)?);
+        d.graphs.get_mut(graph).map(|graph| graph.objects.push(object))
     }
     fn cuGraphClone @10000: (out: Out<Handle>, graph: Handle) { |d|
         out.check()?;

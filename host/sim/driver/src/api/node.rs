@@ -190,6 +190,11 @@ api! {
     fn cuGraphEventRecordNodeSetEvent @11010: (node: Handle, value: Handle) { |d| set(d, node, Parameters::Record(value)) }
     fn cuGraphEventWaitNodeSetEvent @11010: (node: Handle, value: Handle) { |d| set(d, node, Parameters::Wait(value)) }
     fn cuGraphNodeSetParams @12020: (node: Handle, value: In<Tagged<()>>) { |d| set(d, node, Parameters::Any(value)) }
+    fn cuGraphKernelNodeGetAttribute @11000: (node: Handle, attribute: u32, out: Out<u32>) { |d|
+        let node = d.nodes.get(node)?;
+        ensure(node.content.kind == Kind::Kernel, INVALID_VALUE)?;
+        out.set((attribute == DEVICE_UPDATABLE && node.device_updatable).into())
+    }
     // Other attributes have no effect here.
     fn cuGraphKernelNodeSetAttribute @11000: (node: Handle, attribute: u32, value: In<u32>) { |d|
         let node = d.nodes.get_mut(node)?;

@@ -1,1 +1,0 @@
-/tmp/cuda.h
