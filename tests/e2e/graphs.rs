@@ -137,6 +137,14 @@ fn graphs_that_cannot_have_gates_run_as_they_are_and_are_counted() {
 }
 
 #[test]
+fn a_gpu_that_is_nearly_full_gets_no_twin() {
+    let graph = "capture global repeat 4 [mix 200] end-capture";
+    let summary = Scheduled::shared("gated", "")
+        .matches_native(&format!("gpu 0 stream 1 allocate plain 81800 {graph} replay check"));
+    assert_eq!(summary["ungated_graphs"], 1);
+}
+
+#[test]
 fn our_copies_keep_no_user_object_alive() {
     for (mode, launches) in [("open", 1), ("gated", 1), ("gated", 3)] {
         let (scheduled, arguments) = (Scheduled::shared(mode, ""), format!("objects {launches}"));
@@ -153,11 +161,13 @@ fn making_and_dropping_twins_breaks_no_capture() {
     assert!(scheduled.summary()["gates"].as_u64() > Some(6));
 }
 
-/// Natively each of these graphs is one entry of its stream, so no launch waits for the flag.
+/// Natively these graphs fit in their stream, so no launch waits for the flag.
 #[test]
 fn gates_never_fill_a_stream_whose_work_waits_for_the_launching_thread() {
-    for (kernels, replays) in [(1500, 1), (150, 6)] {
-        let graph = format!("capture global await repeat {kernels} [mix 110] end-capture");
+    for (nodes, replays) in
+        [("1500 [mix 110]", 1), ("150 [mix 110]", 6), ("300 [mix 110 fill]", 1), ("2 [mix 110]", 150)]
+    {
+        let graph = format!("allocate plain 1 capture global await repeat {nodes} end-capture");
         let script = format!("gpu 0 stream 1 {graph} repeat 3 [set-flag 0 repeat {replays} [replay] set-flag 1 check]");
         Scheduled::shared("gated", "--max-hold 10m").matches_native(&script);
     }

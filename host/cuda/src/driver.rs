@@ -42,6 +42,7 @@ table! {
     function_attribute = "cuFuncGetAttribute"(value: &mut c_int, attribute: c_int, function: Handle);
     kernel_name = "cuKernelGetName"(name: &mut *const c_char, kernel: Handle);
     kernel_attribute = "cuKernelGetAttribute"(value: &mut c_int, attribute: c_int, kernel: Handle, device: Ordinal);
+    memory_info = "cuMemGetInfo_v2"(free: &mut usize, total: &mut usize);
     host_register = "cuMemHostRegister_v2"(memory: *mut c_void, bytes: usize, flags: c_uint);
     host_device_pointer = "cuMemHostGetDevicePointer_v2"(pointer: &mut DevicePointer, memory: *mut c_void, flags: c_uint);
 

@@ -11,6 +11,7 @@ pub mod node_type {
     pub const MEMSET: i32 = 2;
     pub const HOST: i32 = 3;
     pub const CHILD: i32 = 4;
+    pub const EMPTY: i32 = 5;
     pub const SEMAPHORE_WAIT: i32 = 9;
     pub const MEMORY_OPERATIONS: i32 = 12;
 }

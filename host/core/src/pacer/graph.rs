@@ -10,8 +10,10 @@ use crate::types::{MICROSECOND, Nanos};
 
 /// The estimated GPU time between two gates of a graph. They stay for its life, so it is neither of a stream's two.
 pub const GRAPH_GATE_SPACING: Nanos = 100 * MICROSECOND;
-/// The most entries that one graph gets: two for each gate, or four for each span that is timed.
+/// The most entries of one graph, of which each gate takes two and each timed span four.
 const MOST_ENTRIES: usize = 800;
+/// Ours may always be this many. A graph that needs the rest for itself is about to fill its stream anyway.
+const LEAST_ADDED: usize = 200;
 /// A timed span begins at a chained node only after this many.
 const CHAINED_SPAN: usize = 5;
 
@@ -23,10 +25,20 @@ pub struct Node {
     pub works: bool,
     /// It may start before one that it waits for ends.
     pub chained: bool,
+    /// It does something other than run a kernel.
+    pub breaks_row: bool,
+}
+
+/// The most entries that the graph may take without anything of ours, as far as we plan for them.
+pub fn own_entries(nodes: &[Node]) -> usize {
+    let follows = |index: usize| matches!(nodes[index].after[..], [earlier] if earlier + 1 == index);
+    let in_row = |&index: &usize| follows(index) && !nodes[index].breaks_row && !nodes[index - 1].breaks_row;
+    (0..nodes.len()).filter(|index| !in_row(index)).count().min(MOST_ENTRIES - LEAST_ADDED)
 }
 
 /// The nodes that get a gate in front of them. The stream has one in front of the whole graph.
 pub fn place_gates(nodes: &[Node], lengths: &[Nanos], mut spacing: Nanos) -> Vec<usize> {
+    let room = MOST_ENTRIES - own_entries(nodes);
     loop {
         let (mut stretches, mut gates) = (Vec::<Stretch>::with_capacity(nodes.len()), Vec::new());
         for (index, node) in nodes.iter().enumerate() {
@@ -36,7 +48,7 @@ pub fn place_gates(nodes: &[Node], lengths: &[Nanos], mut spacing: Nanos) -> Vec
             }
             stretches.push(stretch);
         }
-        if 2 * gates.len() <= MOST_ENTRIES {
+        if 2 * gates.len() <= room {
             return gates;
         }
         spacing = spacing.saturating_add(spacing / 8).saturating_add(MICROSECOND);
@@ -45,7 +57,7 @@ pub fn place_gates(nodes: &[Node], lengths: &[Nanos], mut spacing: Nanos) -> Vec
 
 /// The spans to time, each a row of nodes from one that works to one that works. A large graph's leave some out.
 pub fn spans_to_time(nodes: &[Node]) -> Vec<Range<usize>> {
-    let most = MOST_ENTRIES / 4;
+    let most = (MOST_ENTRIES - own_entries(nodes)) / 4;
     let size = nodes.iter().filter(|node| node.works).count().div_ceil(most);
     let (mut spans, mut taken) = (Vec::<Range<usize>>::new(), 0);
     for (index, node) in nodes.iter().enumerate() {

@@ -5,13 +5,13 @@ use std::collections::VecDeque;
 use super::backlog::Position;
 use crate::types::{MILLISECOND, Nanos};
 
-/// A little under the entries that a stream holds.
-const CAPACITY: u64 = 1000;
+/// Of the 1,024 entries that a stream holds. The rest is for launches that follow, and find no room for their gates.
+const CAPACITY: u64 = 850;
 /// A launch, with a gate and a marker.
 const ENTRIES_PER_LAUNCH: u64 = 3;
 const LEAST_PATIENCE: Nanos = 200 * MILLISECOND;
 
-/// The entries that unfinished graphs have added, each with the position after its graph.
+/// The entries that unfinished graphs with gates take, each with the position after its graph.
 #[derive(Default)]
 pub struct Room(VecDeque<(Position, u64)>);
 

@@ -6,7 +6,9 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 fn row(count: usize, chained: bool) -> Vec<Node> {
-    (0..count).map(|index| Node { after: Vec::from_iter(index.checked_sub(1)), works: true, chained }).collect()
+    (0..count)
+        .map(|index| Node { after: Vec::from_iter(index.checked_sub(1)), works: true, chained, breaks_row: false })
+        .collect()
 }
 
 fn gates(nodes: &[Node], microseconds: &[Nanos]) -> Vec<usize> {
@@ -28,9 +30,17 @@ fn a_chain_keeps_most_of_its_overlaps() {
 
 #[test]
 fn branches_count_their_own_time() {
-    let node = |after: &[usize]| Node { after: after.to_vec(), works: true, chained: false };
+    let node = |after: &[usize]| Node { after: after.to_vec(), works: true, ..Node::default() };
     let diamond = [node(&[]), node(&[0]), node(&[0]), node(&[1, 2])];
     assert_eq!((gates(&diamond, &[10, 10, 80, 20]), critical_path(&diamond, &[10, 10, 80, 20])), (vec![3], 110));
+}
+
+#[test]
+fn other_nodes_between_kernels_leave_room_for_fewer_gates() {
+    let mut nodes = row(300, false);
+    assert_eq!((own_entries(&nodes), gates(&nodes, &[200; 300]).len()), (1, 299));
+    nodes.iter_mut().step_by(2).for_each(|node| node.breaks_row = true);
+    assert_eq!((own_entries(&nodes), gates(&nodes, &[200; 300]).len()), (300, 149));
 }
 
 #[test]
@@ -44,11 +54,11 @@ proptest! {
 
     #[test]
     fn no_graph_fills_a_stream(shape in prop::collection::vec((1..4usize, 0..2_000_000u64, any::<bool>(), any::<bool>()), 1..3000)) {
-        let node = |(index, &(back, _, works, chained)): (usize, _)| Node { after: Vec::from_iter(index.checked_sub(back)), works, chained };
+        let node = |(index, &(back, _, works, chained)): (usize, _)| Node { after: Vec::from_iter(index.checked_sub(back)), works, chained, breaks_row: !works };
         let nodes: Vec<_> = shape.iter().enumerate().map(node).collect();
         let lengths: Vec<_> = shape.iter().map(|(_, length, ..)| *length).collect();
         let (gates, spans) = (place_gates(&nodes, &lengths, 0), spans_to_time(&nodes));
-        prop_assert!(gates.len() <= 400 && spans.len() <= 200);
+        prop_assert!(own_entries(&nodes) + (2 * gates.len()).max(4 * spans.len()) <= 800);
         prop_assert!(gates.iter().all(|&gate| nodes[gate].works));
         prop_assert!(spans.is_sorted_by(|one, next| one.end <= next.start));
         prop_assert!(spans.iter().all(|span| (span.start + 1..span.end).all(|index| nodes[index].after == [index - 1])));

@@ -1,4 +1,4 @@
-//! Stream capture. While any is under way we record and query nothing, since either could break it.
+//! Stream capture. While any is under way we record and query nothing for a queue, since either could break it.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};

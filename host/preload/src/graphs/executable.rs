@@ -13,6 +13,7 @@ use cugate_ipc::ledger::Counter;
 use cugate_ipc::now;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::allowance::Allowance;
 use super::blueprint::Blueprint;
 use super::change::Change;
 use super::order::Order;
@@ -267,8 +268,10 @@ impl Executable {
         self.gating = Gating::Undecided;
     }
 
+    /// Gives nothing if there can never be one.
     fn make_twin(&mut self, estimate: Nanos) -> Option<()> {
         let (context, blueprint) = (&*self.context, self.blueprint.as_ref()?);
+        let Some(allowance) = Allowance::ask(context.driver, self.names.len()) else { return Some(()) };
         self.order.prepare(context.driver)?;
         let spacing = self.link.line.process.settings.gate_spacing.unwrap_or(GRAPH_GATE_SPACING);
         let plan = match &self.survey {
@@ -276,7 +279,7 @@ impl Executable {
             Survey::Running(_) => Plan::Paced { lengths: None, estimate, spacing },
             Survey::Done(lengths) => Plan::Paced { lengths: Some(lengths), estimate, spacing },
         };
-        self.gating = match Twin::build(context, blueprint, self.flags, plan)? {
+        self.gating = match Twin::build(context, blueprint, self.flags, plan, allowance)? {
             Built::Needless(length) => Gating::Needless(length),
             Built::Twin(twin) => {
                 for node in &self.disabled {

@@ -1,5 +1,6 @@
 //! Gates inside CUDA graphs. A gated job launches a *twin* of its executable: the same work, with gates between.
 
+mod allowance;
 mod blueprint;
 pub mod change;
 pub mod executable;

@@ -105,7 +105,7 @@ impl Outline {
             }
             let chained = edges.iter().any(|(_, data)| *data != 0);
             let place = Place { node, graph, parent: None, inside: 0..0, leads: edges.is_empty() && roots == 1 };
-            self.add_node(driver, place, Node { after, works: false, chained })?;
+            self.add_node(driver, place, Node { after, chained, ..Node::default() })?;
             indices.insert(node, self.nodes.len() - 1);
         }
         Some(if ends.is_empty() { start.to_vec() } else { ends.iter().map(|node| indices[node]).collect() })
@@ -115,6 +115,7 @@ impl Outline {
         let mut kind = 0;
         // SAFETY: the node is live.
         done(unsafe { driver.node_type(place.node, &mut kind) })?;
+        node.breaks_row = ![KERNEL, CHILD, EMPTY].contains(&kind);
         match kind {
             KERNEL if is_device_updatable(driver, place.node) => return None,
             KERNEL | COPY | MEMSET => node.works = true,

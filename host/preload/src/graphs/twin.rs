@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use cugate_core::Nanos;
-use cugate_core::pacer::graph::{Node, critical_path, place_gates, spans_to_time, spread};
+use cugate_core::pacer::graph::{Node, critical_path, own_entries, place_gates, spans_to_time, spread};
 use cugate_cuda::{Driver, EVENT_TIMED, Handle, NOT_READY};
 use rustc_hash::FxHashMap;
 
+use super::allowance::Allowance;
 use super::blueprint::Blueprint;
 use super::change::Change;
 use super::objects::{Object, done};
@@ -18,7 +19,7 @@ use crate::device::context::{Context, EVENT_OVERHEAD};
 #[derive(Clone, Copy, Default)]
 pub struct Stops {
     pub gates: u64,
-    /// What it takes of a stream, beyond what the application's executable would.
+    /// What it takes of a stream, with the wait before it and the event after.
     pub entries: u64,
     /// Its GPU time as surveyed, and the most that its nodes run on after a gate shuts. Zero if it is not known.
     pub length: Nanos,
@@ -50,6 +51,7 @@ pub struct Twin {
     gates: Vec<usize>,
     /// The same for each node whose child graph has gates, in that graph's own outline.
     inner_gates: FxHashMap<Handle, Vec<usize>>,
+    _allowance: Allowance,
 }
 
 /// A clone of a graph that is being given gates.
@@ -99,7 +101,13 @@ pub enum Built {
 }
 
 impl Twin {
-    pub fn build(context: &Context, blueprint: &Blueprint, flags: u64, plan: Plan) -> Option<Built> {
+    pub fn build(
+        context: &Context,
+        blueprint: &Blueprint,
+        flags: u64,
+        plan: Plan,
+        allowance: Allowance,
+    ) -> Option<Built> {
         let draft = Draft::new(context, blueprint.graph.handle)?;
         let (nodes, mut stops) = (&draft.outline.nodes, Stops::default());
         let (gated, spans) = match plan {
@@ -123,12 +131,21 @@ impl Twin {
             }
         };
         let gates: Vec<_> = gated.into_iter().map(|index| draft.outline.entrance(index)).collect();
-        (stops.gates, stops.entries) = (gates.len() as u64, 2 * (gates.len() + spans.len() + 1) as u64);
+        (stops.gates, stops.entries) =
+            (gates.len() as u64, (own_entries(nodes) + 2 * (gates.len() + spans.len() + 1)) as u64);
         let draft = draft.with_gates(&gates)?;
         let spans: Vec<_> = spans.into_iter().map(|span| draft.add_timers(span)).collect::<Option<_>>()?;
         let (executable, inner_gates) = (Object::instantiate(&draft.graph, flags)?, draft.inner_gates(&gates));
         let timers = (!spans.is_empty()).then_some(Timers { spans, nodes: draft.outline.nodes });
-        Some(Built::Twin(Self { executable, timers, stops, graph: Some(draft.graph), gates, inner_gates }))
+        Some(Built::Twin(Self {
+            executable,
+            timers,
+            stops,
+            graph: Some(draft.graph),
+            gates,
+            inner_gates,
+            _allowance: allowance,
+        }))
     }
 
     /// Makes a change to one node, as was done in the blueprint. After a failure it must not be launched.

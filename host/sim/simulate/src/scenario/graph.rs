@@ -26,6 +26,7 @@ impl ProcessPlan {
             after: Vec::from_iter(index.checked_sub(1)),
             works: true,
             chained: step.chained,
+            breaks_row: false,
         };
         let nodes: Vec<_> = steps.iter().enumerate().map(node).collect();
         let lengths: Vec<_> = steps.iter().map(|step| step.duration).collect();
