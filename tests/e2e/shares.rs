@@ -135,7 +135,8 @@ fn long_kernels_and_graphs_that_stop_are_charged_what_they_used() {
         let _arbiter = machine.serve(&format!("--policy limit {NO_WATCHDOG}"));
         let _idle = machine.run("--name idle", "gpu 0 stream 1 await-line").start();
         machine.wait_for_job("idle", |_| true);
-        let script = format!("gpu 0 stream 1 {prepare} repeat 20 [set-flag 0 wait-flag {work} set-flag 1 check] await-line");
+        let script =
+            format!("gpu 0 stream 1 {prepare} repeat 20 [set-flag 0 wait-flag {work} set-flag 1 check] await-line");
         let _client = machine.run("--name job --label limit=50%", &script).start();
         let job = machine.wait_for_job("job", |job| job["usage"]["launches"] == 20 * launches);
         let ratio = job["usage"]["gpu_time_ns"].as_f64().unwrap() / gpu_time(&machine.operations(), |_| true) as f64;
