@@ -128,7 +128,7 @@ fn gates_go_by_time_and_not_by_count() {
 fn graphs_that_cannot_have_gates_run_as_they_are_and_are_counted() {
     let scheduled = Scheduled::shared("gated", "");
     assert_eq!(graphs(scheduled.runner(""), "ungatable").succeeds().stdout, native("ungatable").stdout);
-    assert_eq!(scheduled.summary()["ungated_graphs"], 3);
+    assert_eq!(scheduled.summary()["ungated_graphs"], 4);
 
     let script = "gpu 0 stream 1 allocate async 1 capture global mix 200 mix 200 free end-capture await-line";
     let _client = scheduled.run(script).start();

@@ -22,8 +22,8 @@ def require_same(found, expected, case):
         require(ours == theirs, f"{case}: line {number} is {ours!r}, and natively {theirs!r}")
 
 
-@check("graphs-random", range(1, 9), False, stage=Stage.HEAVY)
-@check("graphs-switching", range(9, 13), True, stage=Stage.HEAVY)
+@check("graphs-random", range(1, 13), False, stage=Stage.HEAVY)
+@check("graphs-switching", range(13, 19), True, stage=Stage.HEAVY)
 def random_use(context, seeds, switching):
     """Under `limit` a job with a cap is gated and now and then closed, and one without is open."""
     program, gates = client(context, "graphs"), 0
@@ -46,7 +46,7 @@ def random_use(context, seeds, switching):
     require(gates > 0, "no twin ran")
 
 
-@check("graphs-ungatable", ["ungatable"], 3)
+@check("graphs-ungatable", ["ungatable"], 4)
 @check("graphs-objects", ["objects", 3], 0)
 @check("graphs-capture", ["beside-capture"], 0)
 def special_use(context, arguments, ungated):
@@ -92,7 +92,7 @@ def stopping(context, kill):
 
 
 @check("graphs-resnet", ("train", "--graph", "--batch=32", "--deterministic"), 60, stage=Stage.HEAVY)
-@check("graphs-compiled", ("train", "--model=compiled", "--deterministic"), 60, stage=Stage.HEAVY)
+@check("graphs-compiled", ("train", "--model=compiled", "--batch=4", "--deterministic"), 60, stage=Stage.HEAVY)
 @check("graphs-jax", ("jax_train", "--deterministic"), 60, stage=Stage.HEAVY)
 @check("graphs-llama", ("llama",), 12, stage=Stage.HEAVY)
 def outcome(context, program, steps):

@@ -45,13 +45,18 @@ class Trainer(worker.Worker):
     def __init__(self):
         self.weights, self.descend = initial_weights(), jax.jit(descend)
         self.tokens = jnp.asarray(np.random.default_rng(1).integers(VOCABULARY, size=(BATCH, TOKENS + 1)))
+        self.value = jnp.zeros(())
         for _ in range(3):
             self.step()
 
     def step(self):
-        """The weights are not donated, so their addresses change, and XLA has to update its graphs."""
-        self.weights, value = self.descend(self.weights, self.tokens)
-        value.block_until_ready()
+        """The weights are not donated, so their addresses change, and XLA has to update its graphs.
+
+        As in a loop that logs its loss, it waits for the step before, and so keeps one ahead of the GPU.
+        """
+        before = self.value
+        self.weights, self.value = self.descend(self.weights, self.tokens)
+        before.block_until_ready()
 
     def window(self, start, seconds):
         return worker.step_rate(self.step, start, seconds)

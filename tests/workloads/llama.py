@@ -1,6 +1,6 @@
 """llama.cpp's server, kept busy with long prompts. It needs `llama-server` on PATH, and llama.cpp's `gguf` module.
 
-The model has the Llama architecture, 0.8B random weights of 16 bits, and a made-up vocabulary.
+The model has the Llama architecture, 2.7B random weights of 16 bits, and a made-up vocabulary.
 """
 
 import http.client
@@ -16,13 +16,13 @@ import gguf
 import numpy as np
 import worker
 
-VOCABULARY, WIDTH, HEADS, LAYERS, HIDDEN = 8192, 2048, 16, 16, 5632
-PROMPT, REPLY = 2048, 16
+VOCABULARY, WIDTH, HEADS, LAYERS, HIDDEN = 8192, 4096, 32, 12, 14336
+PROMPT, REPLY = 4096, 16
 
 
 def write_model(path):
     random, writer = np.random.default_rng(0), gguf.GGUFWriter(path, "llama")
-    values = (random.standard_normal(VOCABULARY * WIDTH + 4096, np.float32) * 0.02).astype(np.float16)
+    values = (random.standard_normal(HIDDEN * WIDTH + 4096, np.float32) * 0.02).astype(np.float16)
 
     def matrix(name, rows, columns):
         start = random.integers(4096)
@@ -59,7 +59,7 @@ class Client(worker.Worker):
     def __init__(self, folder):
         self.address, self.prompts = str(folder / "server.sock"), np.random.default_rng(1)
         write_model(folder / "model.gguf")
-        options = f"-ngl 99 -c {2 * PROMPT} -np 1 -t 2 -fa off -fit off --cache-ram 0 -lv 1".split()
+        options = f"-ngl 99 -c {2 * PROMPT} -ub 1024 -np 1 -t 2 -fa off -fit off --cache-ram 0 -lv 1".split()
         command = ["llama-server", "-m", folder / "model.gguf", "--host", self.address, *options]
         self.server = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=sys.stderr)
         while not Path(self.address).exists() or "error" in self.ask("GET", "/health"):

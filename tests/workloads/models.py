@@ -7,7 +7,7 @@ VOCABULARY = 50304
 PRODUCTS = {
     "matmul": (32, [(8192, 8192, 8192)]),
     # Each takes about 5 ms on an H100.
-    "long": (8, [(12288, 12288, 12288)]),
+    "long": (8, [(13056, 13056, 13056)]),
     # From 1 to 6 ms, under one kernel's name and shape.
     "uneven": (3, [(16384, 4096, 6144), (16384, 4096, 4096), (16384, 4096, 28672), (16384, 14336, 4096)]),
 }
@@ -70,7 +70,9 @@ def build_inference(name):
 def _products(name):
     count, shapes = PRODUCTS[name]
     widest = max(max(shape) for shape in shapes)
-    values = torch.randn(widest * widest, device="cuda", dtype=torch.bfloat16)
+    # On random values a card at full load slows itself by a fifth, so a part of its time gives more than that part of
+    # the rate. On zeros it does not, and the rate measures GPU time.
+    values = (torch.randn if name == "matmul" else torch.zeros)(widest * widest, device="cuda", dtype=torch.bfloat16)
     pairs = [(values[: m * k].view(m, k), values[: k * n].view(k, n)) for m, k, n in shapes]
 
     def multiply():

@@ -70,6 +70,9 @@ def main():
     if args.deterministic:
         os.environ.update(CUBLAS_WORKSPACE_CONFIG=":4096:8", TORCHINDUCTOR_DETERMINISTIC="1")
         torch.use_deterministic_algorithms(True)
+        # When compiled, the fused kinds of attention ignore that.
+        for kind in "flash", "mem_efficient", "cudnn":
+            getattr(torch.backends.cuda, f"enable_{kind}_sdp")(False)
     torch_worker.choose_stream(args.stream)
     Trainer(args.model, args.batch, args.graph).main(args)
 

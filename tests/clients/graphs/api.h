@@ -86,7 +86,7 @@ int cuInit(unsigned), cuDevicePrimaryCtxRetain(Handle *, int), cuCtxSetCurrent(H
     cuGraphCreate(Handle *, unsigned), cuGraphDestroy(Handle), cuGraphGetNodes(Handle, Handle *, size_t *),
     cuGraphAddNode_v2(Handle *, Handle, const Handle *, const uint64_t *, size_t, Parameters *),
     cuGraphAddKernelNode_v2(PLACE, const Kernel *), cuGraphAddMemAllocNode(PLACE, void *),
-    cuGraphAddMemFreeNode(PLACE, Address), cuGraphKernelNodeSetAttribute(Handle, int, const void *),
+    cuGraphAddMemsetNode(PLACE, const Memset *, Handle), cuGraphAddMemFreeNode(PLACE, Address), cuGraphKernelNodeSetAttribute(Handle, int, const void *),
     cuGraphKernelNodeSetParams_v2(Handle, const Kernel *), cuGraphChildGraphNodeGetGraph(Handle, Handle *),
     cuGraphInstantiate(Handle *, Handle, Handle *, char *, size_t),
     cuGraphInstantiate_v2(Handle *, Handle, Handle *, char *, size_t),

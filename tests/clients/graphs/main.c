@@ -63,6 +63,15 @@ static void run_ungatable(void) {
     graph = row(4, 3, 200, &last);
     MUST(cuGraphKernelNodeSetAttribute(last, DEVICE_UPDATABLE, &(uint64_t[8]){1}));
     launch_twice(graph, 0);
+
+    Handle memset, executable;
+    graph = row(4, 4, 200, &last);
+    MUST(cuGraphAddMemsetNode(&memset, graph, &last, 1, &(Memset){words + 8, 0, 1, 1, 1, 1, context}, context));
+    MUST(cuGraphInstantiateWithFlags(&executable, graph, 0));
+    for (unsigned enabled = 0; enabled < 2; enabled++) MUST(cuGraphNodeSetEnabled(executable, memset, enabled));
+    MUST(cuGraphExecUpdate_v2(executable, graph, &(Handle[3]){0}));
+    MUST(cuGraphLaunch(executable, streams[0]));
+    print_result();
 }
 
 static Handle lasting;

@@ -212,11 +212,12 @@ static int set(Slot *slot, Node node) {
     return printf("kind %d ", node.kind), status;
 }
 
-static int enable(Slot *slot, Handle node) {
+/* A memset stays enabled: driver 580 otherwise leaves kernels out, or runs them in a later launch. */
+static int enable(Slot *slot, Handle node, enum Kind kind) {
     unsigned was = 2;
     int status = cuGraphNodeGetEnabled(slot->executable, node, &was);
     printf("was %u (%d) ", was, status);
-    return cuGraphNodeSetEnabled(slot->executable, node, pick(3) ? !was : was);
+    return cuGraphNodeSetEnabled(slot->executable, node, kind == MEMSET || (pick(3) ? !was : was));
 }
 
 static void print_results(void) {
@@ -261,7 +262,7 @@ static void step(Slot *slot, int index) {
     } else if (choice < 88) {
         DO("set", set(slot, node));
     } else if (choice < 95) {
-        DO("enable", enable(slot, node.handle));
+        DO("enable", enable(slot, node.handle, node.kind));
     } else if (choice < 98) {
         Kernel kernel = random_kernel(node.lane);
         DO("change the graph alone", cuGraphKernelNodeSetParams_v2(node.handle, &kernel));

@@ -1,7 +1,8 @@
 //! Where gates go inside a graph, and how the lengths of its nodes are measured.
 //!
-//! The driver launches a run of kernels as one entry of the stream, and each gate or event as another. A thread blocks
-//! once a stream has 1,024 entries, and for good if the work ahead is waiting for that thread. So what we add is bounded.
+//! The driver launches a run of kernels, even with branches, as one entry of the stream, and most other nodes as one
+//! each. A thread blocks once a stream has 1,024 entries, and for good if the work ahead is waiting for that thread.
+//! So what we add is bounded.
 
 use std::ops::Range;
 
@@ -31,9 +32,7 @@ pub struct Node {
 
 /// The most entries that the graph may take without anything of ours, as far as we plan for them.
 pub fn own_entries(nodes: &[Node]) -> usize {
-    let follows = |index: usize| matches!(nodes[index].after[..], [earlier] if earlier + 1 == index);
-    let in_row = |&index: &usize| follows(index) && !nodes[index].breaks_row && !nodes[index - 1].breaks_row;
-    (0..nodes.len()).filter(|index| !in_row(index)).count().min(MOST_ENTRIES - LEAST_ADDED)
+    (1 + 2 * nodes.iter().filter(|node| node.breaks_row).count()).min(MOST_ENTRIES - LEAST_ADDED)
 }
 
 /// The nodes that get a gate in front of them. The stream has one in front of the whole graph.

@@ -40,7 +40,7 @@ fn other_nodes_between_kernels_leave_room_for_fewer_gates() {
     let mut nodes = row(300, false);
     assert_eq!((own_entries(&nodes), gates(&nodes, &[200; 300]).len()), (1, 299));
     nodes.iter_mut().step_by(2).for_each(|node| node.breaks_row = true);
-    assert_eq!((own_entries(&nodes), gates(&nodes, &[200; 300]).len()), (300, 149));
+    assert_eq!((own_entries(&nodes), gates(&nodes, &[200; 300]).len()), (301, 149));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use cugate_core::pacer::graph::GRAPH_GATE_SPACING;
 use cugate_core::{Nanos, SECOND};
-use cugate_cuda::graph::{INSTANTIATE_AND_UPLOAD, INSTANTIATE_FOR_DEVICE};
+use cugate_cuda::graph::{INSTANTIATE_AND_UPLOAD, INSTANTIATE_FOR_DEVICE, node_type};
 use cugate_cuda::{Handle, SUCCESS, Status};
 use cugate_ipc::ledger::Counter;
 use cugate_ipc::now;
@@ -17,7 +17,7 @@ use super::allowance::Allowance;
 use super::blueprint::Blueprint;
 use super::change::Change;
 use super::order::Order;
-use super::outline::Outline;
+use super::outline::{Outline, kind_of};
 use super::thrift::{Outlay, Thrift};
 use super::twin::{Built, Plan, Stops, Timers, Twin};
 use crate::device::capture;
@@ -57,6 +57,8 @@ pub struct Executable {
     names: FxHashMap<Handle, usize>,
     /// By those names. Updates leave them disabled.
     disabled: FxHashSet<Handle>,
+    /// A memset has been disabled. Driver 580 then holds back kernels beside it, and would hold back others in a twin.
+    erratic: bool,
     blueprint: Option<Blueprint>,
     gating: Gating,
     survey: Survey,
@@ -85,6 +87,7 @@ impl Executable {
             thrift,
             names: FxHashMap::default(),
             disabled: FxHashSet::default(),
+            erratic: false,
             blueprint: None,
             gating: Gating::Undecided,
             survey: Survey::Due,
@@ -144,8 +147,10 @@ impl Executable {
         self.write_off();
     }
 
-    fn can_name_disabled_nodes(&self, blueprint: &Blueprint) -> bool {
-        self.disabled.iter().all(|node| self.names.get(node).is_some_and(|&index| blueprint.has(index)))
+    /// Whether a twin from this blueprint could have the same nodes disabled, to the same effect.
+    fn can_disable_alike(&self, blueprint: &Blueprint) -> bool {
+        let is_named = |node| self.names.get(node).is_some_and(|&index| blueprint.has(index));
+        !self.erratic && self.disabled.iter().all(is_named)
     }
 
     /// The application has updated it from a whole graph. Nothing of the old one stays with us, since the application
@@ -156,8 +161,8 @@ impl Executable {
         self.blueprint = None;
         self.spend(|own| {
             let outline = Outline::read(driver, graph)?;
-            let blueprint = Blueprint::new(driver, graph, Some(&outline).filter(|outline| !outline.has_loose_ends));
-            own.blueprint = blueprint.filter(|blueprint| own.can_name_disabled_nodes(blueprint));
+            let blueprint = Blueprint::new(driver, graph, Some(&outline).filter(|outline| !outline.has_branches));
+            own.blueprint = blueprint.filter(|blueprint| own.can_disable_alike(blueprint));
             let (context, blueprint) = (&*own.context, own.blueprint.as_ref()?);
             own.gating = match before {
                 Gating::Twin(twin) if keeps && twin.timers.is_none() => {
@@ -191,13 +196,17 @@ impl Executable {
     fn follow(&mut self, node: Handle, change: Change) {
         match change {
             Change::Enabled(true) => _ = self.disabled.remove(&node),
-            Change::Enabled(false) => _ = self.disabled.insert(node),
+            Change::Enabled(false) => {
+                self.erratic |= kind_of(self.context.driver, node) == Some(node_type::MEMSET);
+                self.disabled.insert(node);
+            }
             _ => {}
         }
         let index = self.names.get(&node).copied();
         let followed =
             index.zip(self.blueprint.as_mut()).and_then(|(index, blueprint)| blueprint.change(index, change));
-        let intact = |blueprint: &&Blueprint| change.child().is_none() || self.can_name_disabled_nodes(blueprint);
+        let intact =
+            |blueprint: &&Blueprint| change.child().is_none() && !self.erratic || self.can_disable_alike(blueprint);
         let (Some(()), Some(index), Some(blueprint)) = (followed, index, self.blueprint.as_ref().filter(intact)) else {
             return self.abandon();
         };

@@ -1,7 +1,7 @@
 //! A graph and its child graphs, read into one list.
 //!
-//! The order is that of a search back from the last nodes, along each node's edges in their order. An update pairs
-//! nodes in the same way. So where each graph has one last node, those that it pairs have the same place here.
+//! Each node comes after those that it waits for. So in graphs without branches, the nodes that an update pairs have
+//! the same place here. With branches there is no telling: the driver does not always keep to the order of the edges.
 
 use std::ops::Range;
 use std::ptr::null_mut;
@@ -31,8 +31,8 @@ pub struct Place {
 pub struct Outline {
     pub places: Vec<Place>,
     pub nodes: Vec<Node>,
-    /// Some graph has several last nodes, whose order the driver does not tell.
-    pub has_loose_ends: bool,
+    /// Some graph is not one row of nodes.
+    pub has_branches: bool,
 }
 
 pub type EdgeQuery = unsafe fn(&Driver, Handle, *mut Handle, *mut EdgeData, &mut usize) -> Status;
@@ -51,6 +51,12 @@ pub fn edges(driver: &Driver, node: Handle, query: EdgeQuery) -> Option<Vec<(Han
 pub fn child_graph(driver: &Driver, node: Handle) -> Option<Handle> {
     // SAFETY: the node is live.
     fetched(|graph| unsafe { driver.node_child(node, graph) })
+}
+
+pub fn kind_of(driver: &Driver, node: Handle) -> Option<i32> {
+    let mut kind = 0;
+    // SAFETY: the node is live.
+    done(unsafe { driver.node_type(node, &mut kind) }).map(|()| kind)
 }
 
 fn is_device_updatable(driver: &Driver, kernel: Handle) -> bool {
@@ -86,7 +92,7 @@ impl Outline {
         let awaited: FxHashSet<_> = before.values().flatten().map(|(node, _)| *node).collect();
         let ends: Vec<_> = all.into_iter().filter(|node| !awaited.contains(node)).collect();
         let roots = before.values().filter(|edges| edges.is_empty()).count();
-        self.has_loose_ends |= ends.len() > 1;
+        self.has_branches |= ends.len() > 1 || before.values().any(|edges| edges.len() > 1);
 
         let mut indices = FxHashMap::default();
         let mut stack: Vec<_> = ends.iter().rev().map(|&node| (node, false)).collect();
@@ -112,9 +118,7 @@ impl Outline {
     }
 
     fn add_node(&mut self, driver: &Driver, mut place: Place, mut node: Node) -> Option<()> {
-        let mut kind = 0;
-        // SAFETY: the node is live.
-        done(unsafe { driver.node_type(place.node, &mut kind) })?;
+        let kind = kind_of(driver, place.node)?;
         node.breaks_row = ![KERNEL, CHILD, EMPTY].contains(&kind);
         match kind {
             KERNEL if is_device_updatable(driver, place.node) => return None,

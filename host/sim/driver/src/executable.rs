@@ -37,25 +37,44 @@ impl Steps {
         self.0.iter_mut().find_map(|step| if step.serial == serial { Some(step) } else { step.child.find(serial) })
     }
 
+    /// For each node, the place of the new one that updates it. The real driver pairs like branches now by the
+    /// order of their edges, as documented, and now by that of their creation. This one prefers the latter.
+    fn partners(&self, new: &Self) -> Option<Vec<usize>> {
+        let by_age = |steps: &Self| {
+            let mut places = Vec::from_iter(0..steps.0.len());
+            places.sort_by_key(|&place| steps.0[place].serial);
+            places
+        };
+        let by_edges = Some(Vec::from_iter(0..self.0.len())).filter(|places| places.len() == new.0.len())?;
+        let mut by_creation = by_edges.clone();
+        by_age(self).into_iter().zip(by_age(new)).for_each(|(old, new)| by_creation[old] = new);
+        [by_creation, by_edges].into_iter().find(|partners| {
+            self.0.iter().zip(partners).all(|(old, &partner)| {
+                let edges = &new.0[partner].edges;
+                let is_kept = |&(from, data): &(usize, u64)| edges.contains(&(partners[from], data));
+                edges.len() == old.edges.len() && old.edges.iter().all(is_kept)
+            })
+        })
+    }
+
     /// The `CUgraphExecUpdateResult` of updating from these.
     pub fn mismatch(&self, new: &Self) -> Option<u32> {
         const TOPOLOGY_CHANGED: u32 = 2;
         const NODE_TYPE_CHANGED: u32 = 3;
-        if !self.0.iter().map(|step| &step.edges).eq(new.0.iter().map(|step| &step.edges)) {
-            return Some(TOPOLOGY_CHANGED);
-        }
-        let mut pairs = self.0.iter().zip(&new.0);
+        let Some(partners) = self.partners(new) else { return Some(TOPOLOGY_CHANGED) };
+        let mut pairs = self.0.iter().zip(partners.into_iter().map(|partner| &new.0[partner]));
         pairs.find_map(|(old, new)| {
             (old.kind != new.kind).then_some(NODE_TYPE_CHANGED).or(old.child.mismatch(&new.child))
         })
     }
 
     /// Nodes keep their names, and stay disabled.
-    pub fn update(&mut self, new: Self) {
+    pub fn update(&mut self, mut new: Self) {
+        let partners = self.partners(&new).unwrap_or_default();
         self.1 = new.1;
-        for (old, new) in self.0.iter_mut().zip(new.0) {
-            old.commands = new.commands;
-            old.child.update(new.child);
+        for (old, partner) in self.0.iter_mut().zip(partners) {
+            old.commands = std::mem::take(&mut new.0[partner].commands);
+            old.child.update(std::mem::take(&mut new.0[partner].child));
         }
     }
 

@@ -174,7 +174,7 @@ impl Driver {
         Ok(order)
     }
 
-    /// A graph's nodes, as found from its last ones. They run in this order, and an update pairs them by it.
+    /// A graph's nodes, as found from its last ones. They run in this order.
     pub fn running_order(&self, graph: Handle) -> Result<Vec<Handle>> {
         let nodes = &self.graphs.get(graph)?.nodes;
         let edges = nodes.iter().filter_map(|&node| self.nodes.get(node).ok()).flat_map(|node| &node.edges);

@@ -32,7 +32,8 @@ fn set(d: &mut Call, executable: Handle, node: Handle, parameters: Parameters) -
     let content = parameters.content(d)?;
     let child = content.child.map(|child| d.steps(child)).transpose()?.unwrap_or_default();
     let step = step(d, executable, node)?;
-    ensure(step.kind == content.kind && step.child.mismatch(&child).is_none(), INVALID_VALUE)?;
+    ensure(step.kind == content.kind, INVALID_VALUE)?;
+    ensure(step.child.mismatch(&child).is_none(), GRAPH_EXEC_UPDATE_FAILURE)?;
     step.commands = content.commands;
     step.child.update(child);
     Ok(())
