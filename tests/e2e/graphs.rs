@@ -155,10 +155,10 @@ fn our_copies_keep_no_user_object_alive() {
 }
 
 #[test]
-fn making_and_dropping_twins_breaks_no_capture() {
+fn using_and_dropping_twins_breaks_no_capture() {
     let scheduled = Scheduled::shared("gated", "");
     assert_eq!(graphs(scheduled.runner(""), "beside-capture").succeeds().stdout, native("beside-capture").stdout);
-    assert!(scheduled.summary()["gates"].as_u64() > Some(6));
+    assert!(scheduled.summary()["gates"].as_u64() > Some(20));
 }
 
 /// Natively these graphs fit in their stream, so no launch waits for the flag.
@@ -170,6 +170,27 @@ fn gates_never_fill_a_stream_whose_work_waits_for_the_launching_thread() {
         let graph = format!("allocate plain 1 capture global await repeat {nodes} end-capture");
         let script = format!("gpu 0 stream 1 {graph} repeat 3 [set-flag 0 repeat {replays} [replay] set-flag 1 check]");
         Scheduled::shared("gated", "--max-hold 10m").matches_native(&script);
+    }
+}
+
+/// The driver waits for the context's work when it has instantiated so many nodes.
+#[test]
+fn no_twin_is_built_while_work_waits_for_the_launching_thread() {
+    for stream in ["1", "2", "per-thread"] {
+        let graph = "stream 1 capture global repeat 2500 [mix 1] end-capture";
+        let script = format!("gpu 0 {graph} stream {stream} await stream 1 replay set-flag 1 check");
+        let summary = Scheduled::shared("gated", "--max-hold 10m").matches_native(&script);
+        assert_eq!(summary["ungated_graphs"], 1, "{stream}");
+    }
+}
+
+#[test]
+fn a_program_that_never_synchronizes_gets_its_twin() {
+    for stream in ["1", "per-thread"] {
+        let graph = "capture global repeat 10 [mix 200] end-capture";
+        let script = format!("gpu 0 stream 2 spin 5000 stream {stream} {graph} repeat 5 [replay] check");
+        let summary = Scheduled::shared("gated", "").matches_native(&script);
+        assert!(summary["ungated_graphs"] == 0 && summary["gates"].as_u64() >= Some(45), "{stream}: {summary}");
     }
 }
 
@@ -193,9 +214,10 @@ fn programmatic_dependent_launches_overlap_between_gates() {
         let scheduled = Scheduled::shared("gated", "");
         let again = if work == chain { chain } else { "replay" };
         // The flag keeps a slow launching thread from leaving gaps.
-        scheduled.matches_native(&format!("gpu 0 stream 1 {work} check wait-flag {again} set-flag 1 check"));
+        scheduled
+            .matches_native(&format!("gpu 0 stream 1 {work} check {again} check wait-flag {again} set-flag 1 check"));
         let operations = scheduled.machine.operations();
-        let kernels: Vec<_> = operations.iter().filter(|operation| operation.busy > 0).skip(200).collect();
+        let kernels: Vec<_> = operations.iter().filter(|operation| operation.busy > 0).skip(400).collect();
         let overlapped = kernels.windows(2).filter(|pair| pair[0].overlaps(pair[1])).count();
         assert!((160..195).contains(&overlapped), "{work}: {overlapped} of 199 overlapped");
     }

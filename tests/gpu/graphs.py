@@ -91,23 +91,24 @@ def stopping(context, kill):
     program.finish()
 
 
-@check("graphs-resnet", ("train", "--graph", "--batch=32", "--deterministic"), 60, stage=Stage.HEAVY)
-@check("graphs-compiled", ("train", "--model=compiled", "--batch=4", "--deterministic"), 60, stage=Stage.HEAVY)
-@check("graphs-jax", ("jax_train", "--deterministic"), 60, stage=Stage.HEAVY)
-@check("graphs-llama", ("llama",), 12, stage=Stage.HEAVY)
+@check("graphs-resnet", ("train", "--graph", "--batch=32", "--deterministic"), 60, stage=Stage.ALONE)
+@check("graphs-compiled", ("train", "--model=compiled", "--batch=4", "--deterministic"), 60, stage=Stage.ALONE)
+@check("graphs-jax", ("jax_train", "--deterministic"), 60, stage=Stage.ALONE)
+@check("graphs-llama", ("llama",), 12, stage=Stage.ALONE)
 def outcome(context, program, steps):
     """The weights or the tokens are the native ones, while a rival opens and closes the gate."""
     if program == ("llama",) and not shutil.which("llama-server"):
         raise Skipped("needs llama-server on PATH")
     context.allow(180)
     arbiter = context.arbiter()
-    rival = context.rival(arbiter)
     both = context.start("native", workload(*program)), arbiter.join("subject", workload(*program), *context.summarizing("gated"))
     for process in both:
         process.reply()
-        process.ask("prepare")
     context.wait_for_turn()
     context.allow(90)
+    rival = context.rival(arbiter)
+    for process in both:
+        process.ask("prepare")
     rival.send("bursts")
     for process in both:
         process.tell("outcome", steps=steps)

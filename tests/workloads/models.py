@@ -6,8 +6,6 @@ VOCABULARY = 50304
 # Steps of matrix products alone: how often, and the sizes m, k and n of each.
 PRODUCTS = {
     "matmul": (32, [(8192, 8192, 8192)]),
-    # Each takes about 5 ms on an H100.
-    "long": (8, [(13056, 13056, 13056)]),
     # From 1 to 6 ms, under one kernel's name and shape.
     "uneven": (3, [(16384, 4096, 6144), (16384, 4096, 4096), (16384, 4096, 28672), (16384, 14336, 4096)]),
 }
@@ -70,9 +68,7 @@ def build_inference(name):
 def _products(name):
     count, shapes = PRODUCTS[name]
     widest = max(max(shape) for shape in shapes)
-    # On random values a card at full load slows itself by a fifth, so a part of its time gives more than that part of
-    # the rate. On zeros it does not, and the rate measures GPU time.
-    values = (torch.randn if name == "matmul" else torch.zeros)(widest * widest, device="cuda", dtype=torch.bfloat16)
+    values = torch.randn(widest * widest, device="cuda", dtype=torch.bfloat16)
     pairs = [(values[: m * k].view(m, k), values[: k * n].view(k, n)) for m, k, n in shapes]
 
     def multiply():
@@ -110,6 +106,10 @@ def build_training(name, size=None):
     """A function that makes one step, and the weights that it changes."""
     if name in PRODUCTS:
         return _products(name), []
+    if name == "long":
+        import long_kernels
+
+        return long_kernels.build(), []
     if name == "compiled":
         return _compiled(size or 16)
     network = _network(name)

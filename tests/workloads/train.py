@@ -62,7 +62,7 @@ class Trainer(torch_worker.Worker):
 
 def main():
     parser = worker.options(__doc__)
-    parser.add_argument("--model", choices=["resnet50", "gpt2", "compiled", *PRODUCTS], default="resnet50")
+    parser.add_argument("--model", choices=["resnet50", "gpt2", "compiled", "long", *PRODUCTS], default="resnet50")
     parser.add_argument("--batch", type=int, help="the default is 128 for resnet50, and 16 for the transformers")
     parser.add_argument("--graph", action="store_true", help="replay each step from one CUDA graph")
     parser.add_argument("--deterministic", action="store_true", help="end with the same weights in every run")

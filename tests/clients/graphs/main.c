@@ -117,10 +117,13 @@ static void run_objects(long launches) {
 static void run_beside_capture(void) {
     Handle last, captured, graph = row(4, 1, 200, &last);
     MUST(cuGraphInstantiateWithFlags(&lasting, graph, 0));
+    replay(2);
     for (int round = 0; round < 6; round++) {
         MUST(cuStreamBeginCapture_v2(streams[1], 0));
         if (round == 3) printf("update %d ", cuGraphExecUpdate_v2(lasting, graph, &(Handle[3]){0}));
         printf("launch %d ", cuGraphLaunch(lasting, streams[0]));
+        /* This fails, and so the twin is dropped. */
+        if (round == 5) printf("update %d ", cuGraphExecUpdate_v2(lasting, row(3, 1, 200, &last), &(Handle[3]){0}));
         printf("capture %d ", cuStreamEndCapture(streams[1], &captured));
         print_result();
     }

@@ -6,6 +6,8 @@ use crate::types::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 
 /// The estimated GPU time between two gates, unless half of it and one launch are longer.
 pub const GATE_SPACING: Nanos = 60 * MICROSECOND;
+/// The same under MPS, where other clients fill a gate's stall, and share the GPU with whatever runs on.
+const MPS_GATE_SPACING: Nanos = 20 * MICROSECOND;
 /// The same, once the client has not been closed for [`CALM`].
 pub const CALM_GATE_SPACING: Nanos = 4 * GATE_SPACING;
 /// After this long without a contest for the GPU, being ready for the next costs more than it is worth.
@@ -45,6 +47,7 @@ impl Stretch {
 pub struct Gates {
     /// The user's spacing, which never changes.
     fixed: Option<Nanos>,
+    usual: Nanos,
     spacing: Nanos,
     since_gate: Stretch,
     /// The count of openings, and the last time at which it changed or the gate was shut.
@@ -52,8 +55,9 @@ pub struct Gates {
 }
 
 impl Gates {
-    pub fn new(fixed: Option<Nanos>) -> Self {
-        Self { fixed, spacing: fixed.unwrap_or(GATE_SPACING), since_gate: Stretch::ENDLESS, contested: None }
+    pub fn new(fixed: Option<Nanos>, under_mps: bool) -> Self {
+        let usual = if under_mps { MPS_GATE_SPACING } else { GATE_SPACING };
+        Self { fixed, usual, spacing: fixed.unwrap_or(usual), since_gate: Stretch::ENDLESS, contested: None }
     }
 
     /// The next gated launch gets a gate.
@@ -71,6 +75,6 @@ impl Gates {
     pub fn review(&mut self, now: Nanos, orders: Orders) {
         let unchanged = self.contested.filter(|(openings, _)| *openings == orders.openings && !orders.stopped);
         let (_, since) = *self.contested.insert(unchanged.unwrap_or((orders.openings, now)));
-        self.spacing = self.fixed.unwrap_or(if now < since + CALM { GATE_SPACING } else { CALM_GATE_SPACING });
+        self.spacing = self.fixed.unwrap_or(if now < since + CALM { self.usual } else { CALM_GATE_SPACING });
     }
 }

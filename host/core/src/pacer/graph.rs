@@ -77,11 +77,11 @@ pub fn spans_to_time(nodes: &[Node]) -> Vec<Range<usize>> {
     spans.into_iter().step_by(step).collect()
 }
 
-/// Each node's length: an even part of its span's time, or else the mean of those. Without any, all get `fallback`.
-pub fn spread(nodes: &[Node], timed: &[(Range<usize>, Nanos)], fallback: Nanos) -> Vec<Nanos> {
+/// Each node's length: an even part of its span's time, or else the mean of those.
+pub fn spread(nodes: &[Node], timed: &[(Range<usize>, Nanos)]) -> Vec<Nanos> {
     let working = |span: &Range<usize>| span.clone().filter(|&index| nodes[index].works).collect::<Vec<_>>();
     let count = timed.iter().map(|(span, _)| working(span).len() as Nanos).sum();
-    let mean = timed.iter().map(|(_, time)| time).sum::<Nanos>().checked_div(count).unwrap_or(fallback);
+    let mean = timed.iter().map(|(_, time)| time).sum::<Nanos>().checked_div(count).unwrap_or(0);
     let mut lengths: Vec<_> = nodes.iter().map(|node| if node.works { mean } else { 0 }).collect();
     for (span, time) in timed {
         let indices = working(span);

@@ -4,7 +4,7 @@ use super::backlog::{Backlog, Finished, Launched, Look, Position, weight};
 use super::gates::Gates;
 use super::permits::Permits;
 use super::plan::{Committed, Completed, Orders, Plan, Sample, Settled, Visit, Wait};
-use super::room::Room;
+use super::room::{Room, patience};
 use super::throttle::Throttle;
 use crate::types::{MICROSECOND, MILLISECOND, Mode, Nanos};
 
@@ -62,7 +62,7 @@ pub struct Pacer<D, M> {
 
 impl<D, M: Copy> Pacer<D, M> {
     /// Without a `gate_spacing`, that follows how often the client is closed.
-    pub fn new(gate_spacing: Option<Nanos>, stream_can_be_asked: bool) -> Self {
+    pub fn new(gate_spacing: Option<Nanos>, under_mps: bool, stream_can_be_asked: bool) -> Self {
         Self {
             backlog: Backlog::new(),
             callers: 0,
@@ -70,7 +70,7 @@ impl<D, M: Copy> Pacer<D, M> {
             watched: false,
             well_ahead: false,
             marks_all: !stream_can_be_asked,
-            gates: Gates::new(gate_spacing),
+            gates: Gates::new(gate_spacing, under_mps),
             room: Room::default(),
             since_marker: 0,
             permits: Permits::new(),
@@ -168,9 +168,14 @@ impl<D, M: Copy> Pacer<D, M> {
         (mode != Mode::Open && self.is_deep()).then(|| self.throttle.until(now, self.backlog.weight(), max_hold))?
     }
 
-    /// How long a graph whose gates take this many entries of the stream may wait for room, if it has to.
-    pub fn room_for(&self, entries: u64) -> Option<Nanos> {
-        self.room.wait(entries, self.backlog.len(), self.backlog.weight())
+    /// How long a graph's launch may wait for the work before it, with the gate open.
+    pub fn patience(&self) -> Nanos {
+        patience(self.backlog.weight())
+    }
+
+    /// Whether a graph that takes this many entries fits in the stream.
+    pub fn has_room(&self, entries: u64) -> bool {
+        self.room.fits(entries, self.backlog.len())
     }
 
     /// Such a graph is about to be committed.

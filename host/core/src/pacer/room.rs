@@ -24,10 +24,13 @@ impl Room {
         while self.0.pop_front_if(|(until, _)| *until <= finished).is_some() {}
     }
 
-    /// Gives nothing if the entries fit behind these launches, of this estimated length. Otherwise it gives how long
-    /// to wait with the gate open. Past that, the work ahead may be waiting for the launching thread.
-    pub fn wait(&self, entries: u64, launches: u64, length: Nanos) -> Option<Nanos> {
-        let taken = self.0.iter().map(|(_, entries)| entries).sum::<u64>() + launches * ENTRIES_PER_LAUNCH;
-        (taken + entries > CAPACITY).then(|| length.saturating_mul(4).max(LEAST_PATIENCE))
+    /// Whether the entries fit behind this many launches.
+    pub fn fits(&self, entries: u64, launches: u64) -> bool {
+        self.0.iter().map(|(_, entries)| entries).sum::<u64>() + launches * ENTRIES_PER_LAUNCH + entries <= CAPACITY
     }
+}
+
+/// How long to wait, with the gate open, for work of this estimated length. Past that it may be waiting for the thread.
+pub fn patience(length: Nanos) -> Nanos {
+    length.saturating_mul(4).max(LEAST_PATIENCE)
 }

@@ -45,8 +45,8 @@ fn other_nodes_between_kernels_leave_room_for_fewer_gates() {
 
 #[test]
 fn a_span_is_spread_over_its_nodes_and_the_rest_get_the_mean() {
-    assert_eq!(spread(&row(5, false), &[(0..2, 20), (3..4, 40)], 7), [10, 10, 20, 40, 20]);
-    assert_eq!(spread(&row(2, false), &[], 7), [7, 7]);
+    assert_eq!(spread(&row(5, false), &[(0..2, 20), (3..4, 40)]), [10, 10, 20, 40, 20]);
+    assert_eq!(spread(&row(2, false), &[]), [0, 0]);
 }
 
 proptest! {

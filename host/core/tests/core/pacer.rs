@@ -77,7 +77,7 @@ struct World {
 impl World {
     fn new() -> Self {
         Self {
-            pacer: Pacer::new(None, true),
+            pacer: Pacer::new(None, false, true),
             orders: orders(Mode::Open, true),
             now: SECOND,
             calls: Vec::new(),
@@ -266,7 +266,7 @@ proptest! {
     fn a_gated_queue_stops_within_the_spacing_or_about_one_launch(
         launches in prop::collection::vec((1..90 * MICROSECOND, prop::bool::weighted(0.9)), 1..200),
     ) {
-        let (mut pacer, mut since_gate) = (Subject::new(None, true), None);
+        let (mut pacer, mut since_gate) = (Subject::new(None, false, true), None);
         for (estimate, gated) in launches {
             let mode = if gated { Mode::Gated } else { Mode::Open };
             let plan = launch(&mut pacer, 0, orders(mode, true), estimate, Sample::No);
@@ -279,13 +279,13 @@ proptest! {
 
     #[test]
     fn work_that_waits_for_its_throttled_thread_is_soon_free(estimate in 0..100 * SECOND, launches in 1..=1024u32) {
-        prop_assert!(throttled(&mut Subject::new(None, true), estimate, launches) <= 300 * MILLISECOND);
+        prop_assert!(throttled(&mut Subject::new(None, false, true), estimate, launches) <= 300 * MILLISECOND);
     }
 }
 
 #[test]
 fn a_throttled_thread_waits_for_work_that_is_not_overdue() {
-    let (mut pacer, orders) = (Subject::new(None, true), orders(Mode::Gated, false));
+    let (mut pacer, orders) = (Subject::new(None, false, true), orders(Mode::Gated, false));
     assert_eq!(throttled(&mut pacer, MILLISECOND, 2), 0);
     pacer.begin(|| SECOND);
     assert_eq!(pacer.plan(orders, MILLISECOND, Sample::No, false).wait, Wait::Throttle);
@@ -298,7 +298,7 @@ fn a_throttled_thread_waits_for_work_that_is_not_overdue() {
 fn a_wait_that_the_throttle_caused_is_not_learned() {
     // Work that goes on long after the thread was let go was not waiting for it.
     for (ends_after, stalled) in [(MILLISECOND, 28 * MILLISECOND), (50 * MILLISECOND, 0)] {
-        let mut pacer = Subject::new(None, true);
+        let mut pacer = Subject::new(None, false, true);
         assert_eq!(throttled(&mut pacer, MILLISECOND, 5), 28 * MILLISECOND);
         assert_eq!(finish(&mut pacer, SECOND + 28 * MILLISECOND + ends_after, 5), stalled);
     }
@@ -307,8 +307,12 @@ fn a_wait_that_the_throttle_caused_is_not_learned() {
 #[test]
 fn gates_thin_out_while_nobody_closes_them_unless_their_spacing_is_fixed() {
     let fixed = 120 * MICROSECOND;
-    for (spacing, [close, calm]) in [(None, [GATE_SPACING, CALM_GATE_SPACING]), (Some(fixed), [fixed; 2])] {
-        let mut pacer = Subject::new(spacing, true);
+    for (spacing, under_mps, [close, calm]) in [
+        (None, false, [GATE_SPACING, CALM_GATE_SPACING]),
+        (None, true, [20 * MICROSECOND, CALM_GATE_SPACING]),
+        (Some(fixed), true, [fixed; 2]),
+    ] {
+        let mut pacer = Subject::new(spacing, under_mps, true);
         launch(&mut pacer, 0, orders(Mode::Open, true), 1, Sample::No);
         let cases = [(0, 1, close), (CALM - 1, 1, close), (CALM, 1, calm), (CALM, 2, close), (2 * CALM, 2, calm)];
         for (now, openings, expected) in cases {
@@ -322,7 +326,7 @@ fn gates_thin_out_while_nobody_closes_them_unless_their_spacing_is_fixed() {
 
 /// A second of launches that the GPU finishes at once, or never. Gives the timings, looks and looks at the tail.
 fn a_second_of_launching(mode: Mode, gpu_keeps_up: bool) -> [u32; 3] {
-    let (mut pacer, orders, mut counts) = (Subject::new(None, true), orders(mode, true), [0; 3]);
+    let (mut pacer, orders, mut counts) = (Subject::new(None, false, true), orders(mode, true), [0; 3]);
     for step in 0..20_000 {
         let now = SECOND + step * 50 * MICROSECOND;
         counts[0] += u32::from(launch(&mut pacer, now, orders, 40 * MICROSECOND, Sample::Due).timed);

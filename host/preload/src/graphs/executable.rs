@@ -29,8 +29,6 @@ use crate::process::threads;
 
 /// A twin that has not been wanted for this long is not kept up to date.
 const UNWANTED: Nanos = SECOND;
-/// After a vain wait for room, it does not wait again for this many times as long.
-const IMPATIENCE: Nanos = 100;
 
 enum Gating {
     /// There is no twin yet.
@@ -52,7 +50,7 @@ pub struct Executable {
     /// The one that was current when it was instantiated.
     context: Arc<Context>,
     link: &'static Link,
-    thrift: &'static Mutex<Thrift>,
+    pub thrift: &'static Mutex<Thrift>,
     /// The application goes on naming nodes by the graph that it instantiated. These are their indices.
     names: FxHashMap<Handle, usize>,
     /// By those names. Updates leave them disabled.
@@ -66,7 +64,6 @@ pub struct Executable {
     next_survey: (Nanos, Nanos),
     order: Order,
     wanted_at: Nanos,
-    impatient_until: Nanos,
     outlay: Outlay,
     counted: bool,
 }
@@ -94,7 +91,6 @@ impl Executable {
             next_survey: (0, SECOND),
             order: Order::default(),
             wanted_at: 0,
-            impatient_until: 0,
             outlay: Outlay { since: now(), spent: 0 },
             counted: false,
         }
@@ -135,7 +131,7 @@ impl Executable {
         lock(self.thrift).write_off(now(), &mut self.outlay);
     }
 
-    fn count_ungated(&mut self) {
+    pub fn count_ungated(&mut self) {
         if !std::mem::replace(&mut self.counted, true) {
             self.link.count_ungated_graph();
         }
@@ -223,70 +219,64 @@ impl Executable {
         }
     }
 
-    /// Gets a twin ready for a gated launch in this context. `estimate` is the graph's GPU time, or zero.
-    pub fn prepare(&mut self, context: Handle, estimate: Nanos) -> Option<Stops> {
+    /// Notes a gated launch in this context, and gives leave to build a twin if one is lacking. `estimate` is the graph's
+    /// GPU time, or zero.
+    pub fn want_twin(&mut self, context: Handle, estimate: Nanos) -> Option<Allowance> {
         self.wanted_at = now();
         lock(self.thrift).note_gated(self.wanted_at);
-        let own_context = context == self.context.identity.handle;
-        if own_context && self.blueprint.is_some() {
-            self.review_survey(estimate);
-            if matches!(self.gating, Gating::Undecided) {
-                let driver = self.context.driver;
-                let built = self.spend(|own| within(driver, context, || own.make_twin(estimate))?);
-                built.is_some_and(|built| built.is_none()).then(|| self.abandon());
-            }
+        self.blueprint.as_ref().filter(|_| context == self.context.identity.handle)?;
+        self.review_survey(estimate);
+        (matches!(self.gating, Gating::Undecided) && lock(self.thrift).allows(self.wanted_at)).then_some(())?;
+        let driver = self.context.driver;
+        within(driver, context, || capture::relaxed(driver, || Allowance::ask(driver, self.names.len())))?
+    }
+
+    /// Call while the context has no work, so that a survey has finished.
+    pub fn build_twin(&mut self, allowance: Allowance) {
+        if matches!(self.gating, Gating::Undecided) {
+            let (driver, context) = (self.context.driver, self.context.identity.handle);
+            let built = self.spend(|own| within(driver, context, || own.make_twin(allowance))?);
+            built.is_some_and(|built| built.is_none()).then(|| self.abandon());
         }
+    }
+
+    /// Those of the twin for a gated launch in this context, if there is one.
+    pub fn stops(&mut self, context: Handle) -> Option<Stops> {
         match &self.gating {
-            Gating::Twin(twin) if own_context => return Some(twin.stops),
+            Gating::Twin(twin) if context == self.context.identity.handle => return Some(twin.stops),
             Gating::Needless(_) => {}
             _ => self.count_ungated(),
         }
         None
     }
 
-    /// Whether a launch may wait for room in its stream.
-    pub fn may_wait(&self) -> bool {
-        now() >= self.impatient_until
-    }
-
-    /// The work ahead may have been waiting for the launching thread, and would do so again.
-    pub fn waited_in_vain(&mut self, time: Nanos) {
-        self.impatient_until = now() + IMPATIENCE * time;
-        self.count_ungated();
-    }
-
-    /// Reads a survey that has finished. Another is due if changes have made the graph much longer or shorter.
+    /// Another survey is due if changes have made the graph much longer or shorter.
     fn review_survey(&mut self, estimate: Nanos) {
-        let (driver, (earliest, pause)) = (self.context.driver, self.next_survey);
         let length = match &self.gating {
             Gating::Twin(twin) => twin.stops.length,
             Gating::Needless(length) => *length,
             Gating::Undecided => 0,
         };
         let drifted = length != 0 && estimate > GRAPH_GATE_SPACING && !(length / 2..2 * length).contains(&estimate);
-        match &self.survey {
-            Survey::Running(timers) => {
-                let Some(lengths) = capture::relaxed(driver, || timers.lengths(driver)) else { return };
-                (self.survey, self.next_survey) = (Survey::Done(lengths), (self.wanted_at + pause, 2 * pause));
-            }
-            Survey::Done(_) if drifted && self.wanted_at > earliest && lock(self.thrift).allows(self.wanted_at) => {
-                self.survey = Survey::Due;
-            }
-            _ => return,
+        if drifted && self.wanted_at > self.next_survey.0 && lock(self.thrift).allows(self.wanted_at) {
+            (self.survey, self.gating) = (Survey::Due, Gating::Undecided);
         }
-        self.gating = Gating::Undecided;
     }
 
     /// Gives nothing if there can never be one.
-    fn make_twin(&mut self, estimate: Nanos) -> Option<()> {
+    fn make_twin(&mut self, allowance: Allowance) -> Option<()> {
         let (context, blueprint) = (&*self.context, self.blueprint.as_ref()?);
-        let Some(allowance) = Allowance::ask(context.driver, self.names.len()) else { return Some(()) };
         self.order.prepare(context.driver)?;
+        if let Survey::Running(timers) = &self.survey {
+            // Another thread may have launched it only just now.
+            let Some(lengths) = timers.lengths(context.driver) else { return Some(()) };
+            let pause = self.next_survey.1;
+            (self.survey, self.next_survey) = (Survey::Done(lengths), (self.wanted_at + pause, 2 * pause));
+        }
         let spacing = self.link.line.process.settings.gate_spacing.unwrap_or(GRAPH_GATE_SPACING);
         let plan = match &self.survey {
-            Survey::Due => Plan::Survey,
-            Survey::Running(_) => Plan::Paced { lengths: None, estimate, spacing },
-            Survey::Done(lengths) => Plan::Paced { lengths: Some(lengths), estimate, spacing },
+            Survey::Done(lengths) => Plan::Paced { lengths, spacing },
+            _ => Plan::Survey,
         };
         self.gating = match Twin::build(context, blueprint, self.flags, plan, allowance)? {
             Built::Needless(length) => Gating::Needless(length),

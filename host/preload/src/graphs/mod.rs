@@ -1,6 +1,6 @@
 //! Gates inside CUDA graphs. A gated job launches a *twin* of its executable: the same work, with gates between.
 
-mod allowance;
+pub mod allowance;
 mod blueprint;
 pub mod change;
 pub mod executable;
@@ -9,5 +9,5 @@ mod order;
 mod outline;
 mod splice;
 pub mod table;
-mod thrift;
+pub mod thrift;
 pub mod twin;

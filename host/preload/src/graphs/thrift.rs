@@ -1,5 +1,5 @@
 //! Bounds the time that goes into copies and twins which are soon thrown away, as when a program updates or
-//! instantiates all the time. Past the bound its graphs run as they are.
+//! instantiates all the time. Past the bound its graphs run as they are. It bounds vain waiting too.
 
 use cugate_core::{MILLISECOND, Nanos, SECOND};
 
@@ -11,6 +11,8 @@ const OPEN_PART: Nanos = 200;
 const GATED_LATELY: Nanos = SECOND;
 /// What lasts this long was no waste.
 const LASTING: Nanos = 10 * SECOND;
+/// After a vain wait for earlier work, no launch waits for this many times as long.
+const IMPATIENCE: Nanos = 100;
 
 #[derive(Default)]
 pub struct Thrift {
@@ -18,6 +20,7 @@ pub struct Thrift {
     wasted: Nanos,
     at: Nanos,
     gated_until: Nanos,
+    impatient_until: Nanos,
 }
 
 /// The time spent on something since it was made.
@@ -42,6 +45,14 @@ impl Thrift {
     pub fn allows(&mut self, now: Nanos) -> bool {
         self.advance(now);
         self.wasted < BURST
+    }
+
+    pub fn may_wait(&self, now: Nanos) -> bool {
+        now >= self.impatient_until
+    }
+
+    pub fn waited_in_vain(&mut self, now: Nanos, time: Nanos) {
+        self.impatient_until = now + IMPATIENCE * time;
     }
 
     /// The thing is thrown away, and the outlay starts afresh.

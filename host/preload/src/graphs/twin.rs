@@ -30,8 +30,8 @@ pub struct Stops {
 pub enum Plan<'a> {
     /// It is a *survey*, which is launched once. Spans of its nodes are timed, and each has a gate.
     Survey,
-    /// By the lengths of the nodes. Without them, each counts for an even part of the `estimate`.
-    Paced { lengths: Option<&'a [Nanos]>, estimate: Nanos, spacing: Nanos },
+    /// By the lengths of the nodes.
+    Paced { lengths: &'a [Nanos], spacing: Nanos },
 }
 
 /// The events that a survey records around spans of nodes.
@@ -115,15 +115,12 @@ impl Twin {
                 let spans = spans_to_time(nodes);
                 (spans.iter().map(|span| span.start).filter(|&start| !nodes[start].after.is_empty()).collect(), spans)
             }
-            Plan::Paced { lengths, estimate, spacing } => {
-                let surveyed = lengths.filter(|lengths| lengths.len() == nodes.len());
-                let even = spread(nodes, &[], if estimate == 0 { spacing } else { estimate / nodes.len() as Nanos });
-                let gated = place_gates(nodes, surveyed.unwrap_or(&even), spacing);
-                if let Some(lengths) = surveyed {
-                    stops.length = critical_path(nodes, lengths);
-                    let between = stops.length / (gated.len() as Nanos + 1);
-                    stops.overrun = lengths.iter().copied().fold(between, Nanos::max);
-                }
+            Plan::Paced { lengths, spacing } => {
+                let lengths = Some(lengths).filter(|lengths| lengths.len() == nodes.len())?;
+                let gated = place_gates(nodes, lengths, spacing);
+                stops.length = critical_path(nodes, lengths);
+                let between = stops.length / (gated.len() as Nanos + 1);
+                stops.overrun = lengths.iter().copied().fold(between, Nanos::max);
                 if gated.is_empty() {
                     return Some(Built::Needless(stops.length));
                 }
@@ -185,6 +182,6 @@ impl Timers {
             let time = ((f64::from(milliseconds) * 1e6) as Nanos).saturating_sub(EVENT_OVERHEAD).max(1_000);
             timed.extend(done(status).map(|()| (span.clone(), time)));
         }
-        Some(spread(&self.nodes, &timed, 0))
+        Some(spread(&self.nodes, &timed))
     }
 }

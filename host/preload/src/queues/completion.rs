@@ -46,6 +46,18 @@ impl Queue {
         }
     }
 
+    /// Whether the stream is known to have nothing left. Where it can be asked, that covers more than its launches.
+    pub(super) fn is_empty(&self) -> bool {
+        let Some(_observing) = capture::observe().filter(|_| !capture::any()) else { return false };
+        let querying = lock(&self.querying);
+        if self.context.can_query(self.stream) && !self.is_retired() {
+            return self.context.is_drained(self.stream) == Some(true);
+        }
+        drop(querying);
+        self.look(true);
+        self.outstanding().is_none()
+    }
+
     /// The application has waited for this position itself.
     pub fn synchronized(&self, position: Position, just_finished: bool) {
         if just_finished {

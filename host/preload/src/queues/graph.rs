@@ -1,4 +1,4 @@
-//! The launch of a graph that may have a twin: choosing which of the two runs, and waiting for room in the stream.
+//! The launch of a graph that may have a twin: choosing which of the two runs, and what the twin has to wait for.
 
 use std::cell::Cell;
 
@@ -7,6 +7,8 @@ use cugate_cuda::{Handle, Status};
 use cugate_ipc::now;
 
 use super::queue::Queue;
+use super::registry::Registry;
+use crate::device::capture;
 use crate::graphs::table::Shared;
 use crate::graphs::twin::Stops;
 use crate::process::guard::lock;
@@ -27,9 +29,21 @@ impl<'a> GraphLaunch<'a> {
     }
 
     /// Makes [`Self::call`] launch a twin, if there can be one.
-    pub(super) fn use_twin(&self, queue: &Queue, estimate: Nanos) -> Option<Stops> {
-        let stops = lock(&self.executable).prepare(queue.context.identity.handle, estimate)?;
-        self.as_twin.set(self.wait_for_room(queue, stops.entries));
+    ///
+    /// Now and then instantiating waits for all work in the context, which may itself be waiting for this thread. So a
+    /// twin is built only while there is none.
+    pub(super) fn use_twin(&self, registry: &Registry, queue: &Queue, estimate: Nanos) -> Option<Stops> {
+        let context = queue.context.identity;
+        let wanted = lock(&self.executable).want_twin(context.handle, estimate);
+        let is_quiet = || registry.queues_of(context.owner).iter().all(|queue| queue.is_empty());
+        if let Some(allowance) = wanted.filter(|_| !capture::any() && self.wait_until(queue, is_quiet)) {
+            lock(&self.executable).build_twin(allowance);
+        }
+        let stops = lock(&self.executable).stops(context.handle)?;
+        self.as_twin.set(self.wait_until(queue, || queue.state().pacer.has_room(stops.entries)));
+        if !self.as_twin.get() {
+            lock(&self.executable).count_ungated();
+        }
         self.as_twin.get().then_some(stops)
     }
 
@@ -41,18 +55,22 @@ impl<'a> GraphLaunch<'a> {
         }
     }
 
-    fn wait_for_room(&self, queue: &Queue, entries: u64) -> bool {
-        let (line, began) = (queue.link.line, now());
-        let Some(patience) = queue.state().pacer.room_for(entries) else { return true };
+    /// Waits for earlier work, and gives false if that seems to be waiting for this thread.
+    fn wait_until(&self, queue: &Queue, ready: impl Fn() -> bool) -> bool {
+        if ready() {
+            return true;
+        }
+        let (line, began, thrift) = (queue.link.line, now(), lock(&self.executable).thrift);
+        let patience = queue.state().pacer.patience();
         loop {
             queue.look(true);
             let (waited, (_, shut)) = (now() - began, line.page.closures.within(began..now()));
-            if queue.state().pacer.room_for(entries).is_none() {
+            if ready() {
                 return true;
             } else if waited.saturating_sub(shut) > patience || waited > line.max_hold() {
-                lock(&self.executable).waited_in_vain(waited.saturating_sub(shut));
+                lock(thrift).waited_in_vain(now(), waited.saturating_sub(shut));
                 return false;
-            } else if line.generation() == 0 || queue.is_retired() || !lock(&self.executable).may_wait() {
+            } else if line.generation() == 0 || queue.is_retired() || !lock(thrift).may_wait(now()) {
                 return false;
             }
             threads::sleep(50 * MICROSECOND);

@@ -137,7 +137,7 @@ fn plan_first(
         Wait::Throttle => throttle(queue),
         Wait::No => {}
     }
-    let stops = graph.filter(|_| plan.gated).and_then(|graph| graph.use_twin(queue, estimate));
+    let stops = graph.filter(|_| plan.gated).and_then(|graph| graph.use_twin(registry, queue, estimate));
     if plan.gate && !capture::affects(context.driver, queue.stream) && context.insert_gate(queue.stream) {
         line.process.count(Counter::Gates, 1);
     }

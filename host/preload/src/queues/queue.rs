@@ -66,7 +66,8 @@ pub struct Queue {
 impl Queue {
     /// Gives nothing if the link has all the queues that it can hold.
     pub fn open(link: &'static Link, context: Arc<Context>, stream: Handle, cuda_priority: i32) -> Option<Arc<Self>> {
-        let pacer = Pacer::new(link.line.process.settings.gate_spacing, context.can_query(stream));
+        let pacer =
+            Pacer::new(link.line.process.settings.gate_spacing, link.line.gpu.under_mps, context.can_query(stream));
         let (number, state) = (link.open_queue(cuda_priority)?, Mutex::new(State { pacer, closed: false }));
         let (retired, was_busy, querying, timeline) = Default::default();
         Some(Arc::new(Self { number, stream, context, link, retired, was_busy, state, querying, timeline }))

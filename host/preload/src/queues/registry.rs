@@ -112,6 +112,14 @@ impl Registry {
         Some(winner)
     }
 
+    /// Those of a context and its green ones, with the destroyed streams that still have work.
+    pub(super) fn queues_of(&self, owner: Handle) -> Vec<Arc<Queue>> {
+        let mut queues = self.monitor.watched().into_iter().filter(|queue| queue.is_retired()).collect::<Vec<_>>();
+        queues.extend(lock(&self.queues).values().cloned());
+        queues.retain(|queue| queue.context.identity.is_part_of(owner));
+        queues
+    }
+
     /// The context that a stream belongs to.
     pub fn context_of(&self, stream: Handle) -> Option<Identity> {
         match stream {

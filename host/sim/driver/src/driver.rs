@@ -105,6 +105,8 @@ pub struct Driver {
     /// The channel to the thread that runs host functions, which starts on first use.
     pub callbacks: Option<Sender<Callback>>,
     pub log: Option<Log>,
+    /// The nodes of all executables that there have been.
+    pub instantiated: usize,
     serial: u64,
 }
 
@@ -130,6 +132,7 @@ impl Driver {
             captures: Vec::new(),
             awaited: Vec::new(),
             callbacks: None,
+            instantiated: 0,
             log: Log::from_environment(),
             serial: 0,
         }

@@ -11,10 +11,17 @@ use crate::driver::Driver;
 use crate::executable::{Executable, Step};
 use crate::graph::Kind;
 
+/// The driver keeps nodes in a pool, and waits for the context's work to grow it by about this many.
+const POOL_NODES: usize = 4000;
+
 fn instantiate(d: &mut Call, out: Out<Handle>, graph: Handle, flags: u64) -> Result {
-    d.current()?;
+    let context = d.current()?;
     out.check()?;
-    let steps = d.steps(graph)?;
+    let (steps, before) = (d.steps(graph)?, d.instantiated);
+    d.instantiated += d.graphs.get(graph)?.nodes.len();
+    if d.instantiated / POOL_NODES > before / POOL_NODES {
+        d.drain(context)?;
+    }
     out.set(d.executables.insert(Executable { flags, steps, last: None }))
 }
 

@@ -70,7 +70,7 @@ impl<'a> Machine<'a, '_> {
                 };
                 let (first_queue, first_thread) = (self.queues.len(), self.threads.len());
                 for &priority in &process.queues {
-                    self.queues.push(QueueState::new(index, self.gpu.add_stream(context, priority)));
+                    self.queues.push(QueueState::new(index, self.gpu.add_stream(context, priority), self.scenario.mps));
                 }
                 for program in &process.threads {
                     let row = names.iter().position(|name| *name == program.name).unwrap_or_default();

@@ -52,9 +52,19 @@ pub enum Admission {
 }
 
 impl QueueState {
-    pub fn new(process: usize, stream: StreamId) -> Self {
+    pub fn new(process: usize, stream: StreamId, under_mps: bool) -> Self {
         let (thread, mode, planned, in_flight, run, tickets) = Default::default();
-        Self { process, stream, thread, mode, pacer: Pacer::new(None, true), planned, in_flight, run, tickets }
+        Self {
+            process,
+            stream,
+            thread,
+            mode,
+            pacer: Pacer::new(None, under_mps, true),
+            planned,
+            in_flight,
+            run,
+            tickets,
+        }
     }
 }
 
@@ -255,6 +265,6 @@ impl Machine<'_, '_> {
         let queue = &mut self.queues[index];
         self.gpu.remove_stream(queue.stream);
         self.busy_queues -= usize::from(queue.pacer.is_busy());
-        *queue = QueueState::new(queue.process, queue.stream);
+        *queue = QueueState::new(queue.process, queue.stream, self.scenario.mps);
     }
 }
