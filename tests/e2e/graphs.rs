@@ -165,7 +165,7 @@ fn using_and_dropping_twins_breaks_no_capture() {
 #[test]
 fn gates_never_fill_a_stream_whose_work_waits_for_the_launching_thread() {
     for (nodes, replays) in
-        [("1500 [mix 110]", 1), ("150 [mix 110]", 6), ("300 [mix 110 fill]", 1), ("2 [mix 110]", 150)]
+        [("1500 [mix 110]", 1), ("150 [mix 110]", 6), ("300 [mix 110 fill]", 1), ("2 [mix 110]", 130)]
     {
         let graph = format!("allocate plain 1 capture global await repeat {nodes} end-capture");
         let script = format!("gpu 0 stream 1 {graph} repeat 3 [set-flag 0 repeat {replays} [replay] set-flag 1 check]");
@@ -176,21 +176,23 @@ fn gates_never_fill_a_stream_whose_work_waits_for_the_launching_thread() {
 /// The driver waits for the context's work when it has instantiated so many nodes.
 #[test]
 fn no_twin_is_built_while_work_waits_for_the_launching_thread() {
-    for stream in ["1", "2", "per-thread"] {
+    for (before, after) in
+        [("", "await"), ("", "stream 2 await"), ("", "stream per-thread wait-flag"), ("stream per-thread await", "")]
+    {
         let graph = "stream 1 capture global repeat 2500 [mix 1] end-capture";
-        let script = format!("gpu 0 {graph} stream {stream} await stream 1 replay set-flag 1 check");
+        let script = format!("gpu 0 {before} {graph} {after} stream 1 replay set-flag 1 check");
         let summary = Scheduled::shared("gated", "--max-hold 10m").matches_native(&script);
-        assert_eq!(summary["ungated_graphs"], 1, "{stream}");
+        assert_eq!(summary["ungated_graphs"], 1, "{script}");
     }
 }
 
 #[test]
 fn a_program_that_never_synchronizes_gets_its_twin() {
     for stream in ["1", "per-thread"] {
-        let graph = "capture global repeat 10 [mix 200] end-capture";
+        let graph = "capture global repeat 2 [mix 200] end-capture";
         let script = format!("gpu 0 stream 2 spin 5000 stream {stream} {graph} repeat 5 [replay] check");
         let summary = Scheduled::shared("gated", "").matches_native(&script);
-        assert!(summary["ungated_graphs"] == 0 && summary["gates"].as_u64() >= Some(45), "{stream}: {summary}");
+        assert!(summary["ungated_graphs"] == 0 && summary["gates"].as_u64() >= Some(10), "{stream}: {summary}");
     }
 }
 

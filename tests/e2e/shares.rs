@@ -129,7 +129,8 @@ fn priority_takes_the_gpu_and_set_hands_it_over() {
 /// launching thread's delays out of every interval.
 #[test]
 fn long_kernels_and_graphs_that_stop_are_charged_what_they_used() {
-    for (prepare, work, launches) in [("", UNEVEN, 12), ("capture global repeat 80 [mix 500] end-capture", "replay", 1)]
+    for (prepare, work, launches) in
+        [("", UNEVEN, 240), ("capture global repeat 80 [mix 500] end-capture repeat 2 [replay check]", "replay", 22)]
     {
         let machine = Machine::new();
         let _arbiter = machine.serve(&format!("--policy limit {NO_WATCHDOG}"));
@@ -138,7 +139,8 @@ fn long_kernels_and_graphs_that_stop_are_charged_what_they_used() {
         let script =
             format!("gpu 0 stream 1 {prepare} repeat 20 [set-flag 0 wait-flag {work} set-flag 1 check] await-line");
         let _client = machine.run("--name job --label limit=50%", &script).start();
-        let job = machine.wait_for_job("job", |job| job["usage"]["launches"] == 20 * launches);
+        let job = machine.wait_for_job("job", |job| job["usage"]["launches"] == launches);
+        assert_eq!(job["usage"]["ungated_graphs"], 0);
         let ratio = job["usage"]["gpu_time_ns"].as_f64().unwrap() / gpu_time(&machine.operations(), |_| true) as f64;
         assert_within(0.9..1.1, ratio, work);
     }

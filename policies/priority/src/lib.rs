@@ -5,7 +5,9 @@ mod streams;
 mod tests;
 
 use cugate_sdk::*;
-use policy_common::{LINGER, MIN_SHARE, MPS_TURN, Members, PATIENCE, PERIOD, Ranks, TURN, Tuning, WELL_USED, read_patience};
+use policy_common::{
+    LINGER, MIN_SHARE, MPS_TURN, Members, PATIENCE, PERIOD, Ranks, TURN, Tuning, WELL_USED, read_patience,
+};
 use streams::Streams;
 
 struct Priority {
@@ -54,10 +56,7 @@ impl Policy for Priority {
             true => (Members::Queues, Tuning { turn: 0, mps_turn: 0, ..tuning }),
             false => (Members::Jobs, tuning),
         };
-        Ok(Self {
-            ranks: Ranks::new(setup, kind, tuning),
-            streams: by_stream.then(|| Streams::new(patience)),
-        })
+        Ok(Self { ranks: Ranks::new(setup, kind, tuning), streams: by_stream.then(|| Streams::new(patience)) })
     }
 
     fn job_joined(&mut self, job: &Job) {

@@ -20,7 +20,7 @@ fn open(policy: &mut Priority, id: QueueId) {
 
 fn with_busy(queues: &[QueueId]) -> Priority {
     let tuning = [("turn", "10ms"), ("well-used", "75%"), ("linger", "0"), ("min-share", "0%"), ("period", "1s")];
-    let settings = [&tuning[..], &[("streams", "on"), ("patience", "100ms")]].concat();
+    let settings = [&tuning[..], &[("mps-turn", "0"), ("streams", "on"), ("patience", "100ms")]].concat();
     let mut policy = Priority::new(&fake::setup(&settings)).unwrap();
     for job in [1, 2] {
         policy.job_joined(&fake::job(job, 0));

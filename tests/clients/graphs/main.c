@@ -103,7 +103,6 @@ static void destroy_lasting(void) {
 
 /* A user object ends at an update, and another in a destructor at exit. */
 static void run_objects(long launches) {
-    atexit(destroy_lasting);
     for (int index = 0; index < 2; index++) {
         Handle graph = row_with_object(index);
         MUST(index ? cuGraphExecUpdate_v2(lasting, graph, &(Handle[3]){0}) : cuGraphInstantiateWithFlags(&lasting, graph, 0));
@@ -171,6 +170,8 @@ static void run_churn(const char *how, long rounds, long kernels, long length) {
 int main(int count, char **arguments) {
     Handle module;
     MUST(cuInit(0));
+    /* So early, it runs after the exit handler of a preloaded library. */
+    if (count == 3 && !strcmp(arguments[1], "objects")) atexit(destroy_lasting);
     MUST(cuDevicePrimaryCtxRetain(&context, 0));
     MUST(cuCtxSetCurrent(context));
     MUST(cuModuleLoadData(&module, ptx));

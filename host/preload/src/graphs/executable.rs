@@ -53,6 +53,7 @@ pub struct Executable {
     pub thrift: &'static Mutex<Thrift>,
     /// The application goes on naming nodes by the graph that it instantiated. These are their indices.
     names: FxHashMap<Handle, usize>,
+    nodes: usize,
     /// By those names. Updates leave them disabled.
     disabled: FxHashSet<Handle>,
     /// A memset has been disabled. Driver 580 then holds back kernels beside it, and would hold back others in a twin.
@@ -83,6 +84,7 @@ impl Executable {
             link,
             thrift,
             names: FxHashMap::default(),
+            nodes: 0,
             disabled: FxHashSet::default(),
             erratic: false,
             blueprint: None,
@@ -109,6 +111,7 @@ impl Executable {
                 return false;
             }
             own.names = outline.iter().flat_map(|of| &of.places).map(|place| place.node).zip(0..).collect();
+            own.nodes = own.names.len();
             own.blueprint = outline.and_then(|outline| Blueprint::new(driver, graph, Some(&outline)));
             if own.blueprint.is_none() {
                 own.count_ungated();
@@ -157,6 +160,7 @@ impl Executable {
         self.blueprint = None;
         self.spend(|own| {
             let outline = Outline::read(driver, graph)?;
+            own.nodes = outline.nodes.len();
             let blueprint = Blueprint::new(driver, graph, Some(&outline).filter(|outline| !outline.has_branches));
             own.blueprint = blueprint.filter(|blueprint| own.can_disable_alike(blueprint));
             let (context, blueprint) = (&*own.context, own.blueprint.as_ref()?);
@@ -226,16 +230,26 @@ impl Executable {
         lock(self.thrift).note_gated(self.wanted_at);
         self.blueprint.as_ref().filter(|_| context == self.context.identity.handle)?;
         self.review_survey(estimate);
-        (matches!(self.gating, Gating::Undecided) && lock(self.thrift).allows(self.wanted_at)).then_some(())?;
+        (self.lacks_twin() && lock(self.thrift).allows(self.wanted_at)).then_some(())?;
         let driver = self.context.driver;
-        within(driver, context, || capture::relaxed(driver, || Allowance::ask(driver, self.names.len())))?
+        within(driver, context, || capture::relaxed(driver, || Allowance::ask(driver, self.nodes)))?
     }
 
-    /// Call while the context has no work, so that a survey has finished.
-    pub fn build_twin(&mut self, allowance: Allowance) {
-        if matches!(self.gating, Gating::Undecided) {
+    /// A twin serves on while another survey is due.
+    fn lacks_twin(&self) -> bool {
+        match &self.gating {
+            Gating::Undecided => true,
+            Gating::Twin(twin) if twin.timers.is_some() => false,
+            _ => matches!(self.survey, Survey::Due),
+        }
+    }
+
+    /// Call once the context is quiet, which it took this long to become.
+    pub fn build_twin(&mut self, allowance: Allowance, waited: Nanos, is_quiet: &dyn Fn() -> bool) {
+        self.outlay.spent += waited;
+        if self.lacks_twin() {
             let (driver, context) = (self.context.driver, self.context.identity.handle);
-            let built = self.spend(|own| within(driver, context, || own.make_twin(allowance))?);
+            let built = self.spend(|own| within(driver, context, || own.make_twin(allowance, is_quiet))?);
             built.is_some_and(|built| built.is_none()).then(|| self.abandon());
         }
     }
@@ -259,12 +273,12 @@ impl Executable {
         };
         let drifted = length != 0 && estimate > GRAPH_GATE_SPACING && !(length / 2..2 * length).contains(&estimate);
         if drifted && self.wanted_at > self.next_survey.0 && lock(self.thrift).allows(self.wanted_at) {
-            (self.survey, self.gating) = (Survey::Due, Gating::Undecided);
+            self.survey = Survey::Due;
         }
     }
 
     /// Gives nothing if there can never be one.
-    fn make_twin(&mut self, allowance: Allowance) -> Option<()> {
+    fn make_twin(&mut self, allowance: Allowance, is_quiet: &dyn Fn() -> bool) -> Option<()> {
         let (context, blueprint) = (&*self.context, self.blueprint.as_ref()?);
         self.order.prepare(context.driver)?;
         if let Survey::Running(timers) = &self.survey {
@@ -278,7 +292,11 @@ impl Executable {
             Survey::Done(lengths) => Plan::Paced { lengths, spacing },
             _ => Plan::Survey,
         };
-        self.gating = match Twin::build(context, blueprint, self.flags, plan, allowance)? {
+        self.gating = match Twin::build(context, blueprint, self.flags, plan, allowance, is_quiet)? {
+            Built::Later => {
+                self.write_off();
+                return Some(());
+            }
             Built::Needless(length) => Gating::Needless(length),
             Built::Twin(twin) => {
                 for node in &self.disabled {

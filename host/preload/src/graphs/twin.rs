@@ -98,6 +98,8 @@ pub enum Built {
     Twin(Twin),
     /// The graph is too short for a gate. This is its length.
     Needless(Nanos),
+    /// The context has got work meanwhile.
+    Later,
 }
 
 impl Twin {
@@ -107,6 +109,7 @@ impl Twin {
         flags: u64,
         plan: Plan,
         allowance: Allowance,
+        is_quiet: &dyn Fn() -> bool,
     ) -> Option<Built> {
         let draft = Draft::new(context, blueprint.graph.handle)?;
         let (nodes, mut stops) = (&draft.outline.nodes, Stops::default());
@@ -132,6 +135,9 @@ impl Twin {
             (gates.len() as u64, (own_entries(nodes) + 2 * (gates.len() + spans.len() + 1)) as u64);
         let draft = draft.with_gates(&gates)?;
         let spans: Vec<_> = spans.into_iter().map(|span| draft.add_timers(span)).collect::<Option<_>>()?;
+        if !is_quiet() {
+            return Some(Built::Later);
+        }
         let (executable, inner_gates) = (Object::instantiate(&draft.graph, flags)?, draft.inner_gates(&gates));
         let timers = (!spans.is_empty()).then_some(Timers { spans, nodes: draft.outline.nodes });
         Some(Built::Twin(Self {

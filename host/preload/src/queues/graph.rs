@@ -35,12 +35,16 @@ impl<'a> GraphLaunch<'a> {
     pub(super) fn use_twin(&self, registry: &Registry, queue: &Queue, estimate: Nanos) -> Option<Stops> {
         let context = queue.context.identity;
         let wanted = lock(&self.executable).want_twin(context.handle, estimate);
-        let is_quiet = || registry.queues_of(context.owner).iter().all(|queue| queue.is_empty());
-        if let Some(allowance) = wanted.filter(|_| !capture::any() && self.wait_until(queue, is_quiet)) {
-            lock(&self.executable).build_twin(allowance);
+        let is_quiet = || registry.is_quiet(&queue.context);
+        // Waiting for its own stream loses little, since the launch would run only after that anyway.
+        if let Some(allowance) = wanted.filter(|_| !capture::any())
+            && self.wait_until(queue, || queue.is_empty()).is_some()
+            && let Some(lost) = self.wait_until(queue, is_quiet)
+        {
+            lock(&self.executable).build_twin(allowance, lost, &is_quiet);
         }
         let stops = lock(&self.executable).stops(context.handle)?;
-        self.as_twin.set(self.wait_until(queue, || queue.state().pacer.has_room(stops.entries)));
+        self.as_twin.set(self.wait_until(queue, || queue.state().pacer.has_room(stops.entries)).is_some());
         if !self.as_twin.get() {
             lock(&self.executable).count_ungated();
         }
@@ -55,23 +59,25 @@ impl<'a> GraphLaunch<'a> {
         }
     }
 
-    /// Waits for earlier work, and gives false if that seems to be waiting for this thread.
-    fn wait_until(&self, queue: &Queue, ready: impl Fn() -> bool) -> bool {
+    /// Waits for earlier work, and gives how long the gate was open meanwhile. Gives nothing if that work seems to be
+    /// waiting for this thread.
+    fn wait_until(&self, queue: &Queue, ready: impl Fn() -> bool) -> Option<Nanos> {
         if ready() {
-            return true;
+            return Some(0);
         }
         let (line, began, thrift) = (queue.link.line, now(), lock(&self.executable).thrift);
         let patience = queue.state().pacer.patience();
         loop {
             queue.look(true);
             let (waited, (_, shut)) = (now() - began, line.page.closures.within(began..now()));
+            let open = waited.saturating_sub(shut);
             if ready() {
-                return true;
-            } else if waited.saturating_sub(shut) > patience || waited > line.max_hold() {
-                lock(thrift).waited_in_vain(now(), waited.saturating_sub(shut));
-                return false;
+                return Some(open);
+            } else if open > patience || waited > line.max_hold() {
+                lock(thrift).waited_in_vain(now(), open);
+                return None;
             } else if line.generation() == 0 || queue.is_retired() || !lock(thrift).may_wait(now()) {
-                return false;
+                return None;
             }
             threads::sleep(50 * MICROSECOND);
         }

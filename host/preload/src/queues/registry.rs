@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use cugate_cuda::{Driver, Handle, STREAM_PER_THREAD};
+use cugate_cuda::{Driver, Handle, STREAM_LEGACY, STREAM_PER_THREAD};
 use rustc_hash::FxHashMap;
 
 use super::cupti::Profiler;
@@ -112,12 +112,17 @@ impl Registry {
         Some(winner)
     }
 
-    /// Those of a context and its green ones, with the destroyed streams that still have work.
-    pub(super) fn queues_of(&self, owner: Handle) -> Vec<Arc<Queue>> {
+    /// Whether a context and its green ones have no work, as far as the calling thread can tell.
+    pub(super) fn is_quiet(&self, context: &Context) -> bool {
         let mut queues = self.monitor.watched().into_iter().filter(|queue| queue.is_retired()).collect::<Vec<_>>();
         queues.extend(lock(&self.queues).values().cloned());
-        queues.retain(|queue| queue.context.identity.is_part_of(owner));
-        queues
+        queues.retain(|queue| queue.context.identity.is_part_of(context.identity.owner));
+        // These have no queue until their first launch, and may hold a wait before that.
+        let is_drained = |&stream: &Handle| {
+            capture::observe().filter(|_| !capture::any()).and_then(|_observing| context.is_drained(stream))
+        };
+        queues.iter().all(|queue| queue.is_empty())
+            && [STREAM_LEGACY, STREAM_PER_THREAD].iter().all(|stream| is_drained(stream) == Some(true))
     }
 
     /// The context that a stream belongs to.

@@ -6,7 +6,8 @@ use cugate_sdk::Nanos;
 use super::MS;
 use crate::{Id, Members, Rank, Ranks, Tuning, fake};
 
-const TUNING: Tuning = Tuning { turn: 10 * MS, mps_turn: 0, well_used: 0.75, linger: 0, min_share: 0.0, period: 1000 * MS };
+const TUNING: Tuning =
+    Tuning { turn: 10 * MS, mps_turn: 0, well_used: 0.75, linger: 0, min_share: 0.0, period: 1000 * MS };
 
 /// Members 1 to 3 with these ranks and weights, of which `busy` have work.
 fn ranks(tuning: Tuning, members: [(Rank, u32); 3], busy: &[Id]) -> Ranks {
