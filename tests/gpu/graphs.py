@@ -68,8 +68,8 @@ def overlap(context):
     require(min(ours["stream"], ours["graph"]) >= 75, "under three quarters of the launches overlapped")
 
 
-@check("graphs-stop", False, stage=Stage.QUIET)
-@check("graphs-killed", True, stage=Stage.QUIET)
+@check("graphs-stop", False, stage=Stage.ALONE)
+@check("graphs-killed", True, stage=Stage.ALONE)
 def stopping(context, kill):
     """A graph that takes a second is closed as it runs, and is still unfinished long after."""
     arbiter = context.arbiter("--policy", context.given("inspect-policy"), "--set", "mode=gated", "--max-hold", "1m")

@@ -25,9 +25,10 @@ def compare(context, command, counted=True, options=(), reloading=False):
 
     versions = itertools.cycle(policy.bundled)
     while reloading and runs[1].child.poll() is None and time.monotonic() < context.deadline:
+        # The pause comes first, so that the program does not start on a file that is half written.
+        time.sleep(0.4)
         # Cached after one round, since a compile can outlast the run on a loaded machine.
         policy.save(next(versions), unique=False)
-        time.sleep(0.4)
 
     native, problems = runs[0].finish(), []
     require(native, "the program printed nothing to compare")
