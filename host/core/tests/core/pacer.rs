@@ -310,6 +310,7 @@ fn gates_thin_out_while_nobody_closes_them_unless_their_spacing_is_fixed() {
     for (spacing, under_mps, [close, calm]) in [
         (None, false, [GATE_SPACING, CALM_GATE_SPACING]),
         (None, true, [20 * MICROSECOND, CALM_GATE_SPACING]),
+        (Some(fixed), false, [fixed; 2]),
         (Some(fixed), true, [fixed; 2]),
     ] {
         let mut pacer = Subject::new(spacing, under_mps, true);

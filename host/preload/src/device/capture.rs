@@ -56,6 +56,12 @@ pub fn affects(driver: &Driver, stream: Handle) -> bool {
     unsafe { driver.stream_capture_status(stream, &mut status) != SUCCESS || status != 0 }
 }
 
+/// The same, but the driver is asked only while we know of some capture.
+#[inline]
+pub fn takes(driver: &Driver, stream: Handle) -> bool {
+    any() && affects(driver, stream)
+}
+
 /// A capture for graphics forbids gates, and we cannot tell which streams have joined it.
 #[inline]
 pub fn allows_gates() -> bool {

@@ -20,6 +20,7 @@ struct Entry {
 pub struct Blueprint {
     driver: &'static Driver,
     pub graph: Object,
+    pub nodes: usize,
     entries: Vec<Entry>,
 }
 
@@ -29,9 +30,9 @@ fn find_in(driver: &Driver, clone: Handle, node: Handle) -> Option<Handle> {
 }
 
 impl Blueprint {
-    /// Without an `outline` of the graph, none of its nodes can be named.
-    pub fn new(driver: &'static Driver, graph: Handle, outline: Option<&Outline>) -> Option<Self> {
-        let (graph, places) = (Object::clone_graph(driver, graph)?, outline.map_or(&[][..], |of| &of.places));
+    /// Unless it is `named`, no change to one of its nodes can be followed.
+    pub fn new(driver: &'static Driver, graph: Handle, outline: &Outline, named: bool) -> Option<Self> {
+        let (graph, places) = (Object::clone_graph(driver, graph)?, if named { &outline.places[..] } else { &[] });
         let entries =
             places.iter().map(|place| Entry { node: None, parent: place.parent, inside: place.inside.clone() });
         let mut entries: Vec<_> = entries.collect();
@@ -40,7 +41,7 @@ impl Blueprint {
                 place.parent.map_or(Some(graph.handle), |parent| child_graph(driver, entries[parent].node?))?;
             entries[index].node = Some(find_in(driver, within, place.node)?);
         }
-        Some(Self { driver, graph, entries })
+        Some(Self { driver, graph, nodes: outline.nodes.len(), entries })
     }
 
     pub fn has(&self, index: usize) -> bool {

@@ -53,7 +53,6 @@ pub struct Executable {
     pub thrift: &'static Mutex<Thrift>,
     /// The application goes on naming nodes by the graph that it instantiated. These are their indices.
     names: FxHashMap<Handle, usize>,
-    nodes: usize,
     /// By those names. Updates leave them disabled.
     disabled: FxHashSet<Handle>,
     /// A memset has been disabled. Driver 580 then holds back kernels beside it, and would hold back others in a twin.
@@ -84,7 +83,6 @@ impl Executable {
             link,
             thrift,
             names: FxHashMap::default(),
-            nodes: 0,
             disabled: FxHashSet::default(),
             erratic: false,
             blueprint: None,
@@ -111,8 +109,7 @@ impl Executable {
                 return false;
             }
             own.names = outline.iter().flat_map(|of| &of.places).map(|place| place.node).zip(0..).collect();
-            own.nodes = own.names.len();
-            own.blueprint = outline.and_then(|outline| Blueprint::new(driver, graph, Some(&outline)));
+            own.blueprint = outline.and_then(|outline| Blueprint::new(driver, graph, &outline, true));
             if own.blueprint.is_none() {
                 own.count_ungated();
             }
@@ -121,11 +118,17 @@ impl Executable {
         .unwrap_or(true)
     }
 
-    /// Does work of our own, unless too much has been wasted lately. The application's thread may have a small stack.
+    /// For work on whole graphs. The application's thread may have a small stack, or a capture may be under way.
+    fn safely<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        let driver = self.context.driver;
+        threads::on_large_stack(|| capture::relaxed(driver, || work(self))).ok()
+    }
+
+    /// Does such work, unless too much has been wasted lately.
     fn spend<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> Option<T> {
-        let (began, driver) = (now(), self.context.driver);
+        let began = now();
         lock(self.thrift).allows(began).then_some(())?;
-        let result = threads::on_large_stack(|| capture::relaxed(driver, || work(self))).ok();
+        let result = self.safely(work);
         self.outlay.spent += now() - began;
         result
     }
@@ -160,12 +163,11 @@ impl Executable {
         self.blueprint = None;
         self.spend(|own| {
             let outline = Outline::read(driver, graph)?;
-            own.nodes = outline.nodes.len();
-            let blueprint = Blueprint::new(driver, graph, Some(&outline).filter(|outline| !outline.has_branches));
+            let blueprint = Blueprint::new(driver, graph, &outline, !outline.has_branches);
             own.blueprint = blueprint.filter(|blueprint| own.can_disable_alike(blueprint));
             let (context, blueprint) = (&*own.context, own.blueprint.as_ref()?);
             own.gating = match before {
-                Gating::Twin(twin) if keeps && twin.timers.is_none() => {
+                Gating::Twin(twin) if keeps && !twin.is_survey() => {
                     Gating::Twin(within(driver, context.identity.handle, || twin.refresh(context, blueprint))??)
                 }
                 Gating::Needless(length) => Gating::Needless(length),
@@ -185,10 +187,9 @@ impl Executable {
 
     /// The application has changed one node.
     pub fn changed(&mut self, node: Handle, change: Change) {
-        let driver = self.context.driver;
         if change.child().is_none() {
             self.follow(node, change);
-        } else if threads::on_large_stack(|| capture::relaxed(driver, || self.follow(node, change))).is_err() {
+        } else if self.safely(|own| own.follow(node, change)).is_none() {
             self.abandon();
         }
     }
@@ -202,18 +203,20 @@ impl Executable {
             }
             _ => {}
         }
+        if self.erratic {
+            return self.abandon();
+        }
         let index = self.names.get(&node).copied();
         let followed =
             index.zip(self.blueprint.as_mut()).and_then(|(index, blueprint)| blueprint.change(index, change));
-        let intact =
-            |blueprint: &&Blueprint| change.child().is_none() && !self.erratic || self.can_disable_alike(blueprint);
+        let intact = |blueprint: &&Blueprint| change.child().is_none() || self.can_disable_alike(blueprint);
         let (Some(()), Some(index), Some(blueprint)) = (followed, index, self.blueprint.as_ref().filter(intact)) else {
             return self.abandon();
         };
         let keeps = match &self.gating {
             Gating::Undecided | Gating::Needless(_) => true,
             Gating::Twin(twin) => {
-                let wanted = now() < self.wanted_at + UNWANTED && twin.timers.is_none();
+                let wanted = now() < self.wanted_at + UNWANTED && !twin.is_survey();
                 wanted && twin.change(&self.context, blueprint, index, change).is_some()
             }
         };
@@ -228,18 +231,18 @@ impl Executable {
     pub fn want_twin(&mut self, context: Handle, estimate: Nanos) -> Option<Allowance> {
         self.wanted_at = now();
         lock(self.thrift).note_gated(self.wanted_at);
-        self.blueprint.as_ref().filter(|_| context == self.context.identity.handle)?;
+        let nodes = self.blueprint.as_ref().filter(|_| context == self.context.identity.handle)?.nodes;
         self.review_survey(estimate);
         (self.lacks_twin() && lock(self.thrift).allows(self.wanted_at)).then_some(())?;
         let driver = self.context.driver;
-        within(driver, context, || capture::relaxed(driver, || Allowance::ask(driver, self.nodes)))?
+        within(driver, context, || capture::relaxed(driver, || Allowance::ask(driver, nodes)))?
     }
 
     /// A twin serves on while another survey is due.
     fn lacks_twin(&self) -> bool {
         match &self.gating {
             Gating::Undecided => true,
-            Gating::Twin(twin) if twin.timers.is_some() => false,
+            Gating::Twin(twin) if twin.is_survey() => false,
             _ => matches!(self.survey, Survey::Due),
         }
     }
@@ -308,21 +311,21 @@ impl Executable {
         Some(())
     }
 
-    fn is_captured(&self, stream: Handle) -> bool {
-        capture::any() && capture::affects(self.context.driver, stream)
-    }
-
     /// Uploads the application's own executable, which is ordered behind launches as a launch is.
     pub fn upload(&self, stream: Handle, call: &dyn Fn() -> Status) -> Status {
-        if !self.is_captured(stream) {
+        if !capture::takes(self.context.driver, stream) {
             self.order.follow_twin(self.context.driver, stream);
         }
         call()
     }
 
     pub fn launch_original(&mut self, stream: Handle, call: &dyn Fn() -> Status) -> Status {
-        let status = self.upload(stream, call);
-        if status == SUCCESS && !self.is_captured(stream) {
+        if capture::takes(self.context.driver, stream) {
+            return call();
+        }
+        self.order.follow_twin(self.context.driver, stream);
+        let status = call();
+        if status == SUCCESS {
             self.order.launched_original();
         }
         status
@@ -331,7 +334,8 @@ impl Executable {
     /// Launches the twin that was prepared, unless another thread has changed the executable since. `launch` forwards
     /// the application's call with another executable, and works only once.
     pub fn launch_twin(&mut self, stream: Handle, launch: &dyn Fn(Handle) -> Status) -> Status {
-        let (driver, original, captured) = (self.context.driver, self.handle, self.is_captured(stream));
+        let (driver, original) = (self.context.driver, self.handle);
+        let captured = capture::takes(driver, stream);
         let twin = match &mut self.gating {
             Gating::Twin(twin) if !captured && self.order.follow_any(driver, original, stream).is_some() => twin,
             _ => return self.launch_original(stream, &|| launch(original)),

@@ -151,6 +151,10 @@ impl Twin {
         }))
     }
 
+    pub fn is_survey(&self) -> bool {
+        self.timers.is_some()
+    }
+
     /// Makes a change to one node, as was done in the blueprint. After a failure it must not be launched.
     pub fn change(&self, context: &Context, blueprint: &Blueprint, index: usize, change: Change) -> Option<()> {
         let node = blueprint.counterpart(index, self.graph.as_ref()?.handle)?;

@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char, c_void};
 
 use super::cuda;
 use super::loader::{Dlsym, look_after_us, next};
-use super::resolver::beware_of;
+use super::resolver::{beware_of, may_change_executables};
 use super::symbol::{Symbol, Table};
 use crate::process::guard::{Inside, shield};
 
@@ -45,7 +45,7 @@ unsafe extern "C" fn decide(handle: *mut c_void, name: *const c_char) -> Outcome
     // SAFETY: `dlsym` takes a terminated string.
     let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) });
     let symbol = name.and_then(|name| TABLES.iter().find_map(|table| table.find(name)));
-    if let Some(name) = name.filter(|name| symbol.is_none() && name.to_bytes().starts_with(b"cuGraph"))
+    if let Some(name) = name.filter(|name| symbol.is_none() && may_change_executables(name))
         && let Some(_inside) = Inside::enter()
     {
         shield(|| cuda::TABLE.library.address(name).map(|_| beware_of(name)));

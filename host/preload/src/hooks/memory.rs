@@ -46,7 +46,7 @@ pub unsafe fn allocate_on(
     call: &dyn Fn() -> Status,
 ) -> Status {
     let Some(session) = Session::start().filter(|_| !address.is_null()) else { return call() };
-    if capture::any() && capture::affects(session.driver, stream) {
+    if capture::takes(session.driver, stream) {
         return call();
     }
     let of_stream = || Some(session.registry.context_of(stream)?.ordinal);

@@ -68,10 +68,14 @@ pub unsafe fn resolve(
     status
 }
 
+pub fn may_change_executables(name: &CStr) -> bool {
+    let starts = |prefix: &str| name.to_bytes().starts_with(prefix.as_bytes());
+    starts("cuGraphExec") && !starts("cuGraphExecGet") || starts("cuGraphNodeSetEnabled")
+}
+
 /// The application has a function that we do not hook. If that can change an executable, a twin would miss the change.
 pub fn beware_of(name: &CStr) {
-    let starts = |prefix: &str| name.to_bytes().starts_with(prefix.as_bytes());
-    if (starts("cuGraphExec") && !starts("cuGraphExecGet") || starts("cuGraphNodeSetEnabled")) && graphs::distrust() {
+    if may_change_executables(name) && graphs::distrust() {
         let name = text::line(&name.to_string_lossy());
         say(format_args!("this release cannot follow {name}, so graphs get no gates; look for a newer cugate"));
     }

@@ -26,7 +26,7 @@ pub fn launch(
     graph: Option<&GraphLaunch>,
     call: &dyn Fn() -> Status,
 ) -> Status {
-    if capture::any() && capture::affects(registry.driver, stream) {
+    if capture::takes(registry.driver, stream) {
         return call();
     }
     let status = if registry.process.is_exiting() {
