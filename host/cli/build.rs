@@ -1,4 +1,4 @@
-//! Builds the two shared libraries that the binary carries inside it.
+//! Builds the shared libraries that the binary carries inside it.
 //!
 //! Cargo installs no shared library, and would give `libcugate.so` the compiler that only the binary
 //! needs, because it unifies features. A cargo of their own solves both.
@@ -10,7 +10,7 @@ use std::process::Command;
 
 use sha2::{Digest, Sha256};
 
-const LIBRARIES: [&str; 2] = ["libcugate.so", "libsimulated_cuda.so"];
+const LIBRARIES: [&str; 3] = ["libcugate.so", "libsimulated_cuda.so", "libsimulated_nvml.so"];
 
 fn variable(name: &str) -> String {
     env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"))
@@ -29,7 +29,8 @@ fn main() {
 
     let (profile, folder) = if variable("PROFILE") == "release" { ("library", "library") } else { ("dev", "debug") };
     let mut cargo = Command::new(variable("CARGO"));
-    cargo.args(["build", "--profile", profile, "--locked", "-p", "cugate-preload", "-p", "cugate-sim-driver"]);
+    cargo.args(["build", "--profile", profile, "--locked"]);
+    cargo.args(["-p", "cugate-preload", "-p", "cugate-sim-driver", "-p", "cugate-sim-nvml"]);
     cargo.arg("--target-dir").arg(&target).current_dir(&root);
     cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env_remove("CARGO_BUILD_TARGET");
     let status = cargo.status().expect("cargo can be run");

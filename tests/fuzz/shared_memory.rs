@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use cugate_fuzz::{CLIENT, engine};
-use cugate_ipc::ledger::{Counter, Ledger};
+use cugate_ipc::ledger::{Counter, Ledger, Part};
 use cugate_ipc::message::Report;
 
 /// Each ten bytes are a word's index and its value.
@@ -28,14 +28,13 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     engine.leave(4, CLIENT);
     assert!(page.is_released(queue, 1) && !page.gate_is_closed());
 
-    let (runner, file) = Ledger::create("fuzz").unwrap();
-    let process = Ledger::join("fuzz", &Ledger::path(&file).unwrap()).unwrap();
-    scribble(&file, bytes);
-    let account = process.account([7; 16]);
+    let ledger = Ledger::unlisted(None, Part::Client, Default::default()).unwrap();
+    scribble(&File::options().write(true).open(ledger.path().unwrap()).unwrap(), bytes);
+    let account = ledger.account([7; 16], 80 << 30);
     let before = account.own();
-    if account.charge(4096, Some(1 << 30)) {
+    if account.charge(4096) {
         account.refund(4096);
     }
     assert_eq!(account.own(), before);
-    let _ = (account.job(), runner.total(Counter::Kernels));
+    let _ = (account.job(), ledger.total(Counter::Kernels));
 });

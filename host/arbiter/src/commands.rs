@@ -1,10 +1,12 @@
 //! What the `cugate` commands ask of the arbiter.
 
-use cugate_core::{Attributes, Event, Nanos, Pairs, text};
-use cugate_ipc::message::{Command, PolicyName, Reply, Status};
+use cugate_core::status::GpuStatus;
+use cugate_core::{Attributes, Event, JobId, Nanos, Pairs, text};
+use cugate_ipc::message::{Command, PolicyName, Reply, Standing, Status};
 use cugate_wasm::Source;
 
 use crate::access::is_operator;
+use crate::caps::{self, CapRecord};
 use crate::connection::{Connection, Stage};
 use crate::ids::ConnectionId;
 use crate::journal::Journal;
@@ -33,7 +35,8 @@ impl Context<'_> {
     pub fn obey(self, command: Command) -> Result<Option<Reply>, String> {
         match command {
             Command::Status => self.status().map(|status| Some(Reply::Status(status))),
-            Command::Set { job, changes } => self.set(&job, changes).map(|()| Some(Reply::Done)),
+            Command::Set { job, changes } => self.set(&job, changes).map(Some),
+            Command::Standing(job) => Ok(Some(Reply::Standing(self.standing(job)))),
             _ if !is_operator(self.user) => Err("only the arbiter's operator may do that; ask them".into()),
             Command::UsePolicy { policy, sha256, settings } => {
                 let source = match policy {
@@ -60,25 +63,48 @@ impl Context<'_> {
             version: 1,
             pid: std::process::id(),
             policy_source: self.swapper.source().to_string(),
-            gpus: self.peers.gpus.engines.values().map(|engine| engine.status(self.now)).collect(),
+            gpus: self.gpus(),
         })
     }
 
+    fn gpus(&self) -> Vec<GpuStatus> {
+        let statuses = self.peers.gpus.engines.values().map(|engine| engine.status(self.now));
+        statuses.map(|gpu| caps::fill_in(gpu, |job| self.peers.jobs.cap(job))).collect()
+    }
+
+    /// The size of each GPU that the job is on, and what it holds there.
+    fn holdings(&self, job: JobId) -> Vec<(u64, u64)> {
+        let held =
+            |gpu: GpuStatus| Some((gpu.device.memory, gpu.jobs.iter().find(|it| it.id == job)?.usage.memory_bytes));
+        self.gpus().into_iter().filter_map(held).collect()
+    }
+
+    fn standing(&self, job: JobId) -> Standing {
+        let record = self.peers.jobs.cap(job);
+        let against_cap = |(gpu, held)| Some((held, record?.cap.size?.bytes(gpu))).filter(|(held, cap)| held > cap);
+        let over = self.holdings(job).into_iter().filter_map(against_cap).collect();
+        Standing { job, taken: record.is_none_or(CapRecord::is_taken), over }
+    }
+
     /// Makes all the changes or none.
-    fn set(self, job: &str, changes: Pairs) -> Result<(), String> {
-        let Peers { connections, jobs, gpus, access } = self.peers;
-        let job = jobs.find(job, self.user)?;
-        let (id, mut attributes, mut hints) = (job.id, job.attributes.clone(), Vec::new());
+    fn set(self, job: &str, changes: Pairs) -> Result<Reply, String> {
+        let (found, record) = self.peers.jobs.find(job, self.user)?;
+        let (id, mut attributes, mut hints, mut memory) = (found.id, found.attributes.clone(), Vec::new(), record.cap);
         for (key, value) in changes {
             match key.strip_prefix("hint.") {
                 Some(key) if key.len().max(value.len()) > Attributes::MAX_TEXT => {
                     return Err(format!("hint `{}` is over 256 bytes; shorten it", text::line(text::clip(key, 80))));
                 }
                 Some(key) => hints.push(Event::Hint { job: id, key: key.into(), value }),
+                None if key == "memory" => {
+                    let gpus: Vec<_> = self.holdings(id).into_iter().map(|(size, _)| size).collect();
+                    memory = memory.changed(&value, is_operator(self.user), &gpus)?;
+                }
                 None => attributes.set(&key, &value).map_err(|error| error.to_string())?,
             }
         }
-        let cap = access.priority_cap(self.user);
+        let Peers { connections, jobs, gpus, access } = self.peers;
+        let ((job, record), cap) = (jobs.find(job, self.user)?, access.priority_cap(self.user));
         if attributes.priority > cap.max(job.attributes.priority) {
             return Err(format!("your highest priority is {cap}; ask the operator for more"));
         }
@@ -90,6 +116,10 @@ impl Context<'_> {
         if changed {
             relay::attributes(id, attributes, connections, self.journal);
         }
-        Ok(())
+        if std::mem::replace(&mut record.cap, memory) == memory {
+            return Ok(Reply::Done);
+        }
+        connections.tell(|connection| connection.job() == Some(id), &Reply::Cap(memory));
+        Ok(Reply::Standing(self.standing(id)))
     }
 }

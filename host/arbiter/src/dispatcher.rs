@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 use cugate_core::pacer::CALM;
 use cugate_core::{MICROSECOND, MILLISECOND, Nanos, text};
 use cugate_ipc::frame;
-use cugate_ipc::message::{Hello, PROTOCOL, Reply, Role};
+use cugate_ipc::message::{Hello, PROTOCOL, Reply, Report, Role};
 use cugate_ipc::page::{PULSE_PERIOD, PULSE_TIMEOUT};
 
 use crate::commands;
@@ -103,7 +103,16 @@ impl Dispatcher {
             Stage::Client(member) => {
                 let engine = self.peers.gpus.engines.get_mut(&member.gpu);
                 let Some((engine, report)) = engine.zip(frame::decode(body).ok()) else { return false };
-                engine.receive(now, id, report);
+                let jobs = &mut self.peers.jobs;
+                match report {
+                    Report::CapTaken(revision) => {
+                        jobs.cap_mut(member.job).into_iter().for_each(|it| it.note_taken(revision))
+                    }
+                    Report::Refusals(total) => {
+                        jobs.cap_mut(member.job).into_iter().for_each(|it| it.note_refusals(&member.gpu, total))
+                    }
+                    report => engine.receive(now, id, report),
+                }
                 if engine.is_tiered() {
                     if engine.is_open(id) {
                         self.calm_at = now + CALM;
@@ -119,7 +128,11 @@ impl Dispatcher {
                     self.peers.connections.reply(id, &reply);
                 }
             }
-            Stage::Command | Stage::Runner(_) => return false,
+            Stage::Runner(job) => match (frame::decode(body), self.peers.jobs.cap_mut(*job)) {
+                (Ok(Report::CapTaken(revision)), Some(record)) => record.note_taken(revision),
+                _ => return false,
+            },
+            Stage::Command => return false,
         }
         true
     }
@@ -144,7 +157,12 @@ impl Dispatcher {
         if let Some(member) = peers.connections.get(id).and_then(Connection::membership) {
             journal.trace(member.introduction(id, &attributes));
         }
-        Ok(Some(Reply::Welcome { attributes, max_hold: self.max_hold }))
+        let record = peers.connections.get(id).and_then(Connection::job).and_then(|job| peers.jobs.cap(job));
+        Ok(Some(Reply::Welcome {
+            attributes,
+            max_hold: self.max_hold,
+            cap: record.map(|it| it.cap).unwrap_or_default(),
+        }))
     }
 
     pub fn on_loaded(&mut self, loaded: Loaded) {

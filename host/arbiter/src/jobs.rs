@@ -6,12 +6,14 @@ use cugate_core::{Attributes, Job, JobId, text};
 use cugate_ipc::message::JobClaim;
 
 use crate::access::is_operator;
+use crate::caps::CapRecord;
 use crate::ids::next_free;
 
 struct Entry {
     job: Job,
     key: String,
     connections: usize,
+    cap: CapRecord,
 }
 
 #[derive(Default)]
@@ -25,7 +27,7 @@ pub struct Jobs {
 impl Jobs {
     /// Adds a connection to its job, which is made if it is new.
     pub fn enter(&mut self, user: u32, claim: JobClaim, priority_cap: i32) -> Result<Job, String> {
-        let JobClaim { key, mut attributes } = claim;
+        let JobClaim { key, mut attributes, cap } = claim;
         attributes.check().map_err(|error| error.to_string())?;
         attributes.priority = attributes.priority.min(priority_cap);
         let key = text::clip(&key, Attributes::MAX_TEXT).to_owned();
@@ -33,7 +35,9 @@ impl Jobs {
             self.last = next_free(self.last, |id| self.entries.contains_key(&id));
             self.last
         });
-        let entry = self.entries.entry(id).or_insert(Entry { job: Job { id, user, attributes }, key, connections: 0 });
+        let new = Entry { job: Job { id, user, attributes }, key, connections: 0, cap: CapRecord::default() };
+        let entry = self.entries.entry(id).or_insert(new);
+        entry.cap.claim(cap);
         entry.connections += 1;
         Ok(entry.job.clone())
     }
@@ -48,12 +52,20 @@ impl Jobs {
         }
     }
 
+    pub fn cap(&self, id: JobId) -> Option<&CapRecord> {
+        Some(&self.entries.get(&id)?.cap)
+    }
+
+    pub fn cap_mut(&mut self, id: JobId) -> Option<&mut CapRecord> {
+        Some(&mut self.entries.get_mut(&id)?.cap)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }
 
     /// The job with this id or name, if the user may change it. Among jobs of one name, the user's own wins.
-    pub fn find(&mut self, typed: &str, user: u32) -> Result<&mut Job, String> {
+    pub fn find(&mut self, typed: &str, user: u32) -> Result<(&mut Job, &mut CapRecord), String> {
         let typed = typed.trim();
         let ids = |wanted: &dyn Fn(&Job) -> bool| -> Vec<JobId> {
             self.entries.values().filter(|entry| wanted(&entry.job)).map(|entry| entry.job.id).collect()
@@ -67,9 +79,9 @@ impl Jobs {
             Some(ids) => return Err(format!("several jobs are named `{shown}`; give one of their ids: {ids:?}")),
             None => return Err(format!("there is no job `{shown}`; `cugate status` lists the jobs")),
         };
-        let job =
-            self.entries.get_mut(&id).map(|entry| &mut entry.job).filter(|job| job.user == user || is_operator(user));
-        job.ok_or_else(|| format!("job `{shown}` is another user's; ask its owner or the operator"))
+        let entry = self.entries.get_mut(&id).filter(|entry| entry.job.user == user || is_operator(user));
+        let entry = entry.ok_or_else(|| format!("job `{shown}` is another user's; ask its owner or the operator"))?;
+        Ok((&mut entry.job, &mut entry.cap))
     }
 }
 
@@ -79,7 +91,11 @@ mod tests {
     use crate::access::stranger;
 
     fn claim(key: &str, name: &str, priority: i32) -> JobClaim {
-        JobClaim { key: key.into(), attributes: Attributes { name: name.into(), priority, ..Attributes::default() } }
+        JobClaim {
+            key: key.into(),
+            attributes: Attributes { name: name.into(), priority, ..Attributes::default() },
+            cap: Default::default(),
+        }
     }
 
     fn enter(jobs: &mut Jobs, user: u32, key: &str, name: &str) -> JobId {
@@ -119,7 +135,7 @@ mod tests {
         let (anns, bobs) = (enter(&mut jobs, ann, "a", "train"), enter(&mut jobs, bob, "b", "train"));
         let numbered = enter(&mut jobs, ann, "c", &anns.to_string());
         let served = enter(&mut jobs, bob, "d", "serve");
-        let mut find = |typed: &str, user| jobs.find(typed, user).map(|job| job.id);
+        let mut find = |typed: &str, user| jobs.find(typed, user).map(|(job, _)| job.id);
         assert_eq!((find("train", ann), find(" train ", bob)), (Ok(anns), Ok(bobs)));
         assert_eq!((find(&anns.to_string(), ann), find(&numbered.to_string(), ann)), (Ok(anns), Ok(numbered)));
         assert_eq!(find("serve", 0), Ok(served));

@@ -6,6 +6,7 @@
 mod access;
 mod alarm;
 mod arbiter;
+mod caps;
 mod commands;
 mod connection;
 mod connections;

@@ -7,15 +7,17 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
+use cugate_ipc::variables;
 
 const PRELOAD: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libcugate.so"));
 const SIMULATED_DRIVER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libsimulated_cuda.so"));
+const SIMULATED_NVML: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libsimulated_nvml.so"));
 
 /// Print the path of libcugate.so, for use in LD_PRELOAD
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  LD_PRELOAD=$(cugate library) CUGATE_POLICY=my.wasm python train.py")]
 pub struct Args {
-    /// Print the folder of the simulated libcuda.so.1 instead, for use in LD_LIBRARY_PATH
+    /// Print the folder of the simulated libcuda.so.1 and libnvidia-ml.so.1 instead, for use in LD_LIBRARY_PATH
     #[arg(long)]
     simulated_gpu: bool,
 }
@@ -26,25 +28,47 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+fn in_cache() -> anyhow::Result<PathBuf> {
+    Ok(cugate_wasm::cache_dir()?.join("lib").join(env!("LIBRARIES_DIGEST")))
+}
+
 /// The path of `libcugate.so`. Beside it is a link to this program, which compiles its policies.
 pub fn preload() -> anyhow::Result<PathBuf> {
-    let library = unpack("", "libcugate.so", PRELOAD)?;
+    unpack_preload(&in_cache()?)
+}
+
+/// The folder that holds only the simulated libraries, and links to them.
+pub fn simulated_driver_folder() -> anyhow::Result<PathBuf> {
+    unpack_simulated(&in_cache()?)
+}
+
+/// Puts the libraries back where a running job has them, once its cache has been deleted.
+pub fn restore(library: &Path) -> anyhow::Result<()> {
+    let folder = library.parent().filter(|folder| folder.ends_with(concat!("lib/", env!("LIBRARIES_DIGEST"))));
+    let folder = folder.context("the job runs another release of cugate; start it again")?;
+    DirBuilder::new().recursive(true).mode(0o700).create(folder.ancestors().nth(2).unwrap_or(folder))?;
+    // Other processes go ahead as soon as they see libcugate.so, so that comes last.
+    unpack_simulated(folder).and_then(|_| unpack_preload(folder)).map(drop)
+}
+
+fn unpack_preload(folder: &Path) -> anyhow::Result<PathBuf> {
+    let library = unpack(folder, "libcugate.so", PRELOAD)?;
     let link = library.with_file_name("cugate");
     if !link.exists() {
-        let (program, folder) = (std::env::current_exe()?, library.parent().unwrap_or(Path::new("/")));
+        let program = std::env::current_exe()?;
         let fresh = tempfile::Builder::new().make_in(folder, |path| symlink(&program, path));
         fresh.and_then(|fresh| Ok(fresh.persist(&link)?)).with_context(|| unwritable(&link))?;
     }
     Ok(library)
 }
 
-/// The folder that holds only the simulated `libcuda.so.1` and a link to it.
-pub fn simulated_driver_folder() -> anyhow::Result<PathBuf> {
-    let mut library = unpack("simulated", "libcuda.so.1", SIMULATED_DRIVER)?;
-    // The error is ignored, since the link exists after the first use.
-    let _ = symlink("libcuda.so.1", library.with_extension(""));
-    library.pop();
-    Ok(library)
+fn unpack_simulated(beside: &Path) -> anyhow::Result<PathBuf> {
+    let folder = beside.join(variables::SIMULATED_FOLDER);
+    for (name, bytes) in [("libcuda.so.1", SIMULATED_DRIVER), ("libnvidia-ml.so.1", SIMULATED_NVML)] {
+        // The error is ignored, since the link exists after the first use.
+        let _ = symlink(name, unpack(&folder, name, bytes)?.with_extension(""));
+    }
+    Ok(folder)
 }
 
 fn unwritable(path: &Path) -> String {
@@ -52,12 +76,11 @@ fn unwritable(path: &Path) -> String {
 }
 
 /// Replaces a damaged file in one step, so that programs which have it mapped are not disturbed.
-fn unpack(subfolder: &str, name: &str, bytes: &[u8]) -> anyhow::Result<PathBuf> {
-    let folder = cugate_wasm::cache_dir()?.join("lib").join(env!("LIBRARIES_DIGEST")).join(subfolder);
+fn unpack(folder: &Path, name: &str, bytes: &[u8]) -> anyhow::Result<PathBuf> {
     let path = folder.join(name);
     let write = || -> std::io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o755).create(&folder)?;
-        let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o755)).tempfile_in(&folder)?;
+        DirBuilder::new().recursive(true).mode(0o755).create(folder)?;
+        let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o755)).tempfile_in(folder)?;
         file.write_all(bytes)?;
         file.as_file().sync_all()?;
         Ok(file.persist(&path).map(drop)?)

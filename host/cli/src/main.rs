@@ -9,6 +9,7 @@ mod library;
 mod metrics;
 mod options;
 mod policy;
+mod repair;
 mod report;
 mod run;
 mod serve;
@@ -59,6 +60,8 @@ enum Command {
     Compile(compile::Args),
     #[command(hide = true)]
     Witness,
+    #[command(subcommand, hide = true)]
+    Repair(repair::Command),
 }
 
 fn main() -> ExitCode {
@@ -85,6 +88,7 @@ fn main() -> ExitCode {
         Command::DemoProgram(args) => demo::program::run(args),
         Command::Compile(args) => compile::run(args),
         Command::Witness => run::witness::serve(),
+        Command::Repair(command) => repair::run(command),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("cugate: {}", cugate_core::text::block(&format!("{error:#}")));

@@ -25,7 +25,7 @@ const POLICY: [Family<PolicyStatus>; 5] = [
     ("policy_ignored_actions_total", "Actions on unknown ids or past a limit.", |p| p.ignored_actions as f64),
 ];
 
-const JOB: [Family<JobStatus>; 11] = [
+const JOB: [Family<JobStatus>; 13] = [
     ("job_priority", "The job's priority; higher goes first.", |job| job.priority.into()),
     ("job_weight", "The job's weight.", |job| job.weight.into()),
     ("job_clients", "The job's processes on this GPU.", |job| job.clients.len() as f64),
@@ -36,6 +36,8 @@ const JOB: [Family<JobStatus>; 11] = [
     ("job_wait_p50_seconds", "The median wait.", |job| seconds(job.usage.wait_p50_ns)),
     ("job_wait_p99_seconds", "The 99th percentile of the waits.", |job| seconds(job.usage.wait_p99_ns)),
     ("job_memory_bytes", "Device memory that the job holds.", |job| job.usage.memory_bytes as f64),
+    ("job_memory_strict", "1 if its cap counts contexts and code too.", |job| u8::from(job.memory_strict).into()),
+    ("job_memory_refusals_total", "Calls that the job's cap has failed.", |job| job.memory_refusals as f64),
     ("job_ungated_graphs_total", "CUDA graphs that could not be given gates.", |job| job.usage.ungated_graphs as f64),
 ];
 
@@ -98,6 +100,9 @@ fn encode(status: &Status) -> String {
             let labels = [on, ("job_id", &job.id.to_string()), ("job_name", &job.name)];
             for (name, help, read) in JOB {
                 families.add(name, help, &labels, read(job));
+            }
+            if let Some(cap) = job.memory_cap_bytes {
+                families.add("job_memory_cap_bytes", "The job's cap on device memory.", &labels, cap as f64);
             }
             for state in [State::Idle, State::Running, State::Waiting, State::Exempt] {
                 let labels = [&labels[..], &[("state", crate::view::state_name(state))]].concat();

@@ -1,24 +1,49 @@
 //! `cugate set`.
 
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
+use bytesize::ByteSize;
+use cugate_core::cap::Size;
 use cugate_core::units;
 use cugate_ipc::control;
-use cugate_ipc::message::Command;
+use cugate_ipc::message::{Command, Reply};
 use cugate_ipc::runtime::Runtime;
 
-/// Change a running job's attributes, or send its policy a hint
+/// How long a job has to take a new cap, before we report that it has not.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Change a running job's attributes or memory cap, or send its policy a hint
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  cugate set trainer priority=5 label.limit=25%")]
+#[command(after_help = "Example:\n  cugate set trainer priority=5 label.limit=25% memory=12GiB")]
 pub struct Args {
     /// The job's id or name, as `cugate status` shows them
     job: String,
-    /// priority, weight, name, label.KEY (an empty value removes it) or hint.KEY
+    /// priority, weight, name, memory, label.KEY or hint.KEY; an empty value removes a cap or a label
     #[arg(value_name = "KEY=VALUE", value_parser = units::pair, required = true)]
     changes: Vec<(String, String)>,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    control::send(&Runtime::from_environment(), Command::Set { job: args.job, changes: args.changes })?;
+pub fn run(Args { job, changes }: Args) -> anyhow::Result<ExitCode> {
+    let doubt = changes.iter().rfind(|(key, _)| key == "memory").and_then(|(_, size)| Size::doubt(size));
+    let (runtime, began) = (Runtime::from_environment(), Instant::now());
+    let mut reply = control::send(&runtime, Command::Set { job, changes })?;
+    doubt.into_iter().for_each(|doubt| eprintln!("cugate: {doubt}"));
+    while let Reply::Standing(standing) = reply {
+        if standing.taken || began.elapsed() > PATIENCE {
+            for (held, cap) in standing.over.into_iter().map(|(held, cap)| (ByteSize(held), ByteSize(cap))) {
+                eprintln!(
+                    "cugate: the job holds {held}, more than its new cap of {cap}; nothing is taken away, \
+                     but further allocations fail until it holds less"
+                );
+            }
+            if !standing.taken {
+                eprintln!("cugate: the job seems to be stopped; the cap applies once it continues");
+            }
+            break;
+        }
+        std::thread::sleep(Duration::from_millis(2));
+        reply = control::send(&runtime, Command::Standing(standing.job))?;
+    }
     Ok(ExitCode::SUCCESS)
 }

@@ -56,7 +56,7 @@ mod tests {
         let shown = super::describe(&crate::view::example());
         assert!(!shown.contains('\x1b'), "{shown}");
         assert!(
-            ["50.0%", "7µs", "=2.5", "the latest line", "under MPS", "started: 3"]
+            ["50.0%", "7µs", "=2.5", "the latest line", "under MPS", "started: 3", "4.0 GiB strict", " 41"]
                 .iter()
                 .all(|part| shown.contains(part)),
             "{shown}"

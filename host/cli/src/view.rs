@@ -17,19 +17,21 @@ const fn column(title: &'static str, numeric: bool, rank: u8) -> Column {
     Column { title, numeric, rank }
 }
 
-pub const COLUMNS: [Column; 12] = [
+pub const COLUMNS: [Column; 14] = [
     column("JOB", true, 3),
     column("NAME", false, 0),
-    column("PID", true, 11),
-    column("PRIORITY", true, 7),
-    column("WEIGHT", true, 10),
-    column("MODE", false, 8),
+    column("PID", true, 13),
+    column("PRIORITY", true, 9),
+    column("WEIGHT", true, 12),
+    column("MODE", false, 10),
     column("STATE", false, 2),
     column("GPU", true, 1),
-    column("LAUNCH/S", true, 6),
-    column("WAIT P50", true, 9),
+    column("LAUNCH/S", true, 8),
+    column("WAIT P50", true, 11),
     column("WAIT P99", true, 4),
     column("MEMORY", true, 5),
+    column("CAP", true, 6),
+    column("REFUSED", true, 7),
 ];
 
 pub struct Row {
@@ -94,17 +96,24 @@ pub fn rows(gpu: &GpuStatus) -> Vec<Row> {
 fn job_rows(job: &JobStatus) -> Vec<Row> {
     let (priority, weight, none) = (job.priority.to_string(), job.weight.to_string(), String::new);
     let identity = [job.id.to_string(), text::line(&job.name), none(), priority, weight, job.mode.name().into()];
-    let mut rows = vec![row(identity, job.state, &job.usage)];
+    let strict = if job.memory_strict { " strict" } else { "" };
+    let cap = job.memory_cap_bytes.map_or("-".into(), |bytes| format!("{}{strict}", ByteSize(bytes)));
+    let mut rows = vec![row(identity, job.state, &job.usage, [cap, job.memory_refusals.to_string()])];
     for client in &job.clients {
         let name = format!("└ {}", text::line(&client.name));
         // A client in another PID namespace has no id in the arbiter's.
         let pid = if client.pid == 0 { "-".into() } else { client.pid.to_string() };
-        rows.push(row([none(), name, pid, none(), none(), none()], client.state, &client.usage));
+        rows.push(row([none(), name, pid, none(), none(), none()], client.state, &client.usage, [none(), none()]));
     }
     rows
 }
 
-fn row([id, name, pid, priority, weight, mode]: [String; 6], state: State, usage: &Usage) -> Row {
+fn row(
+    [id, name, pid, priority, weight, mode]: [String; 6],
+    state: State,
+    usage: &Usage,
+    [cap, refused]: [String; 2],
+) -> Row {
     let wait = |nanos| if usage.waits == 0 { "-".into() } else { show_duration(nanos) };
     let cells = [
         id,
@@ -119,6 +128,8 @@ fn row([id, name, pid, priority, weight, mode]: [String; 6], state: State, usage
         wait(usage.wait_p50_ns),
         wait(usage.wait_p99_ns),
         ByteSize(usage.memory_bytes).to_string(),
+        cap,
+        refused,
     ];
     Row { state, cells }
 }
@@ -164,6 +175,9 @@ pub fn example() -> Status {
         state: State::Running,
         usage,
         clients: vec![client],
+        memory_cap_bytes: Some(4 << 30),
+        memory_strict: true,
+        memory_refusals: 41,
     };
     let policy = PolicyStatus {
         name: nasty(),

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod attributes;
+pub mod cap;
 mod event;
 mod hints;
 mod meter;

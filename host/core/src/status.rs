@@ -45,6 +45,14 @@ pub struct JobStatus {
     pub state: State,
     pub usage: Usage,
     pub clients: Vec<ClientStatus>,
+    /// The cap on this GPU. The scheduler knows nothing of caps, so the arbiter fills in these three.
+    #[serde(default)]
+    pub memory_cap_bytes: Option<u64>,
+    #[serde(default)]
+    pub memory_strict: bool,
+    /// Calls that the cap has failed.
+    #[serde(default)]
+    pub memory_refusals: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,6 +5,7 @@ use std::ffi::{c_char, c_int, c_uint, c_void};
 use libloading::os::unix::{Library, RTLD_LAZY};
 
 use crate::graph::{EdgeData, MemoryOperations};
+use crate::memory::AllocationNode;
 use crate::types::*;
 
 pub const LIBRARY: &str = "libcuda.so.1";
@@ -45,6 +46,20 @@ table! {
     memory_info = "cuMemGetInfo_v2"(free: &mut usize, total: &mut usize);
     host_register = "cuMemHostRegister_v2"(memory: *mut c_void, bytes: usize, flags: c_uint);
     host_device_pointer = "cuMemHostGetDevicePointer_v2"(pointer: &mut DevicePointer, memory: *mut c_void, flags: c_uint);
+
+    free = "cuMemFree_v2"(address: DevicePointer);
+    free_on = "cuMemFreeAsync"(address: DevicePointer, stream: Handle);
+    current_pool = "cuDeviceGetMemPool"(pool: &mut Handle, device: Ordinal);
+    pool_attribute = "cuMemPoolGetAttribute"(pool: Handle, attribute: c_int, value: &mut u64);
+    pool_trim = "cuMemPoolTrimTo"(pool: Handle, keep: usize);
+    graph_memory_attribute = "cuDeviceGetGraphMemAttribute"(device: Ordinal, attribute: c_int, value: &mut u64);
+    graph_memory_trim = "cuDeviceGraphMemTrim"(device: Ordinal);
+    node_allocation = "cuGraphMemAllocNodeGetParams"(node: Handle, allocation: *mut AllocationNode);
+    context_limit = "cuCtxGetLimit"(value: &mut usize, limit: c_int);
+    context_destroy = "cuCtxDestroy_v2"(context: Handle);
+    module_unload = "cuModuleUnload"(module: Handle);
+    library_unload = "cuLibraryUnload"(library: Handle);
+    kernel_function = "cuKernelGetFunction"(function: &mut Handle, kernel: Handle);
 
     graph_upload = "cuGraphUpload"(executable: Handle, stream: Handle);
     graph_launch = "cuGraphLaunch"(executable: Handle, stream: Handle);

@@ -13,6 +13,7 @@ pub mod node_type {
     pub const CHILD: i32 = 4;
     pub const EMPTY: i32 = 5;
     pub const SEMAPHORE_WAIT: i32 = 9;
+    pub const ALLOCATION: i32 = 10;
     pub const MEMORY_OPERATIONS: i32 = 12;
 }
 

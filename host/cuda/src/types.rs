@@ -26,7 +26,6 @@ pub const EVENT_UNTIMED: c_uint = 2;
 pub const CAPTURE_MODE_RELAXED: c_int = 2;
 pub const HOST_REGISTER_DEVICE_MAP: c_uint = 2;
 pub const WAIT_VALUE_AT_LEAST: c_uint = 0;
-const LOCATION_DEVICE: c_int = 1;
 
 /// `CUdevice_attribute`.
 pub mod device_attribute {
@@ -41,6 +40,7 @@ pub mod device_attribute {
 /// `CUfunction_attribute`.
 pub mod function_attribute {
     pub const STATIC_SHARED_MEMORY: i32 = 1;
+    pub const LOCAL_MEMORY: i32 = 3;
     pub const REGISTERS: i32 = 4;
 }
 
@@ -80,27 +80,5 @@ impl LaunchConfig {
             attribute.id == PROGRAMMATIC_STREAM_SERIALIZATION && *attribute.value.as_ptr().cast::<c_int>() != 0
         };
         !self.attributes.is_null() && (0..self.attribute_count as usize).any(allows)
-    }
-}
-
-/// The leading fields of `CUmemAllocationProp`, and of `CUmemPoolProps`.
-#[repr(C)]
-pub struct AllocationProperties {
-    pub kind: c_int,
-    pub handle_types: c_int,
-    pub location: Location,
-}
-
-/// `CUmemLocation`.
-#[repr(C)]
-pub struct Location {
-    kind: c_int,
-    id: c_int,
-}
-
-impl Location {
-    /// Nothing if it is on the host.
-    pub fn device(&self) -> Option<Ordinal> {
-        (self.kind == LOCATION_DEVICE).then_some(self.id)
     }
 }

@@ -204,6 +204,8 @@ impl Engine {
             }
             Report::Memory(bytes) => Event::Memory { client, bytes },
             Report::UngatedGraphs(total) => Event::UngatedGraphs { client, total },
+            // Caps are the arbiter's business.
+            Report::CapTaken(_) | Report::Refusals(_) => return None,
             Report::Allocate { ticket, bytes } => {
                 member.page.answer_allocation(ticket, self.scheduler.allow_allocation(now, client, bytes));
                 return None;

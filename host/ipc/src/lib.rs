@@ -4,6 +4,7 @@
 
 pub mod closures;
 pub mod control;
+pub mod descriptor;
 pub mod frame;
 pub mod futex;
 pub mod ledger;

@@ -1,4 +1,4 @@
-//! A structure of atomics in a sealed memory file.
+//! A structure of atomics in a shared memory file.
 
 use std::fs::File;
 use std::io;
@@ -14,20 +14,33 @@ pub unsafe trait Atomics: Sync {}
 
 pub struct Mapping<T>(MmapRaw, PhantomData<T>);
 
+pub fn sealed_file(name: &str, bytes: usize) -> io::Result<File> {
+    let file = File::from(memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
+    file.set_len(bytes as u64)?;
+    fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+    Ok(file)
+}
+
 impl<T: Atomics> Mapping<T> {
     /// Starts out as zeros.
     pub fn create(name: &str) -> io::Result<(Self, File)> {
-        let file = File::from(memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
-        file.set_len(size_of::<T>() as u64)?;
-        fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+        let file = sealed_file(name, size_of::<T>())?;
         Ok((Self::open(&file)?, file))
     }
 
     /// Refuses any file whose owner could make an access fault, by truncating it for instance.
     pub fn open(file: &File) -> io::Result<Self> {
         let sealed = fcntl_get_seals(file)?.contains(SealFlags::SHRINK);
-        if !sealed || fstatfs(file)?.f_type != libc::TMPFS_MAGIC || file.metadata()?.len() != size_of::<T>() as u64 {
-            return Err(io::Error::other("it is not a sealed memory file of the right size"));
+        if !sealed || fstatfs(file)?.f_type != libc::TMPFS_MAGIC {
+            return Err(io::Error::other("it is not a sealed memory file"));
+        }
+        Self::open_own(file)
+    }
+
+    /// For a file that only this user can write.
+    pub fn open_own(file: &File) -> io::Result<Self> {
+        if file.metadata()?.len() != size_of::<T>() as u64 {
+            return Err(io::Error::other("it has the wrong size, as if from another release of cugate"));
         }
         let map = MmapOptions::new().len(size_of::<T>()).map_raw(file)?;
         map.advise(Advice::DontFork)?;
@@ -39,7 +52,7 @@ impl<T: Atomics> Deref for Mapping<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        // SAFETY: the mapping is page-aligned, as long as `T`, and cannot shrink; `Atomics` makes any content valid.
+        // SAFETY: the mapping is page-aligned, as long as `T`, and no stranger can shrink it; `Atomics` makes any content valid.
         unsafe { &*self.0.as_ptr().cast() }
     }
 }

@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use cugate_core::cap::Cap;
 use cugate_core::status::GpuStatus;
-use cugate_core::{Attributes, Device, Nanos, Notice, Pairs, Shape, Ticket};
+use cugate_core::{Attributes, Device, JobId, Nanos, Notice, Pairs, Shape, Ticket};
 use cugate_trace::Record;
 use serde::{Deserialize, Serialize};
 
 /// Rises with any change to these messages or to the page.
-pub const PROTOCOL: u32 = 2;
+pub const PROTOCOL: u32 = 3;
 
 /// `protocol` stays first, and [`Reply::Refused`] stays first, so that any two versions can disagree clearly.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,8 +28,9 @@ impl From<Role> for Hello {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JobClaim {
     pub key: String,
-    /// Used if the arbiter does not know the job yet.
+    /// These two are used if the arbiter does not know the job yet.
     pub attributes: Attributes,
+    pub cap: Cap,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,6 +60,7 @@ pub enum Command {
         job: String,
         changes: Pairs,
     },
+    Standing(JobId),
     UsePolicy {
         policy: PolicyName,
         sha256: Option<String>,
@@ -118,6 +121,10 @@ pub enum Report {
     Trace(Box<Record>),
     /// How many of its executable graphs have had no gates, in all.
     UngatedGraphs(u32),
+    /// The job's ledger has this revision of its cap. It is the one report that `cugate run` sends too.
+    CapTaken(u32),
+    /// How many calls the cap has failed on this GPU, in the whole job.
+    Refusals(u64),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -127,7 +134,12 @@ pub enum Reply {
     Welcome {
         attributes: Attributes,
         max_hold: Nanos,
+        cap: Cap,
     },
+    /// The job's cap changed.
+    Cap(Cap),
+    /// To [`Command::Standing`], and to a [`Command::Set`] of `memory`.
+    Standing(Standing),
     /// The job's attributes changed. A restarted arbiter is to be told these.
     Attributes(Attributes),
     Notice(Notice),
@@ -135,6 +147,16 @@ pub enum Reply {
     Trace(Record),
     Status(Status),
     Done,
+}
+
+/// How a job stands to its cap.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Standing {
+    pub job: JobId,
+    /// Whether its processes have the latest cap.
+    pub taken: bool,
+    /// What it holds and its cap, for each GPU on which that is too much.
+    pub over: Vec<(u64, u64)>,
 }
 
 /// What `cugate status --json` prints.

@@ -1,5 +1,6 @@
 //! The runtime folder, and the arbiter's socket in it.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
@@ -39,7 +40,11 @@ impl Runtime {
     /// `CUGATE_DIR`, or else the user's own folder. That is not under `XDG_RUNTIME_DIR`, which
     /// differs between a login, a service and a batch job, and vanishes at logout.
     pub fn from_environment() -> Self {
-        match std::env::var_os(variables::DIR).filter(|path| !path.is_empty()) {
+        Self::from_variable(std::env::var_os(variables::DIR))
+    }
+
+    pub fn from_variable(value: Option<OsString>) -> Self {
+        match value.filter(|path| !path.is_empty()) {
             Some(path) => Self::at(path),
             None => Self { path: format!("/tmp/cugate-{}", geteuid().as_raw()).into(), named: false },
         }

@@ -13,14 +13,24 @@ pub const PRIORITY: &str = "CUGATE_PRIORITY";
 pub const WEIGHT: &str = "CUGATE_WEIGHT";
 pub const LABELS: &str = "CUGATE_LABELS";
 pub const MEMORY: &str = "CUGATE_MEMORY";
+pub const MEMORY_STRICT: &str = "CUGATE_MEMORY_STRICT";
+/// Processes of one user with the same key and runtime folder are one job. Empty, it keeps a child out of its parent's.
+pub const JOB: &str = "CUGATE_JOB";
+pub const CACHE: &str = "CUGATE_CACHE";
 pub const GATE_SPACING: &str = "CUGATE_GATE_SPACING";
 
 // Set by `cugate run` alone.
 
-/// Processes of one user with the same key are one job.
-pub const JOB: &str = "CUGATE_JOB";
-/// The `cugate` binary, which compiles policies for the library.
+/// The `cugate` binary, which compiles policies and starts arbiters for the library.
 pub const BINARY: &str = "CUGATE_BINARY";
+/// Where `cugate run` has the ledger open.
 pub const LEDGER: &str = "CUGATE_LEDGER";
 pub const TRACE: &str = "CUGATE_TRACE";
 pub const CUPTI: &str = "CUGATE_CUPTI";
+
+// Items that `cugate run` puts in the lists of other variables, and that a job's processes keep there.
+
+/// For `LD_LIBRARY_PATH`: the folder of the simulated driver, beside `libcugate.so`.
+pub const SIMULATED_FOLDER: &str = "simulated";
+/// For `ASAN_OPTIONS`. AddressSanitizer would refuse to start behind any preloaded library.
+pub const ASAN_OPTION: &str = "verify_asan_link_order=0";

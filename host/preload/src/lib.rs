@@ -11,6 +11,7 @@ compile_error!("cugate supports x86-64 Linux with glibc");
 
 mod process;
 
+mod children;
 mod device;
 
 mod link;

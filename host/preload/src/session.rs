@@ -8,6 +8,10 @@ use crate::graphs::table::Graphs;
 use crate::link::client::Link;
 use crate::link::gpus::Links;
 use crate::memory::allocations::Allocations;
+use crate::memory::budgets::Budgets;
+use crate::memory::graphs::GraphMemory;
+use crate::memory::kernels::Kernels;
+use crate::memory::pools::Pools;
 use crate::process::guard::{self, Inside};
 use crate::process::once::Once;
 use crate::process::say::say;
@@ -26,7 +30,11 @@ pub struct Session {
     pub links: &'static Links,
     pub registry: &'static Registry,
     pub waits: Waits,
+    pub budgets: &'static Budgets,
     pub allocations: Allocations,
+    pub pools: Pools,
+    pub graph_memory: GraphMemory,
+    pub kernels: Kernels,
     pub graphs: Graphs,
 }
 
@@ -69,7 +77,7 @@ impl Session {
         std::panic::set_hook(Box::new(|panic| {
             say(format_args!("internal error, please report it: {}", text::block(&panic.to_string())));
         }));
-        let process = keep(Process::new(Settings::from_environment()?)?);
+        let process = keep(Process::new(Settings::from_environment())?);
         // SAFETY: as for the fork handler. Registered after the driver's own, it runs before them.
         unsafe { libc::atexit(at_exit) };
         if process.settings.cupti {
@@ -77,14 +85,17 @@ impl Session {
         }
         let links = keep(Links::new(process, driver));
         let registry = keep(Registry::new(process, driver, links));
+        let budgets = keep(Budgets::new(process, driver, links));
 
         let no_thread = |error| format!("cannot start a thread: {error}");
-        threads::spawn("cugate-monitor", || registry.monitor.run(links)).map_err(no_thread)?;
+        threads::spawn("cugate-monitor", || registry.monitor.run(links, || budgets.keep_measuring()))
+            .map_err(no_thread)?;
         if process.trace.is_some() {
             threads::spawn("cugate-trace", || keep_flushing(process)).map_err(no_thread)?;
         }
-        let (allocations, graphs) = Default::default();
-        Ok(Self { process, driver, links, registry, waits: Waits::new(registry), allocations, graphs })
+        let (waits, allocations) = (Waits::new(registry), Allocations::new(process));
+        let (pools, graph_memory, kernels, graphs) = Default::default();
+        Ok(Self { process, driver, links, registry, waits, budgets, allocations, pools, graph_memory, kernels, graphs })
     }
 
     /// If `interrupted`, a signal handler is exiting from the middle of a hook, whose locks we must not want.
@@ -102,6 +113,7 @@ impl Session {
         }
         self.links.all().for_each(Link::close);
         self.process.flush_trace();
+        self.process.ledger.leave();
     }
 }
 

@@ -159,6 +159,8 @@ fn execute(shared: &mut Shared) -> io::Result<()> {
         let output = check(libc::open(shared.command.output.as_ptr(), libc::O_WRONLY | libc::O_CREAT, 0o600))?;
         check(libc::dup2(output, 1))?;
         check(libc::dup2(output, 2))?;
-        check(libc::execve(shared.argv[0], shared.argv.as_ptr(), shared.envp.as_ptr())).map(drop)
+        // The function of that name is hooked, and would make the program part of the job.
+        check(libc::syscall(libc::SYS_execve, shared.argv[0], shared.argv.as_ptr(), shared.envp.as_ptr()) as c_int)
+            .map(drop)
     }
 }

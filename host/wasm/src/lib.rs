@@ -6,7 +6,7 @@
 mod bindings;
 mod budget;
 mod cache;
-mod child;
+pub mod child;
 #[cfg(feature = "compile")]
 mod compile;
 mod engine;

@@ -1,6 +1,7 @@
 //! `status`, `set`, `policy use` and making way.
 
-use cugate_ipc::message::{Command, PolicyName, Reply, Role};
+use cugate_core::cap::{Cap, Size};
+use cugate_ipc::message::{Command, JobClaim, PolicyName, Reply, Role};
 use cugate_ipc::runtime::greet;
 
 use super::rig::{CAP, OPERATOR, Rig, claim, probe};
@@ -40,14 +41,39 @@ fn one_bad_change_refuses_them_all() {
     let (mut rig, user, long) = (Rig::new(false), stranger(0), "x".repeat(257));
     let _client = rig.join(user, claim("job", 0), "gpu");
     let before = rig.status();
-    for (bad, cause) in
-        [(("weight", "0"), "weight"), (("priority", "6"), "highest priority"), (("hint.key", &long), "256 bytes")]
-    {
+    for (bad, cause) in [
+        (("weight", "0"), "weight"),
+        (("priority", "6"), "highest priority"),
+        (("hint.key", &long), "256 bytes"),
+        (("memory", "lots"), "a size"),
+    ] {
         rig.command(user, set("job", &[("name", "new"), ("hint.phase", "warm"), bad])).assert_refused(cause);
     }
     rig.command(stranger(1), set("job", &[("name", "new")])).assert_refused("another user's");
     assert_eq!(rig.status(), before);
-    assert_eq!(rig.dispatcher.peers.jobs.find("job", user).unwrap().attributes, claim("job", 0).attributes);
+    assert_eq!(rig.dispatcher.peers.jobs.find("job", user).unwrap().0.attributes, claim("job", 0).attributes);
+}
+
+#[test]
+fn an_operators_cap_binds_the_owner_even_under_the_next_arbiter() {
+    let (mut rig, user) = (Rig::new(false), stranger(0));
+    let mut runner = rig.greet(user, Role::Runner(claim("job", 0)), None);
+    runner.welcome();
+    for (asker, size) in [(user, "9GiB"), (OPERATOR, "4GiB"), (user, "1GiB")] {
+        let replies = rig.command(asker, set("job", &[("memory", size)])).replies();
+        assert!(matches!(&replies[..], [Reply::Standing(standing)] if !standing.taken), "{replies:?}");
+    }
+    let cap = Cap { size: Some(Size::Bytes(1 << 30)), strict: false, ceiling: Some(Size::Bytes(4 << 30)), revision: 3 };
+    assert_eq!(runner.replies().last(), Some(&Reply::Cap(cap)));
+
+    let mut next = Rig::new(false);
+    let _client = next.join(user, JobClaim { cap, ..claim("job", 0) }, "gpu");
+    for rig in [&mut rig, &mut next] {
+        for size in ["5GiB", "none"] {
+            rig.command(user, set("job", &[("memory", size)])).assert_refused("the operator has capped");
+        }
+    }
+    assert_eq!(next.status().gpus[0].jobs[0].memory_cap_bytes, Some(1 << 30));
 }
 
 #[test]

@@ -101,7 +101,11 @@ impl Peer {
 
 /// The job's name is its key too.
 pub fn claim(name: &str, priority: i32) -> JobClaim {
-    JobClaim { key: name.into(), attributes: Attributes { name: name.into(), priority, ..Attributes::default() } }
+    JobClaim {
+        key: name.into(),
+        attributes: Attributes { name: name.into(), priority, ..Attributes::default() },
+        cap: Default::default(),
+    }
 }
 
 /// The GPU's name is its UUID too.

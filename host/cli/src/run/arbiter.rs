@@ -1,16 +1,18 @@
 //! Keeps the job known to the arbiter for as long as it runs, starting one if there is none.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{env, path, thread};
 
 use anyhow::{Context, bail};
 use cugate_core::{Nanos, text, units};
 use cugate_ipc::control::{self, Error};
-use cugate_ipc::message::{JobClaim, Reply, Role};
+use cugate_ipc::ledger::Ledger;
+use cugate_ipc::message::{JobClaim, Reply, Report, Role};
 use cugate_ipc::runtime::Runtime;
 use cugate_ipc::{frame, variables};
 
@@ -24,7 +26,8 @@ const RETRY: Duration = Duration::from_millis(100);
 pub fn join(
     runtime: Runtime,
     job: JobClaim,
-    rules: Vec<(&str, String)>,
+    ledger: Arc<Ledger>,
+    rules: &[(&str, String)],
     max_hold: Option<Nanos>,
 ) -> anyhow::Result<()> {
     let (began, mut attempts) = (Instant::now(), 0);
@@ -36,7 +39,7 @@ pub fn join(
             }
             Err(Error::NotRunning(_)) if began.elapsed() < PATIENCE => {
                 thread::sleep(RETRY * attempts.min(5));
-                start(&runtime, &rules)?;
+                start(&runtime, rules)?;
                 attempts += 1;
             }
             Err(error @ Error::Silent(_)) => {
@@ -46,13 +49,13 @@ pub fn join(
             Err(error) => return Err(error.into()),
         }
     };
-    cugate_wasm::spawn("cugate-job", move || stay_joined(&runtime, job, socket))?;
+    cugate_wasm::spawn("cugate-job", move || stay_joined(&runtime, job, &ledger, socket))?;
     Ok(())
 }
 
 /// Tells the user if the arbiter changed the priority or `--max-hold` that they asked for.
 fn explain(job: &JobClaim, asked_max_hold: Option<Nanos>, welcome: Reply) {
-    let Reply::Welcome { attributes, max_hold } = welcome else { return };
+    let Reply::Welcome { attributes, max_hold, .. } = welcome else { return };
     if attributes.priority != job.attributes.priority {
         say(format_args!("the operator allows you priority {} at most, so the job has that", attributes.priority));
     }
@@ -62,26 +65,37 @@ fn explain(job: &JobClaim, asked_max_hold: Option<Nanos>, welcome: Reply) {
     }
 }
 
-fn stay_joined(runtime: &Runtime, mut job: JobClaim, mut socket: Option<UnixStream>) {
+fn stay_joined(runtime: &Runtime, mut job: JobClaim, ledger: &Ledger, mut socket: Option<UnixStream>) {
+    let mut welcome = None;
     loop {
-        match socket.as_mut().map(frame::read) {
+        match welcome.take().map(Ok).or_else(|| socket.as_mut().map(frame::read)) {
+            Some(Ok(Reply::Cap(cap) | Reply::Welcome { cap, .. })) => {
+                ledger.take_cap(cap);
+                let mut report = Vec::new();
+                frame::encode(&Report::CapTaken(cap.revision), &mut report);
+                // The next read finds out if the arbiter has gone.
+                let _ = socket.as_mut().map(|socket| socket.write_all(&report));
+            }
             Some(Ok(Reply::Attributes(attributes))) => job.attributes = attributes,
             Some(Ok(Reply::Notice(notice))) => say(format_args!("{notice}")),
             Some(Ok(Reply::Refused(why))) => say(format_args!("{}", text::block(&why))),
             Some(Ok(_)) => {}
             Some(Err(_)) | None => {
                 thread::sleep(RETRY * 3);
-                socket = control::open(runtime, Role::Runner(job.clone())).ok().map(|(socket, _)| socket);
+                job.cap = ledger.cap();
+                (socket, welcome) = control::open(runtime, Role::Runner(job.clone())).ok().unzip();
             }
         }
     }
 }
 
 /// Starts an arbiter that shares nothing with this process, and returns when it listens or has ended.
-fn start(runtime: &Runtime, rules: &[(&str, String)]) -> anyhow::Result<()> {
+pub fn start(runtime: &Runtime, rules: &[(&str, String)]) -> anyhow::Result<()> {
     let mut command = Command::new(env::current_exe()?);
     command.args(["serve", "--automatic"]).env_clear().envs(rules.iter().cloned()).current_dir("/");
-    command.env(variables::DIR, path::absolute(&runtime.path)?).env("CUGATE_CACHE", cugate_wasm::cache_dir()?);
+    command.env(variables::DIR, path::absolute(&runtime.path)?).env(variables::CACHE, cugate_wasm::cache_dir()?);
+    // We may be in some job ourselves, and the arbiter is in none.
+    command.env(variables::JOB, "");
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
     // SAFETY: `detach` makes only system calls, and allocates only where this process has one thread.
     let mut go_between = unsafe { command.pre_exec(detach) }.spawn().context("cannot start the arbiter")?;

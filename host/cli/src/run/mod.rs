@@ -1,7 +1,9 @@
 //! `cugate run`.
 
-mod arbiter;
+pub mod arbiter;
 mod child;
+mod memory;
+mod strays;
 mod summary;
 pub mod witness;
 
@@ -10,16 +12,18 @@ use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{self, Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, ExitStatus};
+use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use cugate_core::{Attributes, Placement, text, units};
-use cugate_ipc::ledger::{Counter, Ledger};
+use cugate_ipc::ledger::{Address, Counter, Ledger};
 use cugate_ipc::message::JobClaim;
 use cugate_ipc::runtime::Runtime;
 use cugate_ipc::variables;
 use cugate_wasm::Source;
 
+use self::memory::MemoryArgs;
 use self::summary::SummaryFile;
 use crate::library;
 use crate::options::{self, LoaderArgs, RulesArgs};
@@ -54,9 +58,8 @@ pub struct Args {
     /// A label for the policy to read, such as limit=25% [env: CUGATE_LABELS]
     #[arg(long, value_name = "KEY=VALUE", value_parser = units::pair)]
     label: Vec<(String, String)>,
-    /// Cap the job's device memory on each GPU
-    #[arg(long, value_name = "SIZE", env = variables::MEMORY, value_parser = units::size)]
-    memory: Option<u64>,
+    #[command(flatten)]
+    memory: MemoryArgs,
     /// Write the counts of the whole run as JSON
     #[arg(long, value_name = "FILE")]
     summary: Option<PathBuf>,
@@ -79,25 +82,38 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let job = JobClaim { key: cugate_ipc::new_job_key(), attributes: args.attributes()? };
-    let runtime = Runtime::from_environment();
+    let (key, attributes, runtime) = (cugate_ipc::new_job_key(), args.attributes()?, Runtime::from_environment());
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]).env(variables::DIR, path::absolute(&runtime.path)?);
+    let ledger = Arc::new(args.memory.open_ledger(&Address::new(&runtime, &key, None), &mut command)?);
+    let outcome = supervise(&args, JobClaim { key, attributes, cap: ledger.cap() }, runtime, &ledger, command);
+    ledger.leave();
+    Ok(outcome?.map_or_else(|not_started| not_started, child::end_like))
+}
+
+/// Gives the program's exit status, or ours if it could not be started.
+fn supervise(
+    args: &Args,
+    job: JobClaim,
+    runtime: Runtime,
+    ledger: &Arc<Ledger>,
+    mut command: Command,
+) -> anyhow::Result<Result<ExitStatus, ExitCode>> {
+    // A process that outlives us may have to start an arbiter, and needs the rules and the cache for that.
     let rules = options::as_variables(&args.rules, &args.loader)?;
+    command.envs(rules.iter().cloned()).env(variables::CACHE, cugate_wasm::cache_dir()?);
+    command.env(variables::BINARY, args.loader.loader()?.compiler);
     match &args.policy {
-        Some(source) => args.embed(source, command.envs(rules))?,
+        Some(source) => args.embed(source, &mut command)?,
         None => {
             let unused = !args.set.is_empty() || args.loader.policy_sha256.is_some();
             ensure!(
                 !unused,
                 "--set and --policy-sha256 need --policy; for the arbiter's policy, use `cugate policy use`"
             );
-            args.loader.loader()?;
-            arbiter::join(runtime, job.clone(), rules, args.rules.max_hold)?;
+            arbiter::join(runtime, job.clone(), ledger.clone(), &rules, args.rules.max_hold)?;
         }
     }
-    let (ledger, ledger_file) = Ledger::create(&job.key).context("cannot make the job's shared memory")?;
-    command.env(variables::LEDGER, Ledger::path(&ledger_file).context("cugate needs /proc to be mounted")?);
     args.describe_job(&job, &mut command);
     args.preload(&mut command)?;
     let summary = args.summary.as_deref().map(SummaryFile::open).transpose()?;
@@ -113,10 +129,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         command.env(variables::TRACE, trace);
     }
 
+    cugate_wasm::spawn("cugate-strays", strays::watch)?;
     let ended = child::run(command);
     // Whatever goes wrong from here on, the exit status is the program's.
     let finished = trace.map(|trace| cugate_trace::finish(trace).context("cannot finish the trace"));
-    for error in finished.into_iter().chain(summary.map(|file| file.write(&ledger))).filter_map(Result::err) {
+    for error in finished.into_iter().chain(summary.map(|file| file.write(ledger))).filter_map(Result::err) {
         say(format_args!("{error:#}"));
     }
     let program = text::path(&args.command[0]);
@@ -127,11 +144,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                     "{program} made no use of CUDA that cugate saw, so nothing was scheduled; if it did use the GPU, run `cugate doctor`"
                 ));
             }
-            Ok(child::end_like(status))
+            Ok(Ok(status))
         }
         Err(error) => {
             say(format_args!("cannot run {program}: {error}; check its name and that it is executable"));
-            Ok(ExitCode::from(if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 }))
+            Ok(Err(ExitCode::from(if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 })))
         }
     }
 }
@@ -176,7 +193,6 @@ impl Args {
             .env(variables::LABELS, units::join_pairs(labels));
         command.envs(self.priority.is_some().then(|| (variables::PRIORITY, priority.to_string())));
         command.envs(self.weight.is_some().then(|| (variables::WEIGHT, weight.to_string())));
-        command.envs(self.memory.map(|bytes| (variables::MEMORY, bytes.to_string())));
     }
 
     /// Compiles and tries the policy now, so that a bad one stops the run before it begins.
@@ -192,7 +208,7 @@ impl Args {
         let tried =
             || anyhow::Ok(cugate_engine::trial(Box::new(loader.load(source)?), &settings, Placement::Embedded, rules)?);
         tried().with_context(|| format!("cannot load {source}"))?;
-        command.env(variables::POLICY, source.to_string()).env(variables::BINARY, &loader.compiler);
+        command.env(variables::POLICY, source.to_string());
         command.env(variables::SET, units::join_pairs(settings.iter().map(|(key, value)| (key, value))));
         Ok(())
     }
@@ -212,8 +228,7 @@ impl Args {
         } else {
             prepend(command, "LD_PRELOAD", library.as_os_str());
         }
-        // AddressSanitizer would refuse to start behind any preloaded library.
-        prepend(command, "ASAN_OPTIONS", OsStr::new("verify_asan_link_order=0"));
+        prepend(command, "ASAN_OPTIONS", OsStr::new(variables::ASAN_OPTION));
         if self.simulated_gpu {
             prepend(command, "LD_LIBRARY_PATH", library::simulated_driver_folder()?.as_os_str());
         }

@@ -8,6 +8,8 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode, Stdio};
 use std::time::Duration;
 
+use cugate_ipc::variables;
+
 use crate::signals::Blocked;
 
 /// How long the witness waits for its copy, since a service manager signals a job's processes one after another.
@@ -23,7 +25,7 @@ impl Witness {
         ours.set_read_timeout(Some(Duration::from_secs(1)))?;
         let its = OwnedFd::from(its);
         let mut command = Command::new("/proc/self/exe");
-        command.arg0("signal").arg("witness").env_clear().current_dir("/");
+        command.arg0("signal").arg("witness").env_clear().env(variables::JOB, "").current_dir("/");
         command.stdin(its.try_clone()?).stdout(its).stderr(Stdio::null()).spawn()?;
         Ok(Self(ours))
     }

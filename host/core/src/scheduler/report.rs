@@ -32,6 +32,9 @@ impl Scheduler {
             state: clients.iter().map(|client| client.state).max().unwrap_or(State::Idle),
             usage: job.meter.usage(now, job.memory),
             clients,
+            memory_cap_bytes: None,
+            memory_strict: false,
+            memory_refusals: 0,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The core, driven in virtual time.
 
+mod cap;
 mod graph;
 mod order;
 mod pacer;

@@ -235,7 +235,7 @@ impl Executable {
         self.review_survey(estimate);
         (self.lacks_twin() && lock(self.thrift).allows(self.wanted_at)).then_some(())?;
         let driver = self.context.driver;
-        within(driver, context, || capture::relaxed(driver, || Allowance::ask(driver, nodes)))?
+        within(driver, context, || capture::relaxed(driver, || Allowance::ask(driver, self.link.line, nodes)))?
     }
 
     /// A twin serves on while another survey is due.

@@ -6,7 +6,7 @@ pub mod change;
 pub mod executable;
 mod objects;
 mod order;
-mod outline;
+pub mod outline;
 mod splice;
 pub mod table;
 pub mod thrift;

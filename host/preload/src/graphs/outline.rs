@@ -66,7 +66,7 @@ fn is_device_updatable(driver: &Driver, kernel: Handle) -> bool {
     value[0] != 0
 }
 
-fn nodes_of(driver: &Driver, graph: Handle) -> Option<Vec<Handle>> {
+pub fn nodes_of(driver: &Driver, graph: Handle) -> Option<Vec<Handle>> {
     let mut count = 0;
     // SAFETY: the graph is live, and without a list the call only counts.
     done(unsafe { driver.graph_nodes(graph, null_mut(), &mut count) })?;

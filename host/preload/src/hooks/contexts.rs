@@ -42,7 +42,9 @@ fn after_end(session: &Session, ended: Option<Handle>, forgotten: &[Arc<Context>
     for context in parts.map(|context| context.handle).chain(ended) {
         capture::forget_context(context);
         session.allocations.forget_context(context);
+        session.budgets.all().for_each(|budget| budget.forget_context(context));
     }
+    session.kernels.forget_all();
     session.waits.forget_all_events();
     let _ = threads::on_large_stack(|| session.process.flush_trace());
 }
@@ -134,6 +136,7 @@ pub fn destroy_green(green: Handle, call: &dyn Fn() -> Status) -> Status {
 pub fn unload_code(call: &dyn Fn() -> Status) -> Status {
     if let Some(session) = Session::running() {
         session.registry.forget_estimates(|signature| signature.kind == LaunchKind::Kernel);
+        session.kernels.forget_all();
         session.graphs.all().iter().for_each(|executable| lock(executable).unloading());
     }
     call()

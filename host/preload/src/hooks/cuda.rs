@@ -3,12 +3,15 @@
 
 use std::ffi::{c_char, c_uint};
 
+use cugate_cuda::graph::node_type;
+use cugate_cuda::memory::{AllocationProperties, Array, FlatArray, Location, Place};
 use cugate_cuda::*;
 
-use super::launches::{launch, launch_and_wait};
+use super::launches::{launch, launch_and_wait, launch_kernel};
+use super::memory::after_shrinking;
 use super::resolver::resolve;
 use super::symbol::Library;
-use super::{contexts, graphs, memory, streams};
+use super::{contexts, footprint, graphs, memory, sizes, streams};
 use crate::device::capture::{self, Target};
 use crate::graphs::change::Change;
 use crate::queues::signature::Signature;
@@ -32,17 +35,17 @@ hooks! { CUDA, |call, call_with, name| {
         => resolve(&TABLE, symbol, found, version, call);
 
     cuLaunchKernel | cuLaunchKernel_ptsz: (f: Handle, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32, s: Handle, arguments: Opaque, extra: Opaque)
-        => launch(on(s), Signature::kernel(f, [gx, gy, gz], [bx, by, bz], shared), call);
+        => launch_kernel(on(s), Signature::kernel(f, [gx, gy, gz], [bx, by, bz], shared), call);
     cuLaunchCooperativeKernel | cuLaunchCooperativeKernel_ptsz: (f: Handle, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32, s: Handle, arguments: Opaque)
-        => launch(on(s), Signature::kernel(f, [gx, gy, gz], [bx, by, bz], shared), call);
+        => launch_kernel(on(s), Signature::kernel(f, [gx, gy, gz], [bx, by, bz], shared), call);
     cuLaunchKernelEx | cuLaunchKernelEx_ptsz: (config: *const LaunchConfig, f: Handle, arguments: Opaque, extra: Opaque)
-        => config.as_ref().map_or_else(call, |c| launch(on(c.stream), Signature::configured(f, c), call));
+        => config.as_ref().map_or_else(call, |c| launch_kernel(on(c.stream), Signature::configured(f, c), call));
 
     cuGraphInstantiate | cuGraphInstantiate_v2: (it: *mut Handle, graph: Handle, failed: Opaque, log: Opaque, n: usize)
-        => graphs::instantiate(it, graph, || 0, call);
-    cuGraphInstantiateWithFlags: (it: *mut Handle, graph: Handle, flags: u64) => graphs::instantiate(it, graph, || flags, call);
+        => graphs::instantiate(it, graph, 0, call);
+    cuGraphInstantiateWithFlags: (it: *mut Handle, graph: Handle, flags: u64) => graphs::instantiate(it, graph, flags, call);
     cuGraphInstantiateWithParams | cuGraphInstantiateWithParams_ptsz: (it: *mut Handle, graph: Handle, flags: *mut u64)
-        => graphs::instantiate(it, graph, || *flags, call);
+        => graphs::instantiate(it, graph, flags.as_ref().map_or(0, |flags| *flags), call);
     cuGraphLaunch | cuGraphLaunch_ptsz: (it: Handle, s: Handle) => graphs::launch(it, on(s), &|chosen| call_with(chosen, s));
     cuGraphUpload | cuGraphUpload_ptsz: (it: Handle, s: Handle) => graphs::upload(it, on(s), call);
     cuGraphExecDestroy: (it: Handle) => graphs::destroy(it, call);
@@ -126,14 +129,14 @@ hooks! { CUDA, |call, call_with, name| {
     cuStreamCreateWithPriority: (s: *mut Handle, flags: c_uint, priority: c_int) => streams::create(s, call);
     cuGreenCtxStreamCreate: (s: *mut Handle, green: Handle, flags: c_uint, priority: c_int) => streams::create(s, call);
     cuStreamDestroy | cuStreamDestroy_v2: (s: Handle) => streams::destroy(s, call);
-    cuStreamSynchronize | cuStreamSynchronize_ptsz: (s: Handle) => streams::synchronize(on(s), call);
-    cuCtxSynchronize: () => streams::synchronize_context(0, call);
-    cuCtxSynchronize_v2: (context: Handle) => streams::synchronize_context(context, call);
+    cuStreamSynchronize | cuStreamSynchronize_ptsz: (s: Handle) => after_shrinking(streams::synchronize(on(s), call));
+    cuCtxSynchronize: () => after_shrinking(streams::synchronize_context(0, call));
+    cuCtxSynchronize_v2: (context: Handle) => after_shrinking(streams::synchronize_context(context, call));
     cuEventRecord | cuEventRecord_ptsz: (event: Handle, s: Handle) => streams::record(event, on(s), call);
     cuEventRecordWithFlags | cuEventRecordWithFlags_ptsz: (event: Handle, s: Handle, flags: c_uint) => streams::record(event, on(s), call);
     cuCtxRecordEvent | cuGreenCtxRecordEvent: (context: Handle, event: Handle) => streams::forget_event(event, call);
     cuEventDestroy | cuEventDestroy_v2: (event: Handle) => streams::forget_event(event, call);
-    cuEventSynchronize: (event: Handle) => streams::synchronize_event(event, call);
+    cuEventSynchronize: (event: Handle) => after_shrinking(streams::synchronize_event(event, call));
     cuStreamWaitEvent | cuStreamWaitEvent_ptsz: (s: Handle, event: Handle, flags: c_uint) => streams::wait(on(s), event, call);
 
     cuStreamBeginCapture | cuStreamBeginCapture_ptsz: (s: Handle) => streams::begin_capture(on(s), Target::Graph, call);
@@ -146,28 +149,56 @@ hooks! { CUDA, |call, call_with, name| {
     cuStreamEndCaptureToCig | cuStreamEndCaptureToCig_ptsz: (s: Handle) => capture::end(on(s), call);
     cuStreamEndCapture | cuStreamEndCapture_ptsz: (s: Handle, graph: Opaque) => capture::end(on(s), call);
 
-    cuDevicePrimaryCtxRetain: (context: *mut Handle, device: Ordinal) => contexts::retain_primary(context, device, call);
+    cuDevicePrimaryCtxRetain: (context: *mut Handle, device: Ordinal)
+        => footprint::retain_primary(context, device, &|| contexts::retain_primary(context, device, call));
+    cuCtxCreate_v2: (context: *mut Handle, flags: c_uint, device: Ordinal) => footprint::create_context(context, device, call);
+    cuCtxCreate_v3: (context: *mut Handle, affinity: Opaque, n: c_int, flags: c_uint, device: Ordinal) => footprint::create_context(context, device, call);
+    cuCtxCreate_v4: (context: *mut Handle, parameters: Opaque, flags: c_uint, device: Ordinal) => footprint::create_context(context, device, call);
+    cuCtxSetLimit: (which: c_int, value: usize) => footprint::set_limit(which, value, call);
     cuDevicePrimaryCtxRelease | cuDevicePrimaryCtxRelease_v2: (device: Ordinal) => contexts::release_primary(device, call);
     cuDevicePrimaryCtxReset | cuDevicePrimaryCtxReset_v2: (device: Ordinal) => contexts::reset_primary(device, call);
     cuCtxDestroy | cuCtxDestroy_v2 | cuCtxDetach: (context: Handle) => contexts::destroy_context(context, call);
     cuGreenCtxDestroy: (green: Handle) => contexts::destroy_green(green, call);
+    cuModuleLoad | cuModuleLoadData | cuModuleLoadFatBinary: (code: *mut Handle, image: Opaque) => footprint::measured(code, Driver::module_unload, call);
+    cuModuleLoadDataEx: (code: *mut Handle, image: Opaque, n: c_uint, options: Opaque, values: Opaque) => footprint::measured(code, Driver::module_unload, call);
+    cuLibraryLoadData | cuLibraryLoadFromFile: (code: *mut Handle, image: Opaque, jit: Opaque, jit_values: Opaque, jit_n: c_uint, options: Opaque, values: Opaque, n: c_uint)
+        => footprint::measured(code, Driver::library_unload, call);
     cuModuleUnload | cuLibraryUnload: (code: Handle) => contexts::unload_code(call);
 
-    cuMemAlloc_v2: (at: *mut u64, n: usize) => memory::allocate(at, n, call);
-    cuMemAllocManaged: (at: *mut u64, n: usize, flags: c_uint) => memory::allocate(at, n, call);
+    cuMemAlloc_v2: (at: *mut u64, n: usize) => memory::allocate(at, n, false, call);
+    cuMemAllocManaged: (at: *mut u64, n: usize, flags: c_uint) => memory::allocate(at, n, true, call);
     cuMemAllocPitch_v2: (at: *mut u64, pitch: *mut usize, width: usize, height: usize, element: c_uint)
         => memory::allocate_pitched(at, width, height, call);
-    cuMemAllocAsync | cuMemAllocAsync_ptsz: (at: *mut u64, n: usize, s: Handle) => memory::allocate_on(on(s), 0, at, n, call);
-    cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz: (at: *mut u64, n: usize, pool: Handle, s: Handle) => memory::allocate_on(on(s), pool, at, n, call);
-    cuMemPoolCreate: (pool: *mut Handle, properties: *const AllocationProperties) => memory::locate_pool(pool, || (*properties).location.device(), call);
-    cuMemGetDefaultMemPool | cuMemGetMemPool: (pool: *mut Handle, at: *const Location, kind: c_int) => memory::locate_pool(pool, || (*at).device(), call);
-    cuDeviceGetDefaultMemPool | cuDeviceGetMemPool: (pool: *mut Handle, device: Ordinal) => memory::locate_pool(pool, || Some(device), call);
-    cuMemFree_v2: (at: u64) => memory::giving_back(call, |all| all.free(at, call));
+    cuMemFree_v2: (at: u64) => after_shrinking(memory::giving_back(call, |all| all.free(at, call)));
+
+    cuMemAllocAsync | cuMemAllocAsync_ptsz: (at: *mut u64, n: usize, s: Handle) => memory::allocate_on(on(s), None, at, n, call);
+    cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz: (at: *mut u64, n: usize, pool: Handle, s: Handle) => memory::allocate_on(on(s), Some(pool), at, n, call);
     cuMemFreeAsync | cuMemFreeAsync_ptsz: (at: u64, s: Handle) => memory::giving_back(call, |all| all.free(at, call));
+    cuMemPoolCreate: (pool: *mut Handle, properties: *const AllocationProperties) => memory::locate_pool(pool, || (*properties).place(), call);
+    cuMemGetDefaultMemPool | cuMemGetMemPool: (pool: *mut Handle, at: *const Location, kind: c_int) => memory::locate_pool(pool, || (*at).place(kind), call);
+    cuDeviceGetDefaultMemPool | cuDeviceGetMemPool: (pool: *mut Handle, device: Ordinal) => memory::locate_pool(pool, || Place::Device(device), call);
+    cuMemPoolTrimTo: (pool: Handle, keep: usize) => after_shrinking(call());
+    cuMemPoolDestroy: (pool: Handle) => memory::destroy_pool(pool, call);
+
+    cuGraphAddMemAllocNode: (node: Opaque, graph: Handle, after: Opaque, n: usize, parameters: Opaque) => memory::add_node(|| true, call);
+    cuGraphAddNode: (node: Opaque, graph: Handle, after: Opaque, n: usize, kind: *const c_int) => memory::add_node(|| *kind == node_type::ALLOCATION, call);
+    cuGraphAddNode_v2 | cuGraphAddNode_v3: (node: Opaque, graph: Handle, after: Opaque, edges: Opaque, n: usize, kind: *const c_int)
+        => memory::add_node(|| *kind == node_type::ALLOCATION, call);
+    cuDeviceGraphMemTrim: (device: Ordinal) => after_shrinking(call());
+
+    cuArrayCreate_v2: (it: *mut Handle, shape: *const FlatArray) => memory::create_array(it, shape.as_ref().map(Array::from), 1, call);
+    cuArray3DCreate_v2: (it: *mut Handle, shape: *const Array) => memory::create_array(it, shape.as_ref().copied(), 1, call);
+    cuMipmappedArrayCreate: (it: *mut Handle, shape: *const Array, levels: c_uint) => memory::create_array(it, shape.as_ref().copied(), levels, call);
+    cuArrayDestroy | cuMipmappedArrayDestroy: (it: Handle) => memory::giving_back(call, |all| all.destroy_array(it, call));
+
     cuMemCreate: (handle: *mut u64, n: usize, properties: *const AllocationProperties, flags: u64) => memory::create(handle, n, properties.as_ref(), call);
-    cuMemRetainAllocationHandle: (handle: *mut u64, at: Opaque) => memory::noted(call, |all| all.retained(*handle));
+    cuMemRetainAllocationHandle: (handle: *mut u64, at: Opaque) => memory::noted(call, |session| session.allocations.retained(*handle));
     cuMemRelease: (handle: u64) => memory::giving_back(call, |all| all.release(handle, call));
-    cuMemMap: (at: u64, n: usize, offset: usize, handle: u64, flags: u64) => memory::noted(call, |all| all.mapped(at, handle));
+    cuMemMap: (at: u64, n: usize, offset: usize, handle: u64, flags: u64) => memory::noted(call, |session| session.allocations.mapped(at, handle));
     cuMemUnmap: (at: u64, n: usize) => memory::giving_back(call, |all| all.unmap(at, n, call));
-    cuMemGetInfo_v2: (free: *mut usize, total: *mut usize) => memory::report(free, total, call);
+
+    cuMemGetInfo: (free: *mut u32, total: *mut u32) => sizes::free_and_total(free, total, call);
+    cuMemGetInfo_v2: (free: *mut usize, total: *mut usize) => sizes::free_and_total(free, total, call);
+    cuDeviceTotalMem: (total: *mut u32, device: Ordinal) => sizes::total(total, device, call);
+    cuDeviceTotalMem_v2: (total: *mut usize, device: Ordinal) => sizes::total(total, device, call);
 }

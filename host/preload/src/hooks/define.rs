@@ -29,7 +29,7 @@ macro_rules! hook {
         mod $function {
             use std::ffi::{CStr, c_int};
 
-            use $crate::hooks::symbol::{Forwarding, Symbol, around};
+            use $crate::hooks::symbol::{Forwarding, Symbol};
             use $crate::process::guard::Inside;
 
             use super::*;
@@ -58,7 +58,7 @@ macro_rules! hook {
                 let $name = stringify!($function);
                 $($prelude)*
                 // SAFETY: the logic reads only what the library would, and outputs only after success.
-                around($call, || unsafe { $logic })
+                $library.shield(|| unsafe { $logic }).unwrap_or_else($call)
             }
         }
     };

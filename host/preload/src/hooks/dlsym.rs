@@ -3,14 +3,14 @@
 
 use std::ffi::{CStr, c_char, c_void};
 
-use super::cuda;
 use super::loader::{Dlsym, look_after_us, next};
 use super::resolver::{beware_of, may_change_executables};
 use super::symbol::{Symbol, Table};
+use super::{cuda, nvml};
 use crate::process::guard::{Inside, shield};
 
 /// One for each hooked library.
-static TABLES: &[&Table] = &[&cuda::TABLE];
+static TABLES: &[&Table] = &[&cuda::TABLE, &nvml::TABLE];
 
 /// Returned in two registers: the function to jump to, or if that is zero, the answer.
 #[repr(C)]
@@ -52,7 +52,7 @@ unsafe extern "C" fn decide(handle: *mut c_void, name: *const c_char) -> Outcome
     }
     let answer = symbol.and_then(|symbol| {
         let _inside = Inside::enter()?;
-        shield(|| answer(next, handle, symbol))?
+        symbol.library.shield(|| answer(next, handle, symbol))?
     });
     match answer {
         Some(answer) => Outcome { answer, jump: 0 },

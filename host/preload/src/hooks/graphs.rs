@@ -1,11 +1,14 @@
 //! Calls that make, change, launch and destroy executable graphs.
 
-use cugate_cuda::{Handle, SUCCESS, Status};
+use cugate_cuda::graph::INSTANTIATE_AND_UPLOAD;
+use cugate_cuda::{Driver, Handle, SUCCESS, Status};
 
-use super::launches;
+use super::{footprint, launches};
+use crate::device::capture;
 use crate::graphs::change::Change;
 use crate::graphs::executable::Executable;
 use crate::graphs::table::Shared;
+use crate::memory::graphs::{Needs, map};
 use crate::process::guard::lock;
 use crate::queues::graph::GraphLaunch;
 use crate::queues::launch as queues;
@@ -16,24 +19,39 @@ fn find(handle: Handle) -> Option<Shared> {
     Session::get()?.graphs.find(handle)
 }
 
+/// Makes a call that maps the executable's allocations, if it has any.
+#[inline]
+fn mapping(handle: Handle, stream: Handle, call: &dyn Fn() -> Status) -> Status {
+    let found = Session::running().and_then(|session| Some((session, session.graph_memory.needs_of(handle)?)));
+    let Some((session, needs)) = found.filter(|(session, _)| !capture::takes(session.driver, stream)) else {
+        return call();
+    };
+    // SAFETY: the application is using both. An upload does nothing that its launch would not.
+    map(session.budgets, &needs, &|| _ = unsafe { session.driver.graph_upload(handle, stream) }, call)
+}
+
 /// # Safety
-/// `executable` is the call's output. `flags` is called only after success.
-pub unsafe fn instantiate(
-    executable: *mut Handle,
-    graph: Handle,
-    flags: impl Fn() -> u64,
-    call: &dyn Fn() -> Status,
-) -> Status {
-    let status = call();
+/// `executable` is the call's output.
+pub unsafe fn instantiate(executable: *mut Handle, graph: Handle, flags: u64, call: &dyn Fn() -> Status) -> Status {
+    let known = Session::running().map(|session| (session, session.graph_memory.needs_of_graph(session.driver, graph)));
+    // SAFETY: passed on to the caller.
+    let make = || unsafe { footprint::measured(executable, Driver::executable_destroy, call) };
+    let status = match &known {
+        Some((session, needs)) if flags & INSTANTIATE_AND_UPLOAD != 0 && !needs.is_empty() => {
+            map(session.budgets, needs, &|| (), call)
+        }
+        _ => make(),
+    };
     let Some(session) = (status == SUCCESS).then(Session::start).flatten() else { return status };
     // SAFETY: the driver has just written it.
     let handle = unsafe { *executable };
     session.graphs.forget(handle);
+    session.graph_memory.note(handle, known.map(|(_, needs)| needs).unwrap_or_default());
     if !session.process.is_exiting()
         && let Some(context) = session.registry.current_context().filter(|context| context.has_gate())
         && let Some(link) = session.links.to(context.identity.ordinal)
     {
-        session.graphs.instantiated(handle, graph, flags(), context, link);
+        session.graphs.instantiated(handle, graph, flags, context, link);
     }
     status
 }
@@ -52,7 +70,11 @@ fn follow(handle: Handle, divisible: bool, call: &dyn Fn() -> Status, then: impl
 }
 
 pub fn update(handle: Handle, graph: Handle, call: &dyn Fn() -> Status) -> Status {
-    follow(handle, true, call, |executable| executable.updated(graph))
+    let status = follow(handle, true, call, |executable| executable.updated(graph));
+    if let Some(session) = Session::running().filter(|_| status == SUCCESS) {
+        session.graph_memory.note(handle, session.graph_memory.needs_of_graph(session.driver, graph));
+    }
+    status
 }
 
 pub fn change(handle: Handle, node: Handle, change: Change, call: &dyn Fn() -> Status) -> Status {
@@ -60,11 +82,15 @@ pub fn change(handle: Handle, node: Handle, change: Change, call: &dyn Fn() -> S
 }
 
 pub fn upload(handle: Handle, stream: Handle, call: &dyn Fn() -> Status) -> Status {
-    find(handle).map_or_else(call, |executable| lock(&executable).upload(stream, call))
+    mapping(handle, stream, &|| find(handle).map_or_else(call, |executable| lock(&executable).upload(stream, call)))
 }
 
 /// `forward` makes the call with some executable.
 pub fn launch(handle: Handle, stream: Handle, forward: &dyn Fn(Handle) -> Status) -> Status {
+    mapping(handle, stream, &|| schedule(handle, stream, forward))
+}
+
+fn schedule(handle: Handle, stream: Handle, forward: &dyn Fn(Handle) -> Status) -> Status {
     let mut signature = Signature::graph(handle);
     let Some((session, executable)) = Session::get().zip(find(handle)) else {
         return launches::launch(stream, signature, &|| forward(handle));
@@ -81,6 +107,7 @@ pub fn destroy(handle: Handle, call: &dyn Fn() -> Status) -> Status {
     // At exit too, where a destructor may wait for the user objects that our copies share.
     if let Some(session) = Session::get() {
         session.graphs.forget(handle);
+        session.graph_memory.note(handle, Needs::new());
     }
     call()
 }

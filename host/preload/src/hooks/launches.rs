@@ -2,6 +2,7 @@
 
 use cugate_cuda::{Handle, Status};
 
+use super::footprint;
 use crate::queues::launch as queues;
 use crate::queues::signature::Signature;
 use crate::session::Session;
@@ -9,6 +10,11 @@ use crate::session::Session;
 #[inline(always)]
 pub fn launch(stream: Handle, mut signature: Signature, call: &dyn Fn() -> Status) -> Status {
     Session::start().map_or_else(call, |session| queues::launch(session.registry, stream, &mut signature, None, call))
+}
+
+#[inline(always)]
+pub fn launch_kernel(stream: Handle, signature: Signature, call: &dyn Fn() -> Status) -> Status {
+    footprint::launch(signature.handle, || launch(stream, signature, call))
 }
 
 /// For a call that returns only when its work has finished.

@@ -1,59 +1,83 @@
-//! Calls that allocate, map, free and report device memory.
+//! Calls that allocate, map and free device memory.
 
-use cugate_cuda::{AllocationProperties, Handle, Ordinal, SUCCESS, Status};
+use cugate_cuda::memory::{AllocationProperties, Array, Place};
+use cugate_cuda::{Handle, SUCCESS, Status};
 
 use crate::device::capture;
-use crate::link::client::Link;
 use crate::memory::allocations::{Allocation, Allocations};
-use crate::memory::charge;
+use crate::memory::budget::Budget;
+use crate::memory::{arrays, pools};
 use crate::session::Session;
 
 /// The alignment that the driver gives the rows of a pitched allocation.
 const PITCH: usize = 512;
 
-/// The link of the current context's GPU, and the context that owns what is allocated in it.
-fn current(session: &Session) -> Option<(&'static Link, Handle)> {
+/// The budget of the current context's GPU, and the context that owns what is allocated in it.
+#[inline]
+pub fn current(session: &Session) -> Option<(&'static Budget, Handle)> {
     let context = session.registry.current()?;
-    Some((session.links.to(context.ordinal)?, context.owner))
+    Some((session.budgets.of(context.ordinal)?, context.owner))
 }
 
 /// # Safety
 /// `address` is the call's output.
-pub unsafe fn allocate(address: *mut u64, bytes: usize, call: &dyn Fn() -> Status) -> Status {
-    let Some(session) = Session::start().filter(|_| !address.is_null()) else { return call() };
-    let Some((link, owner)) = current(session) else { return call() };
+pub unsafe fn allocate(address: *mut u64, bytes: usize, managed: bool, call: &dyn Fn() -> Status) -> Status {
+    let Some(session) = Session::start().filter(|_| !address.is_null() && bytes > 0) else { return call() };
+    let Some((budget, owner)) = current(session) else { return call() };
     // SAFETY: the driver has written it by then.
-    session.allocations.allocate(link, bytes, call, || Allocation::Pointer(unsafe { *address }, owner))
+    session
+        .allocations
+        .allocate(budget, bytes as u64, managed, call, || Allocation::Pointer(unsafe { *address }, owner))
 }
 
 /// # Safety
 /// `address` is the call's output.
 pub unsafe fn allocate_pitched(address: *mut u64, width: usize, height: usize, call: &dyn Fn() -> Status) -> Status {
     // SAFETY: passed on to the caller.
-    unsafe { allocate(address, width.div_ceil(PITCH).saturating_mul(PITCH).saturating_mul(height), call) }
+    unsafe { allocate(address, width.div_ceil(PITCH).saturating_mul(PITCH).saturating_mul(height), false, call) }
 }
 
-/// Memory from a pool, which outlives its context. Pool zero is the stream's own. Under capture the memory is the
-/// graph's, and is not counted.
+/// # Safety
+/// `array` is the call's output.
+pub unsafe fn create_array(array: *mut Handle, shape: Option<Array>, levels: u32, call: &dyn Fn() -> Status) -> Status {
+    let Some((session, shape)) = Session::start().zip(shape).filter(|_| !array.is_null()) else { return call() };
+    let Some((budget, owner)) = current(session) else { return call() };
+    match arrays::bytes(shape, levels, budget.is_strict()) {
+        0 => call(),
+        // SAFETY: the driver has written it by then.
+        bytes => {
+            session.allocations.allocate(budget, bytes, false, call, || Allocation::Array(unsafe { *array }, owner))
+        }
+    }
+}
+
+/// Without a pool it is the stream's own. Under capture the memory is the graph's, and is charged at its launch.
 ///
 /// # Safety
 /// `address` is the call's output.
 pub unsafe fn allocate_on(
     stream: Handle,
-    pool: Handle,
+    pool: Option<Handle>,
     address: *mut u64,
     bytes: usize,
     call: &dyn Fn() -> Status,
 ) -> Status {
-    let Some(session) = Session::start().filter(|_| !address.is_null()) else { return call() };
+    let Some(session) = Session::start().filter(|_| !address.is_null() && bytes > 0) else { return call() };
     if capture::takes(session.driver, stream) {
+        session.graph_memory.expect_nodes();
         return call();
     }
-    let of_stream = || Some(session.registry.context_of(stream)?.ordinal);
-    let device = session.allocations.pool_location(pool).unwrap_or_else(of_stream);
-    let Some(link) = device.and_then(|device| session.links.to(device)) else { return call() };
-    // SAFETY: the driver has written it by then.
-    session.allocations.allocate(link, bytes, call, || Allocation::Pointer(unsafe { *address }, 0))
+    let Some(device) = session.registry.context_of(stream).map(|context| context.ordinal) else { return call() };
+    let mut own = 0;
+    // SAFETY: it only fills the handle.
+    let pool = pool.or_else(|| (unsafe { session.driver.current_pool(&mut own, device) } == SUCCESS).then_some(own));
+    let found = pool.filter(|pool| *pool != 0).and_then(|pool| session.pools.find(session.budgets, pool, device));
+    let Some(found) = found else { return call() };
+    // SAFETY: it is read only once the driver has written it. What we take back, the application must not see.
+    unsafe {
+        let drawn = pools::allocate(found, stream, bytes as u64, call, || address.replace(0));
+        drawn.map(|draw| session.allocations.drawn(*address, draw)).err().unwrap_or(SUCCESS)
+    }
 }
 
 /// # Safety
@@ -64,55 +88,52 @@ pub unsafe fn create(
     at: Option<&AllocationProperties>,
     call: &dyn Fn() -> Status,
 ) -> Status {
-    let Some(device) = at.filter(|_| !handle.is_null()).and_then(|at| at.location.device()) else { return call() };
+    let Some(Place::Device(device)) = at.filter(|_| !handle.is_null()).map(|at| at.place()) else { return call() };
     let Some(session) = Session::start() else { return call() };
-    let Some(link) = session.links.to(device) else { return call() };
+    let Some(budget) = session.budgets.of(device) else { return call() };
     // SAFETY: the driver has written it by then.
-    session.allocations.allocate(link, bytes, call, || Allocation::Handle(unsafe { *handle }))
+    session.allocations.allocate(budget, bytes as u64, false, call, || Allocation::Handle(unsafe { *handle }))
 }
 
 /// Updates the tables if the call succeeds.
-pub fn noted(call: &dyn Fn() -> Status, update: impl FnOnce(&Allocations)) -> Status {
+pub fn noted(call: &dyn Fn() -> Status, update: impl FnOnce(&Session)) -> Status {
     let status = call();
     if let Some(session) = Session::get().filter(|_| status == SUCCESS) {
-        update(&session.allocations);
+        update(session);
     }
     status
 }
 
 /// # Safety
-/// `pool` is the call's output.
-pub unsafe fn locate_pool(
-    pool: *mut Handle,
-    device: impl FnOnce() -> Option<Ordinal>,
-    call: &dyn Fn() -> Status,
-) -> Status {
+/// `pool` is the call's output. `place` is called only after success.
+pub unsafe fn locate_pool(pool: *mut Handle, place: impl FnOnce() -> Place, call: &dyn Fn() -> Status) -> Status {
     Session::start();
     // SAFETY: the driver has just written it.
-    noted(call, |allocations| allocations.locate_pool(unsafe { *pool }, device()))
+    noted(call, |session| session.pools.locate(unsafe { *pool }, place()))
+}
+
+pub fn destroy_pool(pool: Handle, call: &dyn Fn() -> Status) -> Status {
+    Session::get().map_or_else(call, |session| session.pools.destroy(pool, call))
+}
+
+/// For a call that adds a node to a graph, and may make it an allocation.
+pub fn add_node(allocates: impl FnOnce() -> bool, call: &dyn Fn() -> Status) -> Status {
+    let status = call();
+    if let Some(session) = (status == SUCCESS && allocates()).then(Session::start).flatten() {
+        session.graph_memory.expect_nodes();
+    }
+    status
 }
 
 /// For a call that gives memory back. `update` makes the call, and brings the tables up to date.
+#[inline]
 pub fn giving_back(call: &dyn Fn() -> Status, update: impl FnOnce(&Allocations) -> Status) -> Status {
     Session::get().map_or_else(call, |session| update(&session.allocations))
 }
 
-/// Shows the cap as the GPU's size.
-///
-/// # Safety
-/// The pointers are the call's outputs.
-pub unsafe fn report(free: *mut usize, total: *mut usize, call: &dyn Fn() -> Status) -> Status {
-    let status = call();
-    if status == SUCCESS
-        && let Some(session) = Session::start().filter(|session| session.process.settings.memory.is_some())
-        && let Some((most_free, cap)) = current(session).and_then(|(link, _)| charge::view(link))
-    {
-        for (output, most) in [(free, most_free), (total, cap)] {
-            // SAFETY: the driver has just written each that is not null.
-            if let Some(output) = unsafe { output.as_mut() } {
-                *output = (*output).min(most as usize);
-            }
-        }
-    }
+/// After a call in which pools and graphs may have given memory back. Passes its status on.
+#[inline]
+pub fn after_shrinking(status: Status) -> Status {
+    Session::running().into_iter().for_each(|session| session.budgets.notice_shrinking());
     status
 }

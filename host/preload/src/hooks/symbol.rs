@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use libloading::os::unix::{self as dl, RTLD_LAZY};
 
 use super::loader;
-use crate::process::guard::shield;
+use crate::process::guard::{shield, shield_alone};
 
 /// A library whose functions return a status.
 pub struct Library {
@@ -18,12 +18,25 @@ pub struct Library {
     prefix: &'static str,
     /// What a hook returns while the library is not loaded.
     pub absent: c_int,
+    /// Its hooks work in a forked child too.
+    needs_no_session: bool,
     loaded: OnceLock<dl::Library>,
 }
 
 impl Library {
     pub const fn new(soname: &'static str, prefix: &'static str, absent: c_int) -> Self {
-        Self { soname, prefix, absent, loaded: OnceLock::new() }
+        Self { soname, prefix, absent, needs_no_session: false, loaded: OnceLock::new() }
+    }
+
+    pub const fn needing_no_session(mut self) -> Self {
+        self.needs_no_session = true;
+        self
+    }
+
+    /// Runs our code for it. Gives nothing if that panics, or we are bypassed.
+    #[inline]
+    pub fn shield<T>(&self, body: impl FnOnce() -> T) -> Option<T> {
+        if self.needs_no_session { shield_alone(body) } else { shield(body) }
     }
 
     /// The address of a function, once the application has loaded the library. It then stays loaded.
@@ -55,7 +68,7 @@ impl Table {
 pub struct Symbol {
     pub name: &'static CStr,
     pub hook: *const (),
-    library: &'static Library,
+    pub library: &'static Library,
     in_library: AtomicUsize,
     next: AtomicUsize,
 }
@@ -104,10 +117,4 @@ impl Forwarding {
         self.0.set(Some(status));
         status
     }
-}
-
-/// Runs a hook's logic. If that panics, or we are bypassed, the result is that of `call`.
-#[inline]
-pub fn around(call: &dyn Fn() -> c_int, logic: impl FnOnce() -> c_int) -> c_int {
-    shield(logic).unwrap_or_else(call)
 }

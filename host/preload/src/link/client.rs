@@ -32,17 +32,27 @@ pub struct Link {
     /// One allocation is asked about at a time.
     allocating: Mutex<()>,
     reported_memory: AtomicU64,
+    reported_refusals: AtomicU64,
 }
 
 impl Link {
     pub(super) fn new(line: &'static Line, channel: &'static dyn Channel) -> &'static Self {
-        let (waiting_threads, last_ticket, allocating, reported_memory) = Default::default();
+        let (waiting_threads, last_ticket, allocating, reported_memory, reported_refusals) = Default::default();
         let embedded = line.process.settings.policy.is_some();
         guard::on_panic(|| {
             line.disconnect();
             channel.hang_up();
         });
-        let link = Self { line, channel, embedded, waiting_threads, last_ticket, allocating, reported_memory };
+        let link = Self {
+            line,
+            channel,
+            embedded,
+            waiting_threads,
+            last_ticket,
+            allocating,
+            reported_memory,
+            reported_refusals,
+        };
         Box::leak(Box::new(link))
     }
 
@@ -91,10 +101,12 @@ impl Link {
 
     /// Does what was put off from the application's threads, and says whether some of it remains.
     pub fn catch_up(&self) -> bool {
-        let memory = self.line.account.own();
-        let changed = self.reported_memory.swap(memory, Relaxed) != memory;
+        let news = |last: &AtomicU64, now| (last.swap(now, Relaxed) != now).then_some(now);
+        let memory = news(&self.reported_memory, self.line.account.own()).map(Report::Memory);
+        let refusals = news(&self.reported_refusals, self.line.account.refusals()).map(Report::Refusals);
+        let changed = memory.is_some() || refusals.is_some();
         if changed {
-            self.send([Report::Memory(memory)]);
+            self.send(memory.into_iter().chain(refusals));
         }
         changed || self.channel.flush()
     }
@@ -136,6 +148,7 @@ impl Link {
         }
     }
 
+    #[inline]
     pub fn may_allocate(&self, bytes: u64) -> bool {
         let Line { page, account, .. } = self.line;
         if !page.has(Flag::AskAllocations) {
@@ -222,7 +235,7 @@ mod tests {
         let listener = UnixListener::bind(folder.path().join("arbiter.sock")).unwrap();
         let runtime = Runtime::at(folder.path());
         let client = std::thread::spawn(|| {
-            let process = Box::leak(Box::new(Process::new(Settings::from_environment().unwrap()).unwrap()));
+            let process = Box::leak(Box::new(Process::new(Settings::from_environment()).unwrap()));
             let gpu = Gpu { ordinal: 0, device: Device::default(), uuid: [0; 16], under_mps: false };
             let line = &*Box::leak(Box::new(Line::new(process, gpu).unwrap()));
             let link = Link::new(line, Remote::start(line, runtime).unwrap());
@@ -232,7 +245,10 @@ mod tests {
         let (mut socket, _) = listener.accept().unwrap();
         frame::read::<Hello>(&mut socket).unwrap();
         let mut welcome = Vec::new();
-        frame::encode(&Reply::Welcome { attributes: Attributes::default(), max_hold: SECOND }, &mut welcome);
+        frame::encode(
+            &Reply::Welcome { attributes: Attributes::default(), max_hold: SECOND, cap: Default::default() },
+            &mut welcome,
+        );
         socket.write_all(&welcome).unwrap();
         client.join().unwrap();
         while frame::read::<Report>(&mut socket).unwrap() != Report::Busy(1) {}

@@ -3,7 +3,6 @@
 use std::io;
 
 use cugate_cuda::{Driver, Ordinal};
-use cugate_ipc::runtime::Runtime;
 
 use super::client::Link;
 use super::embedded::Embedded;
@@ -16,7 +15,7 @@ use crate::process::say::say;
 use crate::process::state::Process;
 use crate::process::threads;
 
-const MAX_GPUS: usize = 64;
+pub const MAX_GPUS: usize = 64;
 
 pub struct Links {
     process: &'static Process,
@@ -50,7 +49,7 @@ impl Links {
         let line = &*Box::leak(Box::new(Line::new(self.process, gpu)?));
         line.tracer.introduce();
         let Some(policy) = &self.policy else {
-            return Ok(Some(Link::new(line, Remote::start(line, Runtime::from_environment())?)));
+            return Ok(Some(Link::new(line, Remote::start(line, self.process.settings.job.runtime.clone())?)));
         };
         let embedded = Embedded::start(line)?;
         policy.attach(embedded, &self.process.ledger);

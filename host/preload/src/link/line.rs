@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use cugate_core::{MILLISECOND, Mode, Nanos, Notice};
+use cugate_ipc::descriptor::Descriptor;
 use cugate_ipc::futex::Bell;
 use cugate_ipc::ledger::{Account, Counter};
 use cugate_ipc::message::Report;
@@ -16,7 +17,6 @@ use cugate_trace::Record;
 use super::roster::Roster;
 use super::tracer::Tracer;
 use crate::device::gpu::Gpu;
-use crate::process::descriptor::Descriptor;
 use crate::process::guard::lock;
 use crate::process::hints;
 use crate::process::state::Process;
@@ -55,7 +55,7 @@ impl Line {
         let page = Arc::new(page);
         Ok(Self {
             process,
-            account: process.ledger.account(gpu.uuid),
+            account: process.ledger.account(gpu.uuid, gpu.device.memory),
             tracer: Tracer::new(process, &gpu, page.clone()),
             gpu,
             page,
@@ -95,7 +95,11 @@ impl Line {
         self.generation.store(generation, SeqCst);
         let idle = !roster.any_busy();
         drop(roster);
-        let totals = [Report::Memory(self.account.own()), Report::UngatedGraphs(self.ungated_graphs.load(Relaxed))];
+        let totals = [
+            Report::Memory(self.account.own()),
+            Report::Refusals(self.account.refusals()),
+            Report::UngatedGraphs(self.ungated_graphs.load(Relaxed)),
+        ];
         send(&mut hints::latest().into_iter().chain(totals));
         if idle {
             self.let_gate_close();

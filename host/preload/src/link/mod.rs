@@ -8,5 +8,6 @@ pub mod line;
 mod policy;
 mod remote;
 mod roster;
+mod summons;
 pub mod tracer;
 mod watchdog;

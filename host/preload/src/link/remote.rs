@@ -1,11 +1,14 @@
 //! The connection to the arbiter. Without one the process runs unscheduled, and keeps trying to rejoin.
 
 use std::io;
+use std::io::ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotFound, UnexpectedEof};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
+use cugate_core::cap::Cap;
 use cugate_core::{MILLISECOND, Nanos, SECOND, text};
+use cugate_ipc::descriptor::Descriptor;
 use cugate_ipc::message::{ClientClaim, JobClaim, Reply, Report, Role};
 use cugate_ipc::runtime::{Runtime, greet};
 use cugate_ipc::{frame, now};
@@ -14,8 +17,7 @@ use rustix::net::{self, SendFlags, Shutdown};
 
 use super::channel::Channel;
 use super::line::{Generation, Line};
-use super::watchdog;
-use crate::process::descriptor::Descriptor;
+use super::{summons, watchdog};
 use crate::process::guard::{self, lock};
 use crate::process::say::say;
 use crate::process::threads;
@@ -140,7 +142,14 @@ impl Remote {
             if self.line.page_file.get().is_none() {
                 return say("the program closed cugate's descriptors, so this process runs unscheduled");
             }
-            match self.join(runtime) {
+            let mut joined = self.join(runtime);
+            let is_absent = |error: &io::Error| {
+                matches!(error.kind(), NotFound | ConnectionRefused | ConnectionReset | BrokenPipe | UnexpectedEof)
+            };
+            if first && joined.as_ref().is_err_and(is_absent) && summons::start_arbiter(self.line.process) {
+                joined = self.join(runtime);
+            }
+            match joined {
                 Ok(socket) => {
                     self.tried.raise();
                     if std::mem::take(&mut complained) {
@@ -171,25 +180,35 @@ impl Remote {
     fn join(&self, runtime: &Runtime) -> io::Result<Arc<Descriptor>> {
         let (line, process) = (self.line, self.line.process);
         let socket = runtime.connect()?;
-        let job = JobClaim { key: process.settings.job.clone(), attributes: lock(&process.attributes).clone() };
+        let (key, attributes) = (process.settings.job.key.clone(), lock(&process.attributes).clone());
+        let job = JobClaim { key, attributes, cap: process.ledger.cap_to_claim() };
         let (name, device) = (process.settings.program.clone(), line.gpu.device.clone());
         let claim = ClientClaim { job, name, device, traced: process.trace.is_some(), mps: line.gpu.under_mps };
         greet(&socket, Role::Client(claim), line.page_file.get())?;
         let socket = Arc::new(Descriptor::adopt(socket.into())?);
-        match frame::read(&mut &*socket)? {
-            Reply::Welcome { attributes, max_hold } => {
+        let cap = match frame::read(&mut &*socket)? {
+            Reply::Welcome { attributes, max_hold, cap } => {
                 *lock(&process.attributes) = attributes;
                 line.max_hold.store(max_hold, Relaxed);
+                cap
             }
             Reply::Refused(why) => return Err(io::Error::other(why)),
             _ => return Err(io::ErrorKind::InvalidData.into()),
-        }
+        };
         let mut connection = lock(&self.connection);
         let generation = connection.generation.wrapping_add(1).max(1);
         *connection = Connection { socket: Some(socket.clone()), generation, unsent: Vec::new() };
         drop(connection);
         line.connect(generation, |reports| self.send(generation, reports));
+        self.take_cap(cap);
         Ok(socket)
+    }
+
+    fn take_cap(&self, cap: Cap) {
+        self.line.process.ledger.take_cap(cap);
+        self.send(self.line.generation(), &mut [Report::CapTaken(cap.revision)].into_iter());
+        // It may have become strict.
+        self.line.process.wakeup.needed.raise();
     }
 
     /// Returns when the connection ends.
@@ -200,6 +219,7 @@ impl Remote {
                     *lock(&self.line.process.attributes) = attributes;
                     self.line.tracer.introduce();
                 }
+                Reply::Cap(cap) => self.take_cap(cap),
                 Reply::Notice(notice) => self.line.hear(&notice),
                 Reply::Trace(record) => self.line.tracer.for_job(record),
                 _ => {}

@@ -36,7 +36,7 @@ impl Tracer {
 
     /// Says in the job's trace who this client is, with the job's present attributes.
     pub fn introduce(&self) {
-        let (name, job) = (self.process.settings.program.clone(), self.process.settings.job.clone());
+        let (name, job) = (self.process.settings.program.clone(), self.process.settings.job.key.clone());
         let attributes = lock(&self.process.attributes).clone();
         self.for_job(Record::Client { client: self.client, name, job, attributes, gpu: self.gpu.clone() });
     }

@@ -1,31 +1,96 @@
 //! Bytes on the job's account for one GPU.
 
-use crate::link::client::Link;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use crate::link::line::Line;
+use crate::process::state::Process;
+
+/// No GPU has this much, and the driver will say so; the account must not overflow meanwhile.
+pub const MOST: u64 = 1 << 48;
+
+/// Under a strict cap, it is read while the charges and the driver may disagree, and written to compare the two.
+static CHANGING: RwLock<()> = RwLock::new(());
+
+pub type Changing = Option<RwLockReadGuard<'static, ()>>;
+
+/// Keep the result from before a charge changes until the driver has followed, or the other way round.
+#[inline]
+pub fn changing(process: &Process) -> Changing {
+    process.ledger.is_strict().then(|| CHANGING.read().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// It never waits, since an allocation may itself be waiting for the GPU.
+pub fn standstill() -> Option<RwLockWriteGuard<'static, ()>> {
+    CHANGING.try_write().ok()
+}
+
+/// What this process's charges on one GPU share.
+pub struct Purse {
+    pub line: &'static Line,
+    /// The part of them that is managed memory, which the driver does not put down to any process.
+    pub managed: AtomicU64,
+}
 
 /// They stay on the account until this is dropped.
 pub struct Charge {
-    link: &'static Link,
+    pub purse: &'static Purse,
+    managed: bool,
     bytes: u64,
 }
 
 impl Charge {
-    /// Gives nothing if the cap or the policy refuses.
-    pub fn new(link: &'static Link, bytes: usize) -> Option<Self> {
-        // No GPU has this much, and the driver will say so; the account must not overflow meanwhile.
-        let bytes = (bytes as u64).min(1 << 48);
-        let granted = link.may_allocate(bytes) && link.line.account.charge(bytes, link.line.process.settings.memory);
-        granted.then(|| Self { link, bytes })
+    pub fn empty(purse: &'static Purse, managed: bool) -> Self {
+        Self { purse, managed, bytes: 0 }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// Says whether the cap allowed it. A job that is over its cap cannot even add nothing.
+    #[inline]
+    pub fn try_add(&mut self, bytes: u64) -> bool {
+        let bytes = bytes.min(MOST);
+        self.purse.line.account.charge(bytes) && {
+            self.note(self.bytes + bytes);
+            true
+        }
+    }
+
+    /// Whatever the cap.
+    #[inline]
+    pub fn set(&mut self, bytes: u64) {
+        let account = &self.purse.line.account;
+        match bytes.checked_sub(self.bytes) {
+            Some(0) => return,
+            Some(more) => account.overdraw(more),
+            None => account.refund(self.bytes - bytes),
+        }
+        self.note(bytes);
+    }
+
+    #[inline]
+    fn note(&mut self, bytes: u64) {
+        let change = bytes.wrapping_sub(std::mem::replace(&mut self.bytes, bytes));
+        if change != 0 {
+            if self.managed {
+                self.purse.managed.fetch_add(change, SeqCst);
+            }
+            self.purse.line.process.wakeup.needed.raise();
+        }
+    }
+
+    /// Takes over another's bytes, neither being managed.
+    pub fn absorb(&mut self, mut other: Self) {
+        self.bytes += std::mem::take(&mut other.bytes);
     }
 }
 
 impl Drop for Charge {
+    #[inline]
     fn drop(&mut self) {
-        self.link.line.account.refund(self.bytes);
-        self.link.line.process.wakeup.needed.raise();
+        self.set(0);
     }
-}
-
-/// What the cap leaves free, and the cap. Frameworks size themselves to these.
-pub fn view(link: &Link) -> Option<(u64, u64)> {
-    link.line.process.settings.memory.map(|cap| (cap.saturating_sub(link.line.account.job()), cap))
 }

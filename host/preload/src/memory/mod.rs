@@ -1,4 +1,13 @@
 //! Device memory: the job's account of it, and its cap.
 
 pub mod allocations;
-pub mod charge;
+pub mod arrays;
+pub mod budget;
+pub mod budgets;
+mod charge;
+pub mod graphs;
+pub mod kernels;
+mod meter;
+mod overhead;
+pub mod pools;
+mod reserve;

@@ -79,6 +79,11 @@ pub fn shield<T>(body: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(body)).map_err(|_| after_panic()).ok()
 }
 
+/// The same for code that shares nothing with the rest, and so can run in a forked child or after a panic.
+pub fn shield_alone<T>(body: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(body)).ok()
+}
+
 /// Ignores poisoning: after a panic we are bypassed, so whatever it left half done is never used.
 #[inline]
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -1,11 +1,13 @@
-//! Living in somebody else's process: re-entry, panics, threads, descriptors and settings.
+//! Living in somebody else's process: re-entry, panics, threads, settings and the job.
 
-pub mod descriptor;
 pub mod guard;
 pub mod hints;
+pub mod inherited;
+pub mod job;
 pub mod once;
 pub mod say;
 pub mod settings;
 pub mod state;
 pub mod threads;
+mod variables;
 pub mod wakeup;

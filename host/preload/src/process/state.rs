@@ -26,12 +26,8 @@ pub struct Process {
 
 impl Process {
     pub fn new(settings: Settings) -> Result<Self, String> {
-        let joined = settings.ledger.as_ref().map(|path| Ledger::join(&settings.job, path));
-        if let (Some(Err(error)), Some(_)) = (&joined, settings.memory) {
-            say(format_args!("cannot reach `cugate run` ({error}), so the memory cap covers this process alone"));
-        }
-        let ledger = joined.and_then(Result::ok).map_or_else(|| Ledger::create("own").map(|(ledger, _)| ledger), Ok);
-        let ledger = ledger.map_err(|error| format!("cannot make shared memory: {error}"))?;
+        settings.ignored.iter().for_each(|(name, why)| say(format_args!("{name} is ignored: {why}")));
+        let ledger = settings.job.join().map_err(|error| format!("cannot make shared memory: {error}"))?;
         ledger.add(0, Counter::Processes, 1);
         let trace = settings.trace.as_ref().and_then(|path| {
             Writer::append(path).map_err(|error| say(format_args!("this process is not traced: {error}"))).ok()

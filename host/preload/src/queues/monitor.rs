@@ -80,7 +80,8 @@ impl Monitor {
         self.has_offers.store(true, Relaxed);
     }
 
-    pub fn run(&self, links: &Links) {
+    /// `each_round` is for others who need a thread now and then.
+    pub fn run(&self, links: &Links, each_round: impl Fn()) {
         let (wakeup, mut hurried, mut offers_end) = (&self.process.wakeup, false, None);
         while self.process.is_scheduled() {
             if offers_end.take_if(|end| now() >= *end).is_some() {
@@ -91,6 +92,7 @@ impl Monitor {
             let next_visit = watched.iter().filter_map(|queue| self.visit(queue, hurried, launching)).min();
             drop(watched);
             offers_end = self.has_offers.load(Relaxed).then(|| offers_end.unwrap_or_else(|| now() + OFFER_LASTS));
+            each_round();
             let behind = links.all().filter(|link| link.catch_up()).count() > 0;
             hurried = match [next_visit, offers_end, behind.then(|| now() + MILLISECOND)].into_iter().flatten().min() {
                 Some(next) => wakeup.hurried.wait(Some(next)),

@@ -5,15 +5,20 @@ use std::collections::BTreeMap;
 use memmap2::{MmapMut, MmapOptions};
 
 use crate::command::Word;
-use crate::driver::{Driver, SPEC};
+use crate::driver::Driver;
 use crate::error::*;
 use crate::table::Handle;
+use crate::usage::stacks;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
     Device,
     Managed,
     Pool(Handle),
+    /// From a pool, with its free in some stream.
+    Leaving,
+    /// Of an allocation node.
+    Graph,
     Host,
     Registered,
     /// A `cuMemMap` mapping of this physical allocation.
@@ -38,16 +43,6 @@ impl Allocation {
     pub fn new(size: usize, origin: Origin, gpu: usize, context: Handle) -> Self {
         Self { size, origin, gpu, context, charge: 0, flags: 0, accessible: true, _backing: None }
     }
-}
-
-pub struct Pool {
-    /// `None` for a pool in host memory.
-    pub gpu: Option<usize>,
-    /// Zero for no limit.
-    pub max_size: u64,
-    pub release_threshold: u64,
-    pub used: u64,
-    pub most_used: u64,
 }
 
 /// What `cuMemCreate` makes.
@@ -109,11 +104,31 @@ impl Allocations {
 }
 
 impl Driver {
+    /// When the GPU is full, pools give back what they keep.
     pub fn charge(&mut self, gpu: usize, bytes: u64) -> Result {
-        let used = &mut self.gpus[gpu].memory_used;
-        ensure(bytes <= SPEC.memory - *used, OUT_OF_MEMORY)?;
-        *used += bytes;
+        if bytes > self.gpus[gpu].usage.free() {
+            self.trim_pools(true);
+        }
+        self.gpus[gpu].usage.take(bytes)
+    }
+
+    /// For what has no address, and goes when its context does.
+    pub fn charge_context(&mut self, context: Handle, bytes: u64) -> Result {
+        self.charge(self.contexts.get(context)?.gpu, bytes)?;
+        self.contexts.get_mut(context).map(|context| context.charged += bytes)
+    }
+
+    pub fn refund_context(&mut self, context: Handle, bytes: u64) -> Result {
+        let context = self.contexts.get_mut(context)?;
+        context.charged -= bytes;
+        self.gpus[context.gpu].usage.give_back(bytes);
         Ok(())
+    }
+
+    pub fn resize_stacks(&mut self, context: Handle, size: usize) -> Result {
+        let (old, new) = (stacks(self.contexts.get(context)?.limits[0]), stacks(size));
+        if new > old { self.charge_context(context, new - old) } else { self.refund_context(context, old - new) }?;
+        self.contexts.get_mut(context).map(|context| context.limits[0] = size)
     }
 
     /// Backs the allocation and charges for it.
@@ -129,19 +144,25 @@ impl Driver {
     }
 
     pub fn free(&mut self, address: usize) -> Result {
-        let allocation = self.allocations.by_address.remove(&address).ok_or(INVALID_VALUE)?;
-        self.gpus[allocation.gpu].memory_used -= allocation.charge;
-        if let Origin::Pool(pool) = allocation.origin
-            && let Ok(pool) = self.pools.get_mut(pool)
-        {
-            pool.used = pool.used.saturating_sub(allocation.size as u64);
+        let &Allocation { origin, gpu, charge, size, .. } =
+            self.allocations.by_address.get(&address).ok_or(INVALID_VALUE)?;
+        if origin == Origin::Graph {
+            // The next launch uses the address again.
+            return self.gpus[gpu].graph_memory.unfreed.remove(&address).map(drop).ok_or(INVALID_VALUE);
+        }
+        self.allocations.by_address.remove(&address);
+        self.gpus[gpu].usage.give_back(charge);
+        if let Origin::Pool(pool) = origin {
+            self.pools.get_mut(pool)?.used -= size as u64;
+            self.trim_pools(false);
         }
         Ok(())
     }
 
     pub fn free_all_of(&mut self, context: Handle) {
-        for (_, allocation) in self.allocations.by_address.extract_if(.., |_, found| found.context == context) {
-            self.gpus[allocation.gpu].memory_used -= allocation.charge;
+        for (address, allocation) in self.allocations.by_address.extract_if(.., |_, found| found.context == context) {
+            self.gpus[allocation.gpu].usage.give_back(allocation.charge);
+            self.gpus[allocation.gpu].graph_memory.unfreed.remove(&address);
         }
     }
 }

@@ -35,6 +35,11 @@ impl<T: Copy> In<T> {
         In(self.0.cast())
     }
 
+    /// For a structure that some calls also write to.
+    pub fn writable(self) -> Out<T> {
+        Out(self.0.cast_mut())
+    }
+
     /// What follows it in a structure.
     pub fn after<U>(self) -> In<U> {
         In(if self.is_null() { self.0 } else { self.0.wrapping_add(1) }.cast())

@@ -96,10 +96,14 @@ impl Driver {
         if self.command_list(stream)?.is_some() && commands.iter().any(waits) {
             self.forbid_capture(stream)?;
         }
+        self.capture_content(stream, Content::captured(commands))
+    }
+
+    pub fn capture_content(&mut self, stream: Handle, content: Content) -> Result {
         let (graph, dependencies) = self.frontier(stream)?;
-        let data = if commands.iter().any(|command| command.chained) { PROGRAMMATIC } else { 0 };
+        let data = if content.commands.iter().any(|command| command.chained) { PROGRAMMATIC } else { 0 };
         let edges = dependencies.iter().map(|&node| (node, data)).collect();
-        *self.frontier(stream)?.1 = vec![self.add_node(graph, edges, Content::captured(commands))?];
+        *self.frontier(stream)?.1 = vec![self.add_node(graph, edges, content)?];
         Ok(())
     }
 

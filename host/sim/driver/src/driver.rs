@@ -7,7 +7,7 @@ use std::sync::mpsc::Sender;
 use cugate_sim_gpu::{ContextId, Nanos, Spec, StreamId};
 use rustc_hash::FxHashMap;
 
-use crate::allocations::{Allocations, Physical, Pool};
+use crate::allocations::{Allocations, Physical};
 use crate::capture::Capture;
 use crate::engine::{Callback, Gpu, Point};
 use crate::entry::Call;
@@ -16,9 +16,11 @@ use crate::executable::Executable;
 use crate::graph::{Graph, Node, UserObject};
 use crate::green::Green;
 use crate::log::Log;
+use crate::pools::Pool;
 use crate::streams::Stream;
 use crate::table::{Handle, Table};
 use crate::threads;
+use crate::usage::FIRST_STACK;
 
 pub const SPEC: Spec = Spec::H100;
 
@@ -37,6 +39,13 @@ pub struct Context {
     pub default_streams: FxHashMap<(Option<Handle>, u64), Handle>,
     pub limits: [usize; 7],
     pub peers: Vec<Handle>,
+    /// The memory of its arrays, code and larger stacks.
+    pub charged: u64,
+}
+
+pub struct Array {
+    pub context: Handle,
+    pub bytes: u64,
 }
 
 /// A module, or a library if `context` is `None`.
@@ -98,6 +107,9 @@ pub struct Driver {
     pub descriptors: Table<usize, 12>,
     /// Those that no graph has yet.
     pub user_objects: Table<UserObject, 13>,
+    pub arrays: Table<Array, 14>,
+    /// The default pools that are on no one GPU.
+    pub other_pools: Vec<Handle>,
     pub allocations: Allocations,
     pub captures: Vec<Capture>,
     /// The points that blocked application threads are waiting for.
@@ -128,6 +140,8 @@ impl Driver {
             greens: Table::new(INVALID_CONTEXT),
             conversions: Table::new(INVALID_CONTEXT),
             descriptors: Table::new(INVALID_VALUE),
+            arrays: Table::new(INVALID_HANDLE),
+            other_pools: Vec::new(),
             allocations: Allocations::default(),
             captures: Vec::new(),
             awaited: Vec::new(),
@@ -168,13 +182,13 @@ impl Driver {
         self.context_or_current(0)
     }
 
-    pub fn create_context(&mut self, gpu: usize, flags: u32) -> Handle {
-        let context = self.fresh_context(gpu, flags);
-        self.contexts.insert(context)
+    pub fn create_context(&mut self, gpu: usize, flags: u32) -> Result<Handle> {
+        self.fresh_context(gpu, flags).map(|context| self.contexts.insert(context))
     }
 
-    fn fresh_context(&mut self, gpu: usize, flags: u32) -> Context {
-        Context {
+    fn fresh_context(&mut self, gpu: usize, flags: u32) -> Result<Context> {
+        self.gpus[gpu].usage.open_context()?;
+        Ok(Context {
             gpu,
             id: self.serial(),
             model: self.gpus[gpu].model.add_context(),
@@ -183,23 +197,24 @@ impl Driver {
             failure: None,
             lanes: Vec::new(),
             default_streams: FxHashMap::default(),
-            limits: [1024, 1 << 20, 8 << 20, 2, 2048, 64, 0],
+            limits: [FIRST_STACK, 1 << 20, 8 << 20, 2, 2048, 64, 0],
             peers: Vec::new(),
-        }
+            charged: 0,
+        })
     }
 
     /// Reactivates a primary context that was released or reset. It keeps its handle.
     fn revive_context(&mut self, handle: Handle) -> Result {
         let &Context { gpu, flags, active, .. } = self.contexts.get(handle)?;
         if !active {
-            *self.contexts.get_mut(handle)? = self.fresh_context(gpu, flags);
+            *self.contexts.get_mut(handle)? = self.fresh_context(gpu, flags)?;
         }
         Ok(())
     }
 
     pub fn retain_primary(&mut self, gpu: usize) -> Result<Handle> {
         let flags = self.gpus[gpu].primary_flags;
-        let context = self.gpus[gpu].primary.unwrap_or_else(|| self.create_context(gpu, flags));
+        let context = self.gpus[gpu].primary.map_or_else(|| self.create_context(gpu, flags), Ok)?;
         self.revive_context(context)?;
         self.gpus[gpu].primary = Some(context);
         self.gpus[gpu].primary_references += 1;
@@ -218,6 +233,7 @@ impl Call {
     /// Waits for all that has been submitted in the context.
     pub fn drain(&mut self, handle: Handle) -> Result {
         self.tails(handle)?.into_iter().for_each(|tail| self.wait(tail));
+        self.observe_frees();
         self.usable(handle).map(drop)
     }
 
@@ -244,7 +260,10 @@ impl Call {
         self.events.remove_if(|event| event.context == handle);
         self.modules.remove_if(|module| module.context == Some(handle));
         self.functions.remove_if(|function| function.context == Some(handle));
+        self.arrays.remove_if(|array| array.context == handle);
         self.free_all_of(handle);
-        Ok(())
+        self.gpus[gpu].usage.close_context();
+        let charged = self.contexts.get(handle)?.charged;
+        self.refund_context(handle, charged)
     }
 }

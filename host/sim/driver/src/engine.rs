@@ -14,9 +14,11 @@ use crate::command::{Command, Effect, HostFunction};
 use crate::driver::{Driver, Recording, SPEC};
 use crate::entry::{Call, PROGRESS};
 use crate::error::*;
+use crate::graph_memory::GraphMemory;
 use crate::lease::{Bell, Lease, Turn};
 use crate::table::Handle;
 use crate::threads;
+use crate::usage::Usage;
 
 /// The shortest sleep of a GPU's thread, so that it takes runs of tiny kernels in batches.
 const GRAIN: Nanos = 50_000;
@@ -71,7 +73,8 @@ pub struct Gpu {
     pub index: usize,
     pub model: cugate_sim_gpu::Gpu,
     pub lanes: Vec<Lane>,
-    pub memory_used: u64,
+    pub usage: Usage,
+    pub graph_memory: GraphMemory,
     pub primary: Option<Handle>,
     pub primary_references: u32,
     pub primary_flags: u32,
@@ -92,12 +95,13 @@ enum Thread {
 }
 
 impl Gpu {
-    pub fn new(index: usize, lease: Lease) -> Self {
+    pub fn new(index: usize, lease: Lease, usage: Usage) -> Self {
         Self {
             index,
             model: cugate_sim_gpu::Gpu::new(SPEC),
             lanes: Vec::new(),
-            memory_used: 0,
+            usage,
+            graph_memory: GraphMemory::default(),
             primary: None,
             primary_references: 0,
             primary_flags: 0,

@@ -8,7 +8,8 @@ use crate::command::Command;
 use crate::driver::Driver;
 use crate::engine::Point;
 use crate::error::*;
-use crate::graph::{Kind, UserObject};
+use crate::graph::{Block, Kind, UserObject};
+use crate::graph_memory::Footprint;
 use crate::table::Handle;
 
 pub struct Executable {
@@ -25,6 +26,7 @@ pub struct Step {
     /// By place in the list.
     edges: Vec<(usize, u64)>,
     pub commands: Vec<Command>,
+    block: Option<Block>,
     pub child: Steps,
     pub enabled: bool,
 }
@@ -74,8 +76,15 @@ impl Steps {
         self.1 = new.1;
         for (old, partner) in self.0.iter_mut().zip(partners) {
             old.commands = std::mem::take(&mut new.0[partner].commands);
+            old.block = new.0[partner].block;
             old.child.update(std::mem::take(&mut new.0[partner].child));
         }
+    }
+
+    pub fn footprint(&self) -> Footprint {
+        let mut footprint = Footprint::default();
+        self.0.iter().for_each(|step| step.block.into_iter().for_each(|block| footprint.add(step.kind, block)));
+        footprint
     }
 
     /// Appends what a launch runs. A row of kernels is one entry of the stream.
@@ -107,6 +116,7 @@ impl Driver {
                 edges: node.edges.iter().map(|(from, data)| (places[from], *data)).collect(),
                 commands: node.content.commands.clone(),
                 child: node.content.child.map(|child| self.steps(child)).transpose()?.unwrap_or_default(),
+                block: node.content.block,
                 enabled: true,
             })
         };

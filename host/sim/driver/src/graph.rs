@@ -28,6 +28,14 @@ pub enum Kind {
     Operations = 12,
 }
 
+/// The memory of an allocation or free node.
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub gpu: usize,
+    pub address: usize,
+    pub size: usize,
+}
+
 /// What a node does.
 #[derive(Clone)]
 pub struct Content {
@@ -35,15 +43,20 @@ pub struct Content {
     pub commands: Vec<Command>,
     /// A graph that the node owns. In an argument, one that it is to have a clone of.
     pub child: Option<Handle>,
+    pub block: Option<Block>,
 }
 
 impl Content {
     pub fn new(kind: Kind, commands: impl IntoIterator<Item = Command>) -> Self {
-        Self { kind, commands: commands.into_iter().collect(), child: None }
+        Self { kind, commands: commands.into_iter().collect(), child: None, block: None }
     }
 
     pub fn child(graph: Handle) -> Self {
-        Self { kind: Kind::Child, commands: Vec::new(), child: Some(graph) }
+        Self { child: Some(graph), ..Self::new(Kind::Child, []) }
+    }
+
+    pub fn memory(kind: Kind, block: Block) -> Self {
+        Self { block: Some(block), ..Self::new(kind, []) }
     }
 
     pub fn captured(commands: Vec<Command>) -> Self {
@@ -55,7 +68,7 @@ impl Content {
             ("event", _) => Kind::Record,
             ("wait" | "write", _) => Kind::Operations,
             (_, Effect::WaitNode(_)) => Kind::Wait,
-            _ => Kind::Free,
+            _ => Kind::Empty,
         });
         Self::new(kind, commands)
     }

@@ -185,6 +185,7 @@ impl Call {
     pub fn finish_points(&mut self, context: Handle, points: &[Point], block: bool) -> Result {
         if block {
             points.iter().for_each(|&point| self.wait(point));
+            self.observe_frees();
         }
         let done = points.iter().all(|&point| self.reached(point));
         self.usable(context)?;

@@ -9,7 +9,7 @@ fn create(d: &mut Call, out: Out<Handle>, flags: u32, device: i32) -> Result {
     let gpu = d.ordinal(device)?;
     out.check()?;
     ensure(flags <= 0xff, INVALID_VALUE)?;
-    let context = d.create_context(gpu, flags);
+    let context = d.create_context(gpu, flags)?;
     context_stack(|stack| stack.push(context));
     out.set(context)
 }
@@ -96,7 +96,10 @@ api! {
         greatest.set_optional(GREATEST_PRIORITY)
     }
     fn cuCtxGetLimit @3010: (out: Out<usize>, which: u32) { |d| out.set(*limit(d, which)?) }
-    fn cuCtxSetLimit @3010: (which: u32, value: usize) { |d| limit(d, which).map(|limit| *limit = value) }
+    fn cuCtxSetLimit @3010: (which: u32, value: usize) { |d|
+        let context = d.context_or_current(0)?;
+        if which == 0 { d.resize_stacks(context, value) } else { limit(d, which).map(|limit| *limit = value) }
+    }
     // These are preferences, which a driver may ignore.
     fn cuCtxSetCacheConfig @3020, cuCtxSetSharedMemConfig @4020: (_preference: u32) { |d| d.current().map(drop) }
     fn cuCtxGetCacheConfig @3020, cuCtxGetSharedMemConfig @4020: (out: Out<u32>) { |d| d.current().and_then(|_| out.set(0)) }

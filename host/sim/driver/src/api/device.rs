@@ -2,6 +2,8 @@
 
 use std::ffi::c_char;
 
+use cugate_sim_card::{NAME, uuid};
+
 use super::*;
 use crate::driver::SPEC;
 
@@ -11,20 +13,9 @@ pub const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 pub const SHARED_MEMORY: u32 = 49_152;
 pub const SHARED_MEMORY_OPT_IN: u32 = 232_448;
 
-fn uuid(index: usize) -> [u8; 16] {
-    [0x51, 0xb0, 0, index as u8, 0, 0, 0x40, 0, 0x80, 0, 0, 0, 0, 0, 0, 0]
-}
-
 /// Under MIG the device is an instance, which has a UUID apart from its GPU's.
 fn instance_uuid(index: usize) -> Result<[u8; 16]> {
-    let mut uuid = uuid(index);
-    uuid[2] = super::init::number("CUGATE_SIM_MIG", 0..=1, 0)? as u8;
-    Ok(uuid)
-}
-
-pub fn uuid_text(index: usize) -> String {
-    let hex: String = uuid(index).iter().map(|byte| format!("{byte:02x}")).collect();
-    format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
+    Ok(uuid(index, super::init::number("CUGATE_SIM_MIG", 0..=1, 0)? == 1))
 }
 
 fn bus_id(index: usize) -> String {
@@ -75,10 +66,11 @@ api! {
     fn cuDeviceGet @2000: (out: Out<i32>, ordinal: i32) { |d| out.set(d.ordinal(ordinal)? as i32) }
     fn cuDeviceGetName @2000: (out: Out<u8>, capacity: i32, device: i32) { |d|
         d.ordinal(device)?;
-        out.set_text("Simulated H100", capacity)
+        out.set_text(NAME, capacity)
     }
-    fn cuDeviceGetUuid @9020: (out: Out<[u8; 16]>, device: i32) { |d| out.set(uuid(index(d, device)?)) }
+    fn cuDeviceGetUuid @9020: (out: Out<[u8; 16]>, device: i32) { |d| out.set(uuid(index(d, device)?, false)) }
     fn cuDeviceGetUuid_v2 @11040: (out: Out<[u8; 16]>, device: i32) { |d| out.set(instance_uuid(index(d, device)?)?) }
+    fn cuDeviceTotalMem @2000: (out: Out<u32>, device: i32) { |d| d.ordinal(device).and_then(|_| out.set(u32::MAX)) }
     fn cuDeviceTotalMem_v2 @3020: (out: Out<u64>, device: i32) { |d| d.ordinal(device).and_then(|_| out.set(SPEC.memory)) }
     fn cuDeviceGetAttribute @2000: (out: Out<u32>, which: u32, device: i32) { |d|
         out.set(attribute(which as usize, index(d, device)?)?)

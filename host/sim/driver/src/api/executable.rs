@@ -62,10 +62,14 @@ fn submit(d: &mut Call, executable: Handle, stream: Handle, commands: Vec<Comman
     let (last, gpu, lane) =
         (d.executables.get(executable)?.last, d.streams.get(stream)?.gpu, d.streams.get(stream)?.lane);
     let wait = last.filter(|last| (last.gpu, last.position.stream) != (gpu, lane) && !d.reached(*last));
-    let is_launch = !commands.is_empty();
+    let (is_launch, footprint) = (!commands.is_empty(), d.executables.get(executable)?.steps.footprint());
+    let start = d.tail(gpu, lane);
+    d.map_graph(&footprint, start)?;
     d.submit(stream, wait.map(|last| Driver::wait_command(gpu, last)).into_iter().chain(commands))?;
     if is_launch {
-        d.executables.get_mut(executable)?.last = Some(d.tail(gpu, lane));
+        let end = d.tail(gpu, lane);
+        d.executables.get_mut(executable)?.last = Some(end);
+        d.note_graph_launch(&footprint, end);
     }
     d.wait_for_room(gpu, lane, 0);
     Ok(())
@@ -80,7 +84,11 @@ api! {
     fn cuGraphInstantiateWithParams @12000, cuGraphInstantiateWithParams_ptsz @12000:
         (out: Out<Handle>, graph: Handle, parameters: Out<[u64; 4]>) { |d|
         let [flags, stream, ..] = parameters.get()?;
-        let result = instantiate(d, out, graph, flags);
+        const UPLOAD: u64 = 2;
+        let mut result = instantiate(d, out, graph, flags);
+        if result.is_ok() && flags & UPLOAD != 0 {
+            result = submit(d, out.get()?, stream as Handle, Vec::new());
+        }
         parameters.set([flags, stream, 0, result.is_err().into()]).and(result)
     }
     fn cuGraphExecDestroy @10000: (executable: Handle) { |d|

@@ -2,25 +2,22 @@
 
 use std::ffi::{c_char, c_void};
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
+
+use cugate_sim_card as card;
 
 use super::*;
 use crate::driver::Driver;
 use crate::engine::{Gpu, clock};
 use crate::entry::{DRIVER, FORKED};
 use crate::lease::Lease;
+use crate::usage::Usage;
 
 const VERSION: i32 = 13050;
 
 pub(super) fn number(variable: &str, range: RangeInclusive<i32>, fallback: i32) -> Result<i32> {
-    let Some(text) = std::env::var_os(variable) else { return Ok(fallback) };
-    let value = text.to_str().and_then(|text| text.trim().parse().ok());
-    value.filter(|value| range.contains(value)).ok_or_else(|| {
-        eprintln!("cugate: {variable} is {text:?}; set it to a number from {} to {}", range.start(), range.end());
-        INVALID_VALUE
-    })
+    card::number(variable, range, fallback).ok_or(INVALID_VALUE)
 }
 
 pub(super) fn version() -> Result<i32> {
@@ -35,7 +32,7 @@ pub(super) fn under_mps() -> Result<bool> {
 fn visible(count: usize) -> Result<Vec<usize>> {
     let Ok(list) = std::env::var("CUDA_VISIBLE_DEVICES") else { return Ok((0..count).collect()) };
     let by_uuid = |prefix: &str| {
-        let mut matches = (0..count).filter(|&index| device::uuid_text(index).starts_with(prefix));
+        let mut matches = (0..count).filter(|&index| card::uuid_text(index, false).starts_with(prefix));
         matches.next().filter(|_| prefix.starts_with("GPU-") && matches.next().is_none())
     };
     let find = |entry: &str| entry.parse().ok().filter(|&index| index < count).or_else(|| by_uuid(entry));
@@ -45,15 +42,15 @@ fn visible(count: usize) -> Result<Vec<usize>> {
 }
 
 fn open_gpu(index: usize) -> Result<Gpu> {
-    let folder = std::env::var_os("CUGATE_DIR").filter(|folder| !folder.is_empty()).map(PathBuf::from);
     // Under MPS processes take no turns.
-    let folder = if under_mps()? { None } else { folder };
+    let folder = if under_mps()? { None } else { card::folder() };
     let lease = Lease::open(folder.as_deref(), index, clock()).or_else(|error| {
         let folder = folder.unwrap_or_default();
         eprintln!("cugate: this simulated GPU is not shared: {folder:?}: {error}; set CUGATE_DIR to a writable folder");
         Lease::open(None, index, clock())
     });
-    Ok(Gpu::new(index, lease.map_err(|_| OPERATING_SYSTEM)?))
+    let usage = Usage::new(index, number("CUGATE_SIM_OVERHEAD", 0..=1, 0)? == 1);
+    Ok(Gpu::new(index, lease.map_err(|_| OPERATING_SYSTEM)?, usage))
 }
 
 /// The real driver may fork to run a helper program.
@@ -77,7 +74,7 @@ fn start() -> Result<Mutex<Driver>> {
     if number("CUGATE_SIM_FORK", 0..=1, 0)? == 1 {
         fork_and_reap();
     }
-    let indexes = visible(number("CUGATE_SIM_GPUS", 0..=16, 1)? as usize)?;
+    let indexes = visible(card::count().ok_or(INVALID_VALUE)?)?;
     ensure(!indexes.is_empty(), NO_DEVICE)?;
     Ok(Mutex::new(Driver::new(indexes.into_iter().map(open_gpu).collect::<Result<_>>()?)))
 }

@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use cugate_sim_gpu::Op;
 
 use super::device::{MAX_BLOCK, MAX_GRID, MAX_THREADS};
-use super::module::{MAX_DYNAMIC_SHARED, REGISTERS};
+use super::module::{LOCAL_MEMORY, MAX_DYNAMIC_SHARED, REGISTERS};
 use super::*;
 use crate::command::{Command, Comparison, Effect, HostFunction, Word};
 use crate::driver::SPEC;
@@ -94,6 +94,11 @@ impl Kernel {
             manner != Manner::Cooperative || self.shape.blocks() <= self.shape.wave(),
             COOPERATIVE_LAUNCH_TOO_LARGE,
         )?;
+        let (context, stack) =
+            (d.streams.get(stream)?.context, d.functions.get(self.function)?.attributes[LOCAL_MEMORY] as usize);
+        if stack > d.contexts.get(context)?.limits[0] {
+            d.resize_stacks(context, stack)?;
+        }
         d.submit(stream, [command])
     }
 }

@@ -3,6 +3,7 @@
 use super::*;
 use crate::allocations::{Allocation, Origin};
 use crate::driver::SPEC;
+use crate::usage::in_pages;
 
 const PITCH: usize = 512;
 
@@ -10,7 +11,7 @@ const PITCH: usize = 512;
 fn describe(d: &mut Call, size: usize, origin: Origin, flags: u32) -> Result<Allocation> {
     let context = d.current()?;
     d.forbid_unsafe_call()?;
-    let charge = if origin == Origin::Device { size as u64 } else { 0 };
+    let charge = if origin == Origin::Device { in_pages(size) } else { 0 };
     Ok(Allocation { charge, flags, ..Allocation::new(size, origin, d.usable(context)?.gpu, context) })
 }
 
@@ -66,7 +67,7 @@ api! {
     fn cuMemGetInfo_v2 @3020: (free: Out<u64>, total: Out<u64>) { |d|
         let gpu = d.usable(0)?.gpu;
         d.catch_up(gpu);
-        free.set_optional(SPEC.memory - d.gpus[gpu].memory_used)?;
+        free.set_optional(d.gpus[gpu].usage.free())?;
         total.set_optional(SPEC.memory)
     }
     fn cuMemAlloc_v2 @3020: (out: Out<usize>, size: usize) { |d| allocate(d, out, size, Origin::Device, 0) }
@@ -81,7 +82,7 @@ api! {
         allocate(d, out, size, Origin::Managed, 0)
     }
     fn cuMemFree_v2 @3020: (address: usize) { |d|
-        let fits = |origin| matches!(origin, Origin::Device | Origin::Managed | Origin::Pool(_));
+        let fits = |origin| matches!(origin, Origin::Device | Origin::Managed | Origin::Pool(_) | Origin::Graph);
         if address == 0 { Ok(()) } else { free(d, address, fits, INVALID_VALUE) }
     }
     fn cuMemAllocHost_v2 @3020: (out: Out<usize>, size: usize) { |d| allocate(d, out, size, Origin::Host, 0) }

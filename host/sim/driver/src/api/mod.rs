@@ -1,6 +1,7 @@
 //! The exported functions. A number after `@` is the CUDA version from which the resolver gives that
 //! variant. Device pointers and handles are all `usize`.
 
+mod array;
 mod capture;
 mod context;
 mod copy;
@@ -9,6 +10,7 @@ mod device;
 mod event;
 mod executable;
 mod graph;
+mod graph_memory;
 mod green;
 mod init;
 mod launch;
@@ -26,6 +28,7 @@ use crate::error::*;
 use crate::table::Handle;
 
 const EXPORTS: &[&[Export]] = &[
+    array::EXPORTS,
     capture::EXPORTS,
     context::EXPORTS,
     copy::EXPORTS,
@@ -34,6 +37,7 @@ const EXPORTS: &[&[Export]] = &[
     event::EXPORTS,
     executable::EXPORTS,
     graph::EXPORTS,
+    graph_memory::EXPORTS,
     green::EXPORTS,
     init::EXPORTS,
     launch::EXPORTS,

@@ -9,15 +9,25 @@ use crate::allocations::{Allocation, Origin};
 use crate::driver::{Function, Module, SPEC};
 
 pub const REGISTERS: u32 = 32;
+pub const LOCAL_MEMORY: usize = 3;
+const DEEP_STACK: u32 = 4096;
 pub const MAX_DYNAMIC_SHARED: usize = 8;
 /// The image is never read, so every global variable gets this much.
 const GLOBAL_SIZE: usize = 1 << 16;
+
+fn code_size(d: &Call, context: Handle) -> Result<u64> {
+    Ok(d.gpus[d.contexts.get(context)?.gpu].usage.module())
+}
 
 fn load(d: &mut Call, out: Out<Handle>, image: In<u8>, context: Option<Handle>) -> Result {
     image.get()?;
     out.check()?;
     // Loading code into a context may wait for its running work, so here it always does.
-    context.map_or(Ok(()), |context| d.drain(context))?;
+    if let Some(context) = context {
+        d.drain(context)?;
+        let bytes = code_size(d, context)?;
+        d.charge_context(context, bytes)?;
+    }
     out.set(d.modules.insert(Module { context, library: None, globals: Default::default() }))
 }
 
@@ -34,7 +44,11 @@ fn existing(path: In<c_char>) -> Result<In<u8>> {
 fn unload(d: &mut Call, handle: Handle) -> Result {
     let copies = d.modules.iter().filter(|(_, module)| module.library == Some(handle)).map(|(copy, _)| copy);
     copies.collect::<Vec<_>>().into_iter().try_for_each(|copy| unload(d, copy))?;
-    d.modules.get(handle)?.context.map_or(Ok(()), |context| d.drain(context))?;
+    if let Some(context) = d.modules.get(handle)?.context {
+        d.drain(context)?;
+        let bytes = code_size(d, context)?;
+        d.refund_context(context, bytes)?;
+    }
     d.functions.remove_if(|function| function.module == handle);
     d.modules.remove(handle)?.globals.into_values().try_for_each(|address| d.free(address))
 }
@@ -44,7 +58,8 @@ fn function(d: &mut Call, module: Handle, name: &CStr) -> Result<Handle> {
     if let Some((handle, _)) = d.functions.iter().find(|(_, found)| found.module == module && *found.c_name == *name) {
         return Ok(handle);
     }
-    let attributes = [MAX_THREADS, 0, 0, 0, REGISTERS, 90, 90, 0, SHARED_MEMORY, u32::MAX, 0, 0, 0, 0, 0, 0];
+    let stack = if name == c"cugate_deep" { DEEP_STACK } else { 0 };
+    let attributes = [MAX_THREADS, 0, 0, stack, REGISTERS, 90, 90, 0, SHARED_MEMORY, u32::MAX, 0, 0, 0, 0, 0, 0];
     let (c_name, name, attributes) = (name.into(), name.to_string_lossy().into(), attributes.map(u32::cast_signed));
     Ok(d.functions.insert(Function { module, context, c_name, name, attributes }))
 }
@@ -58,6 +73,10 @@ fn library_module(d: &mut Call, library: Handle) -> Result<Handle> {
         .iter()
         .find(|(_, module)| (module.context, module.library) == (context, library))
         .map(|found| found.0);
+    if let (None, Some(context)) = (copy, context) {
+        let bytes = code_size(d, context)?;
+        d.charge_context(context, bytes)?;
+    }
     Ok(copy.unwrap_or_else(|| d.modules.insert(Module { context, library, globals: Default::default() })))
 }
 

@@ -4,7 +4,6 @@ use super::copy::Copy3d;
 use super::launch::{Kernel, PlainFunction, host_command};
 use super::stream::Operation;
 use super::*;
-use crate::allocations::{Allocation, Origin};
 use crate::graph::{Content, Kind};
 use crate::transfer::{Copy, Fill, Region};
 
@@ -41,15 +40,6 @@ pub struct Operations {
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Tagged<T>([u32; 4], T);
-
-/// `CUDA_MEM_ALLOC_NODE_PARAMS`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct Allocate {
-    _pool_and_access: [u64; 13],
-    size: usize,
-    address: usize,
-}
 
 /// What a call says of a node.
 #[derive(Clone, Copy)]
@@ -117,15 +107,24 @@ impl Parameters {
 }
 
 /// The arguments that every `cuGraphAdd…Node` starts with.
-type Place = (Out<Handle>, Handle, In<Handle>, usize);
+pub type Place = (Out<Handle>, Handle, In<Handle>, usize);
 
-fn add_content(d: &mut Call, (out, graph, after, count): Place, data: In<u64>, content: Content) -> Result {
+pub fn add_content(d: &mut Call, (out, graph, after, count): Place, data: In<u64>, content: Content) -> Result {
     out.check()?;
     out.set(d.add_node(graph, after.list(count)?.into_iter().zip(graph::edge_data(data, count)?).collect(), content)?)
 }
 
 fn add(d: &mut Call, place: Place, parameters: Parameters) -> Result {
     parameters.content(d).and_then(|content| add_content(d, place, In::NULL, content))
+}
+
+fn add_any(d: &mut Call, place: Place, data: In<u64>, value: In<Tagged<()>>) -> Result {
+    let content = match value.get()?.0[0] {
+        10 => graph_memory::allocation(d, place, value.after().writable())?,
+        11 => graph_memory::release(d, value.after().get()?)?,
+        _ => Parameters::Any(value).content(d)?,
+    };
+    add_content(d, place, data, content)
 }
 
 fn set(d: &mut Call, node: Handle, parameters: Parameters) -> Result {
@@ -161,25 +160,14 @@ api! {
         add(d, (out, graph, after, count), Parameters::Wait(value))
     }
     fn cuGraphAddNode @12020: (out: Out<Handle>, graph: Handle, after: In<Handle>, count: usize, value: In<Tagged<()>>) { |d|
-        add(d, (out, graph, after, count), Parameters::Any(value))
+        add_any(d, (out, graph, after, count), In::NULL, value)
     }
     fn cuGraphAddNode_v2 @12030:
         (out: Out<Handle>, graph: Handle, after: In<Handle>, data: In<u64>, count: usize, value: In<Tagged<()>>) { |d|
-        Parameters::Any(value).content(d).and_then(|content| add_content(d, (out, graph, after, count), data, content))
+        add_any(d, (out, graph, after, count), data, value)
     }
     fn cuGraphAddEmptyNode @10000: (out: Out<Handle>, graph: Handle, after: In<Handle>, count: usize) { |d|
         add(d, (out, graph, after, count), Parameters::Empty)
-    }
-    // The memory is there from this call to the end of the context.
-    fn cuGraphAddMemAllocNode @11040: (out: Out<Handle>, graph: Handle, after: In<Handle>, count: usize, value: Out<Allocate>) { |d|
-        let (wanted, context) = (value.get()?, d.current()?);
-        let allocation = Allocation::new(wanted.size, Origin::Device, d.usable(context)?.gpu, context);
-        value.set(Allocate { address: d.allocate(allocation)?, ..wanted })?;
-        add_content(d, (out, graph, after, count), In::NULL, Content::new(Kind::Allocate, []))
-    }
-    fn cuGraphAddMemFreeNode @11040: (out: Out<Handle>, graph: Handle, after: In<Handle>, count: usize, address: usize) { |d|
-        d.allocations.find(address).ok_or(INVALID_VALUE)?;
-        add_content(d, (out, graph, after, count), In::NULL, Content::new(Kind::Free, []))
     }
     fn cuGraphKernelNodeSetParams @10000: (node: Handle, value: In<Kernel>) { |d| set(d, node, Parameters::OldKernel(value)) }
     fn cuGraphKernelNodeSetParams_v2 @12000: (node: Handle, value: In<KernelV2>) { |d| set(d, node, Parameters::Kernel(value)) }

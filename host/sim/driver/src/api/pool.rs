@@ -1,11 +1,13 @@
-//! Stream-ordered allocation. A pool keeps nothing in reserve.
+//! Stream-ordered allocation.
 
 use cugate_sim_gpu::Op;
 
 use super::virtual_memory::Properties;
 use super::*;
-use crate::allocations::{Allocation, Origin, Pool};
+use crate::allocations::{Allocation, Origin};
 use crate::command::{Command, Effect};
+use crate::graph::{Content, Kind};
+use crate::pools::{Place, Pool};
 
 const RELEASE_THRESHOLD: u32 = 4;
 
@@ -14,12 +16,8 @@ const RELEASE_THRESHOLD: u32 = 4;
 #[derive(Clone, Copy)]
 struct PoolProperties(Properties, u64);
 
-fn create(d: &mut Call, gpu: Option<usize>, max_size: u64) -> Handle {
-    d.pools.insert(Pool { gpu, max_size, release_threshold: 0, used: 0, most_used: 0 })
-}
-
 fn default_pool(d: &mut Call, gpu: usize) -> Handle {
-    let pool = d.gpus[gpu].default_pool.unwrap_or_else(|| create(d, Some(gpu), 0));
+    let pool = d.gpus[gpu].default_pool.unwrap_or_else(|| d.pools.insert(Pool::new(Place::Device(gpu), 0)));
     *d.gpus[gpu].default_pool.insert(pool)
 }
 
@@ -27,23 +25,57 @@ fn current_pool(d: &mut Call, gpu: usize) -> Handle {
     d.gpus[gpu].pool.unwrap_or_else(|| default_pool(d, gpu))
 }
 
+/// `on_gpu` picks among a GPU's. Other places have one each.
+fn pool_at(d: &mut Call, location: In<[u32; 2]>, kind: u32, on_gpu: fn(&mut Call, usize) -> Handle) -> Result<Handle> {
+    let place = Properties::new(kind, location.get()?).place(d)?;
+    if let Place::Device(gpu) = place {
+        return Ok(on_gpu(d, gpu));
+    }
+    let known = d.other_pools.iter().copied().find(|&pool| d.pools.get(pool).is_ok_and(|pool| pool.place == place));
+    let pool = known.unwrap_or_else(|| d.pools.insert(Pool::new(place, 0)));
+    d.other_pools.extend(known.is_none().then_some(pool));
+    Ok(pool)
+}
+
 fn allocate(d: &mut Call, out: Out<usize>, size: usize, pool: Option<Handle>, stream: Handle) -> Result {
     let stream = d.stream(stream)?;
     d.forbid_implicit(stream)?;
     out.set(0)?;
-    let stream_gpu = d.streams.get(stream)?.gpu;
+    let (stream_gpu, lane) = d.streams.get(stream).map(|stream| (stream.gpu, stream.lane))?;
     d.catch_up(stream_gpu);
     let handle = pool.unwrap_or_else(|| current_pool(d, stream_gpu));
-    let &Pool { gpu, max_size, used, .. } = d.pools.get(handle)?;
-    let used = used.saturating_add(size as u64);
-    ensure(max_size == 0 || used <= max_size, OUT_OF_MEMORY)?;
-    if size > 0 {
-        let allocation = Allocation::new(size, Origin::Pool(handle), gpu.unwrap_or(stream_gpu), 0);
-        out.set(d.allocate(Allocation { charge: gpu.map_or(0, |_| size as u64), ..allocation })?)?;
+    let gpu = d.pool(handle)?.place.gpu().unwrap_or(stream_gpu);
+    if size == 0 {
+        return Ok(());
+    } else if d.streams.get(stream)?.capture.is_some() {
+        let after = d.frontier(stream)?.1.clone();
+        let block = d.place_block(&after, gpu, size)?;
+        return d.capture_content(stream, Content::memory(Kind::Allocate, block)).and(out.set(block.address));
     }
-    let pool = d.pools.get_mut(handle)?;
-    (pool.used, pool.most_used) = (used, pool.most_used.max(used));
-    Ok(())
+    let (address, at) = (d.allocate(Allocation::new(size, Origin::Pool(handle), gpu, 0))?, d.tail(stream_gpu, lane));
+    d.draw(handle, at, size as u64).inspect_err(|_| _ = d.allocations.by_address.remove(&address))?;
+    out.set(address)
+}
+
+fn free(d: &mut Call, address: usize, stream: Handle) -> Result {
+    let stream = d.stream(stream)?;
+    if address != 0 && d.streams.get(stream)?.capture.is_some() {
+        return graph_memory::release(d, address).and_then(|content| d.capture_content(stream, content));
+    }
+    let found = d.allocations.by_address.get(&address).map(|found| (found.origin, found.size as u64));
+    ensure(
+        address == 0 || matches!(found, Some((Origin::Pool(_) | Origin::Device | Origin::Graph, _))),
+        INVALID_VALUE,
+    )?;
+    d.forbid_implicit(stream)?;
+    if let Some((Origin::Pool(pool), size)) = found {
+        let at = d.streams.get(stream).map(|stream| d.tail(stream.gpu, stream.lane))?;
+        let pool = d.pools.get_mut(pool)?;
+        pool.used -= size;
+        pool.freeing.push((at, size));
+        d.allocations.by_address.entry(address).and_modify(|found| found.origin = Origin::Leaving);
+    }
+    d.submit(stream, [Command::new("", Op::Mark, Effect::Free(address))])
 }
 
 api! {
@@ -54,13 +86,12 @@ api! {
         (out: Out<usize>, size: usize, pool: Handle, stream: Handle) { |d|
         allocate(d, out, size, Some(pool), stream)
     }
-    fn cuMemFreeAsync @11020, cuMemFreeAsync_ptsz @11020: (address: usize, stream: Handle) { |d|
-        let stream = d.stream(stream)?;
-        let origin = d.allocations.by_address.get(&address).map(|found| found.origin);
-        ensure(address == 0 || matches!(origin, Some(Origin::Pool(_) | Origin::Device)), INVALID_VALUE)?;
-        // A graph needs its memory again at every launch, so a captured free keeps it.
-        let effect = if d.streams.get(stream)?.capture.is_some() { Effect::None } else { Effect::Free(address) };
-        d.submit(stream, [Command::new("", Op::Mark, effect)])
+    fn cuMemFreeAsync @11020, cuMemFreeAsync_ptsz @11020: (address: usize, stream: Handle) { |d| free(d, address, stream) }
+    fn cuMemGetDefaultMemPool @13000: (out: Out<Handle>, location: In<[u32; 2]>, kind: u32) { |d|
+        out.set(pool_at(d, location, kind, default_pool)?)
+    }
+    fn cuMemGetMemPool @13000: (out: Out<Handle>, location: In<[u32; 2]>, kind: u32) { |d|
+        out.set(pool_at(d, location, kind, current_pool)?)
     }
     fn cuDeviceGetDefaultMemPool @11020: (out: Out<Handle>, device: i32) { |d|
         d.ordinal(device).and_then(|gpu| out.set(default_pool(d, gpu)))
@@ -70,37 +101,49 @@ api! {
     }
     fn cuDeviceSetMemPool @11020: (device: i32, pool: Handle) { |d|
         let gpu = d.ordinal(device)?;
-        ensure(d.pools.get(pool)?.gpu == Some(gpu), INVALID_VALUE).map(|()| d.gpus[gpu].pool = Some(pool))
+        ensure(d.pool(pool)?.place == Place::Device(gpu), INVALID_VALUE).map(|()| d.gpus[gpu].pool = Some(pool))
     }
     fn cuMemPoolCreate @11020: (out: Out<Handle>, properties: In<PoolProperties>) { |d|
         out.check()?;
         let PoolProperties(properties, max_size) = properties.get()?;
-        properties.gpu(d).and_then(|gpu| out.set(create(d, gpu, max_size)))
+        properties.place(d).and_then(|place| out.set(d.pools.insert(Pool::new(place, max_size))))
     }
     fn cuMemPoolDestroy @11020: (pool: Handle) { |d|
-        ensure(d.gpus.iter().all(|gpu| gpu.default_pool != Some(pool)), INVALID_VALUE)?;
+        ensure(d.gpus.iter().all(|gpu| gpu.default_pool != Some(pool)) && !d.other_pools.contains(&pool), INVALID_VALUE)?;
         d.gpus.iter_mut().for_each(|gpu| _ = gpu.pool.take_if(|current| *current == pool));
-        d.pools.remove(pool).map(drop)
+        d.pool(pool)?.destroyed = true;
+        d.trim(pool, 0);
+        Ok(())
     }
-    // The remaining arguments are ignored: a pool has no reserve to trim, and access is not checked.
-    fn cuMemPoolTrimTo @11020, cuMemPoolSetAccess @11020: (pool: Handle) { |d| d.pools.get(pool).map(drop) }
+    fn cuMemPoolTrimTo @11020: (pool: Handle, keep: u64) { |d|
+        d.forbid_unsafe_call()?;
+        d.pool(pool)?;
+        d.trim(pool, keep);
+        Ok(())
+    }
+    // Access is not checked, so the remaining arguments are ignored.
+    fn cuMemPoolSetAccess @11020: (pool: Handle) { |d| d.pool(pool).map(drop) }
     fn cuMemPoolSetAttribute @11020: (pool: Handle, which: u32, value: In<u64>) { |d|
-        let pool = d.pools.get_mut(pool)?;
+        let pool = d.pool(pool)?;
         match which {
             1..RELEASE_THRESHOLD => {}
             RELEASE_THRESHOLD => pool.release_threshold = value.get()?,
-            6 | 8 => pool.most_used = pool.used,
+            6 => pool.most[0] = pool.reserved,
+            8 => pool.most[1] = pool.used,
             _ => return Err(INVALID_VALUE),
         }
         Ok(())
     }
     fn cuMemPoolGetAttribute @11020: (pool: Handle, which: u32, out: Out<u64>) { |d|
-        let pool = d.pools.get(pool)?;
+        d.forbid_unsafe_call()?;
+        let pool = d.pool(pool)?;
         match which {
             1..RELEASE_THRESHOLD => out.cast().set(1u32),
             RELEASE_THRESHOLD => out.set(pool.release_threshold),
-            5 | 7 => out.set(pool.used),
-            6 | 8 => out.set(pool.most_used),
+            5 => out.set(pool.reserved),
+            6 => out.set(pool.most[0]),
+            7 => out.set(pool.used),
+            8 => out.set(pool.most[1]),
             _ => Err(INVALID_VALUE),
         }
     }

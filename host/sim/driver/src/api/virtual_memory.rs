@@ -4,12 +4,13 @@ use rustix::mm::{self, MapFlags, MremapFlags, ProtFlags};
 
 use super::*;
 use crate::allocations::{Allocation, Origin, Physical};
+use crate::pools::Place;
 
 const GRANULARITY: usize = 2 << 20;
 
 /// How `CUmemAllocationProp` and `CUmemPoolProps` both start.
 #[repr(C)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Properties {
     kind: u32,
     _handle_types: u32,
@@ -19,13 +20,29 @@ pub struct Properties {
 }
 
 impl Properties {
-    /// `None` for host memory.
-    pub fn gpu(self, d: &Call) -> Result<Option<usize>> {
-        match (self.kind, self.location) {
-            (1, 1) => d.ordinal(self.device).map(Some),
-            (1, 2 | 3) => Ok(None),
+    pub fn new(kind: u32, [location, device]: [u32; 2]) -> Self {
+        Self { kind, location, device: device as i32, ..Self::default() }
+    }
+
+    pub fn on(gpu: usize) -> Self {
+        Self::new(1, [1, gpu as u32])
+    }
+
+    /// A GPU has two locality domains, whose number follows the device's in a byte of its own.
+    pub fn place(self, d: &Call) -> Result<Place> {
+        match (self.kind, self.location, self.device.to_le_bytes()) {
+            (1, 1, _) => d.ordinal(self.device).map(Place::Device),
+            (1, 6, [device, 0 | 1, ..]) => d.ordinal(device.into()).map(Place::Device),
+            (1, 2 | 3, _) => Ok(Place::Host),
+            (2, 1, _) => d.ordinal(self.device).map(|_| Place::Managed),
+            (2, 0 | 2 | 3, _) => Ok(Place::Managed),
             _ => Err(INVALID_VALUE),
         }
+    }
+
+    /// For physical memory, which cannot be managed. `None` is on the host.
+    fn gpu(self, d: &Call) -> Result<Option<usize>> {
+        self.place(d).and_then(|place| ensure(place != Place::Managed, INVALID_VALUE).map(|()| place.gpu()))
     }
 }
 
@@ -51,7 +68,7 @@ fn release(d: &mut Call, handle: Handle) -> Result {
     physical.references -= 1;
     if physical.references == 0 {
         let Physical { gpu, address, size, .. } = d.physicals.remove(handle)?;
-        gpu.into_iter().for_each(|gpu| d.gpus[gpu].memory_used -= size as u64);
+        gpu.into_iter().for_each(|gpu| d.gpus[gpu].usage.give_back(size as u64));
         // SAFETY: `cuMemCreate` mapped it, and only its duplicates are ever handed out.
         unsafe { unmap(address, size) };
     }

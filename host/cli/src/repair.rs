@@ -1,0 +1,32 @@
+//! What the library runs when its job has lost something that `cugate run` provided.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use cugate_ipc::runtime::Runtime;
+
+use crate::options::{self, LoaderArgs, RulesArgs};
+use crate::{library, run};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Unpacks the libraries again, around this path of libcugate.so
+    Library { path: PathBuf },
+    /// Starts an arbiter unless one is running
+    Arbiter {
+        #[command(flatten)]
+        rules: RulesArgs,
+        #[command(flatten)]
+        loader: LoaderArgs,
+    },
+}
+
+pub fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Library { path } => library::restore(&path)?,
+        Command::Arbiter { rules, loader } => {
+            run::arbiter::start(&Runtime::from_environment(), &options::as_variables(&rules, &loader)?)?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,80 @@
+//! What a child needs in its environment to be in this process's job.
+
+use std::env;
+use std::ffi::{CString, OsStr};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{self, Path};
+use std::sync::OnceLock;
+
+use cugate_ipc::variables::{ASAN_OPTION, JOB, SIMULATED_FOLDER};
+
+use crate::process::inherited;
+
+pub const PRELOAD: &str = "LD_PRELOAD";
+const SEARCH_PATH: &str = "LD_LIBRARY_PATH";
+
+static BEQUEST: OnceLock<Bequest> = OnceLock::new();
+
+/// A variable that is a list, and the items that it must have.
+pub struct List {
+    pub name: &'static str,
+    pub items: Vec<Vec<u8>>,
+}
+
+pub struct Bequest {
+    pub job: Vec<u8>,
+    /// As `NAME=VALUE`.
+    pub variables: Vec<CString>,
+    pub lists: [List; 3],
+    pub library: CString,
+    pub binary: CString,
+}
+
+/// Absent outside a job with a key.
+pub fn get() -> Option<&'static Bequest> {
+    BEQUEST.get()
+}
+
+/// Call as the library is loaded, before the program can change its environment.
+pub fn note() {
+    let _ = read().map(|bequest| BEQUEST.set(bequest));
+}
+
+fn read() -> Option<Bequest> {
+    let job = inherited::at_start().get(OsStr::new(JOB)).filter(|job| !job.is_empty())?;
+    let library = path::absolute(inherited::library()).ok()?;
+    let (folder, bytes) = (library.parent()?, |path: &Path| path.as_os_str().as_bytes().to_vec());
+    // LD_PRELOAD cannot hold a space, but the search path can.
+    let spaced = bytes(&library).contains(&b' ');
+    let simulated = folder.join(SIMULATED_FOLDER);
+    let is_simulated = env::split_paths(&env::var_os(SEARCH_PATH).unwrap_or_default()).any(|item| item == simulated);
+    let folders = spaced.then(|| bytes(folder)).into_iter().chain(is_simulated.then(|| bytes(&simulated)));
+    let entry =
+        |(name, value): (&_, &_)| CString::new([OsStr::as_bytes(name), b"=", OsStr::as_bytes(value)].concat()).ok();
+    // A link beside the library would go with the cache.
+    let binary = inherited::binary();
+    Some(Bequest {
+        job: job.as_bytes().into(),
+        variables: inherited::at_start()
+            .iter()
+            .filter_map(|(name, value)| entry((name.as_os_str(), value.as_os_str())))
+            .collect(),
+        lists: [
+            List { name: PRELOAD, items: vec![bytes(if spaced { Path::new(library.file_name()?) } else { &library })] },
+            List { name: SEARCH_PATH, items: folders.collect() },
+            List { name: "ASAN_OPTIONS", items: vec![ASAN_OPTION.into()] },
+        ],
+        library: CString::new(bytes(&library)).ok()?,
+        binary: CString::new(bytes(&binary.read_link().map_or(binary.clone(), |to| folder.join(to)))).ok()?,
+    })
+}
+
+impl List {
+    /// Those of its items that this value lacks. The library may be there under any path.
+    pub fn lacking<'a>(&'a self, value: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+        let preload = self.name == PRELOAD;
+        let key = move |item: &'a [u8]| item.rsplit(move |byte| preload && *byte == b'/').next();
+        let present = value.split(move |byte| *byte == b':' || preload && *byte == b' ').map(key);
+        self.items.iter().map(Vec::as_slice).filter(move |item| !present.clone().any(|other| other == key(item)))
+    }
+}

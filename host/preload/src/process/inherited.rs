@@ -1,0 +1,70 @@
+//! The variables that this process's job gave it, which stay known whatever the program does to its environment.
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::{env, fs};
+
+use cugate_ipc::variables::{BINARY, JOB};
+
+type Variables = BTreeMap<OsString, OsString>;
+
+static AT_START: OnceLock<Variables> = OnceLock::new();
+
+fn ours(all: impl Iterator<Item = (OsString, OsString)>) -> Variables {
+    all.filter(|(name, _)| name.as_bytes().starts_with(b"CUGATE_")).collect()
+}
+
+/// The first call is made when the library is loaded.
+pub fn at_start() -> &'static Variables {
+    AT_START.get_or_init(|| ours(env::vars_os()))
+}
+
+/// Those of the nearest ancestor that names a job. A launcher that bypasses our hooks, as a static one does, may have
+/// passed on `LD_PRELOAD` and nothing else.
+fn of_ancestors() -> Option<Variables> {
+    let mut process = PathBuf::from("/proc/self");
+    loop {
+        let status = fs::read(process.join("status")).ok()?;
+        let parent = status.split(|byte| *byte == b'\n').find_map(|line| line.strip_prefix(b"PPid:"))?;
+        process = Path::new("/proc").join(OsStr::from_bytes(parent.trim_ascii()));
+        let environment = fs::read(process.join("environ")).ok()?;
+        let split = |entry: &[u8]| {
+            let (name, value) = entry.split_at(entry.iter().position(|byte| *byte == b'=')?);
+            Some((OsStr::from_bytes(name).into(), OsStr::from_bytes(&value[1..]).into()))
+        };
+        let variables = ours(environment.split(|byte| *byte == 0).filter_map(split));
+        if let Some(job) = variables.get(OsStr::new(JOB)) {
+            return (!job.is_empty()).then_some(variables);
+        }
+    }
+}
+
+/// One of our variables. The program can change it or make it empty, which counts as unset, but cannot lose it.
+pub fn variable(name: &str) -> Option<OsString> {
+    static OF_JOB: OnceLock<Option<Variables>> = OnceLock::new();
+    let of_job = || match at_start().get(OsStr::new(JOB)) {
+        Some(job) => (!job.is_empty()).then(|| at_start().clone()),
+        None => of_ancestors(),
+    };
+    let inherited = || OF_JOB.get_or_init(of_job).as_ref()?.get(OsStr::new(name)).cloned();
+    env::var_os(name).or_else(inherited).filter(|value| !value.is_empty())
+}
+
+/// The path that this library was loaded from.
+pub fn library() -> &'static Path {
+    let mut info = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
+    // SAFETY: the address is in this library, so `dladdr` fills in its terminated path, and it is never unloaded.
+    let path = unsafe {
+        libc::dladdr(library as *const _, info.as_mut_ptr());
+        CStr::from_ptr(info.assume_init().dli_fname)
+    };
+    Path::new(OsStr::from_bytes(path.to_bytes()))
+}
+
+/// The `cugate` that `cugate run` named, else the link to it beside this library.
+pub fn binary() -> PathBuf {
+    variable(BINARY).map_or_else(|| library().with_file_name("cugate"), PathBuf::from)
+}
