@@ -1,13 +1,14 @@
-/* Commands that allocate, free and move memory. Sizes are in MiB. */
-#include <stdio.h>
+/* Commands that allocate and free memory. Sizes are in MiB. */
 #include <string.h>
 
 #include "workload.h"
 
-enum { MIB = 1 << 20, PINNED = 1, DEVICE = 1, HOST_NODE = 3, READ_WRITE = 3, COUNT = 256, BYTES = COUNT * sizeof(unsigned) };
+enum { PINNED = 1, MANAGED = 2, DEVICE = 1, HOST_NODE = 3, DOMAIN = 6, READ_WRITE = 3, LAYERED = 1 };
+/* An array's format and its number of channels, as one word. */
+#define FOUR_FLOATS (0x20 | 4ul << 32)
 
 static MemoryProperties properties(State *state, unsigned location) {
-    return (MemoryProperties){.type = PINNED, .location = location, .device = location == DEVICE ? context(state)->device : 0};
+    return (MemoryProperties){.type = PINNED, .location = location, .device = location == HOST_NODE ? 0 : context(state)->device};
 }
 
 static int plain(State *state, Allocation *made) {
@@ -28,11 +29,44 @@ static int managed(State *state, Allocation *made) {
 
 static int async(State *state, Allocation *made) { return driver.cuMemAllocAsync(&made->address, made->size, lane(state)->stream); }
 
-static int pooled(State *state, Allocation *made) {
-    MemoryProperties where = properties(state, DEVICE);
+static int from_new_pool(State *state, Allocation *made, MemoryProperties where) {
     Handle pool;
     TRY(driver.cuMemPoolCreate(&pool, &where));
     return driver.cuMemAllocFromPoolAsync(&made->address, made->size, pool, lane(state)->stream);
+}
+
+static int pooled(State *state, Allocation *made) { return from_new_pool(state, made, properties(state, DEVICE)); }
+
+static int host_pooled(State *state, Allocation *made) { return from_new_pool(state, made, properties(state, HOST_NODE)); }
+
+/* The first domain of the GPU. */
+static int domain_pooled(State *state, Allocation *made) { return from_new_pool(state, made, properties(state, DOMAIN)); }
+
+static int managed_pooled(State *state, Allocation *made) {
+    Handle pool;
+    TRY(LATE(cuMemGetDefaultMemPool, 13000, Handle *, unsigned *, unsigned)(&pool, (unsigned[]){DEVICE, context(state)->device}, MANAGED));
+    return driver.cuMemAllocFromPoolAsync(&made->address, made->size, pool, lane(state)->stream);
+}
+
+/* Each row is one MiB. */
+static int array(State *state, Allocation *made) {
+    (void)state;
+    size_t shape[] = {MIB / 16, made->size / MIB, FOUR_FLOATS};
+    return LATE(cuArrayCreate_v2, 3020, Address *, size_t *)(&made->address, shape);
+}
+
+/* Each layer of this and the next is one MiB. */
+static int layered(State *state, Allocation *made) {
+    (void)state;
+    size_t shape[] = {256, 256, made->size / MIB, FOUR_FLOATS, LAYERED};
+    return LATE(cuArray3DCreate_v2, 3020, Address *, size_t *)(&made->address, shape);
+}
+
+/* The second level adds a quarter, so the first has four fifths of the size. */
+static int mipmapped(State *state, Allocation *made) {
+    (void)state;
+    size_t shape[] = {256, 256, made->size / MIB * 4 / 5, FOUR_FLOATS, LAYERED};
+    return LATE(cuMipmappedArrayCreate, 5000, Address *, size_t *, unsigned)(&made->address, shape, 2);
 }
 
 static int create(State *state, Allocation *made, unsigned location) {
@@ -53,19 +87,58 @@ static int mapped(State *state, Allocation *made) {
     return driver.cuMemRelease(made->physical);
 }
 
+static int free_now(State *state, Allocation *made) {
+    (void)state;
+    return driver.cuMemFree(made->address);
+}
+
+static int free_in_order(State *state, Allocation *made) { return driver.cuMemFreeAsync(made->address, lane(state)->stream); }
+
+static int free_physical(State *state, Allocation *made) {
+    (void)state;
+    return driver.cuMemRelease(made->physical);
+}
+
+static int unmap(State *state, Allocation *made) {
+    (void)state;
+    return driver.cuMemUnmap(made->address, made->size);
+}
+
+static int free_array(State *state, Allocation *made) {
+    (void)state;
+    return LATE(cuArrayDestroy, 2000, Address)(made->address);
+}
+
+static int free_mipmapped(State *state, Allocation *made) {
+    (void)state;
+    return LATE(cuMipmappedArrayDestroy, 5000, Address)(made->address);
+}
+
 static const struct {
     const char *kind;
-    int (*allocate)(State *, Allocation *);
+    int (*allocate)(State *, Allocation *), (*free)(State *, Allocation *);
 } allocators[] = {
-    {"plain", plain}, {"pitched", pitched}, {"managed", managed},   {"async", async},
-    {"pool", pooled}, {"mapped", mapped},   {"physical", physical}, {"host-physical", host_physical},
+    {"plain", plain, free_now},
+    {"pitched", pitched, free_now},
+    {"managed", managed, free_now},
+    {"async", async, free_in_order},
+    {"pool", pooled, free_in_order},
+    {"host-pool", host_pooled, free_in_order},
+    {"domain-pool", domain_pooled, free_in_order},
+    {"managed-pool", managed_pooled, free_in_order},
+    {"mapped", mapped, unmap},
+    {"physical", physical, free_physical},
+    {"host-physical", host_physical, free_physical},
+    {"array", array, free_array},
+    {"layered", layered, free_array},
+    {"mipmapped", mipmapped, free_mipmapped},
 };
 
 COMMAND(allocate) {
     if (state->allocation_count == ALLOCATIONS) fail("too many allocations");
     for (size_t i = 0; i < sizeof allocators / sizeof *allocators; i++) {
         if (strcmp(allocators[i].kind, arguments[0])) continue;
-        Allocation made = {.kind = allocators[i].kind, .size = (size_t)number(arguments[1]) * MIB};
+        Allocation made = {.free = allocators[i].free, .size = (size_t)number(arguments[1]) * MIB};
         TRY(allocators[i].allocate(state, &made));
         state->allocations[state->allocation_count++] = made;
         return 0;
@@ -81,58 +154,9 @@ Allocation *latest(State *state) {
 COMMAND(release) {
     Allocation *last = latest(state);
     state->allocation_count--;
-    if (!strcmp(last->kind, "mapped")) return driver.cuMemUnmap(last->address, last->size);
-    if (last->physical) return driver.cuMemRelease(last->physical);
-    if (!strcmp(last->kind, "async") || !strcmp(last->kind, "pool")) return driver.cuMemFreeAsync(last->address, lane(state)->stream);
-    return driver.cuMemFree(last->address);
+    return last->free(state, last);
 }
 
 COMMAND(free_unknown) { return driver.cuMemFree(0x7000dead0000); }
 
-COMMAND(memory_info) {
-    size_t available, total;
-    TRY(driver.cuMemGetInfo(&available, &total));
-    return printf("memory %zu of %zu\n", available / MIB, total / MIB) < 0;
-}
-
-COMMAND(fill) { return driver.cuMemsetD32Async(latest(state)->address, 7, COUNT, lane(state)->stream); }
-
-COMMAND(copy) { return driver.cuMemcpyDtoDAsync(latest(state)->address + BYTES, latest(state)->address, BYTES, lane(state)->stream); }
-
-/* A synchronous copy of the block that `copy` writes. Prints the sum of its elements. */
-COMMAND(read_back) {
-    unsigned values[COUNT], sum = 0;
-    TRY(driver.cuMemcpyDtoH(values, latest(state)->address + BYTES, BYTES));
-    for (unsigned i = 0; i < COUNT; i++) sum += values[i];
-    return printf("sum %u\n", sum) < 0;
-}
-
-/* Four copies and a memset through the latest allocation, with the result checked. */
-COMMAND(round_trip) {
-    Address base = latest(state)->address;
-    unsigned values[COUNT];
-    for (unsigned i = 0; i < COUNT; i++) values[i] = i;
-    TRY(driver.cuStreamSynchronize(lane(state)->stream));
-    TRY(driver.cuMemcpyHtoD(base, values, BYTES));
-    TRY(driver.cuStreamSynchronize(NULL));
-    TRY(copy(state, NULL));
-    TRY(fill(state, NULL));
-    TRY(driver.cuMemcpyAsync(base + BYTES, base, BYTES / 2, lane(state)->stream));
-    TRY(driver.cuStreamSynchronize(lane(state)->stream));
-    TRY(driver.cuMemcpyDtoH(values, base + BYTES, BYTES));
-    for (unsigned i = 0; i < COUNT; i++)
-        if (values[i] != (i < COUNT / 2 ? 7 : i)) fail("element %u came back as %u", i, values[i]);
-    return 0;
-}
-
-const Command memory_commands[] = {
-    {"allocate", 2, allocate},
-    {"free", 0, release},
-    {"free-unknown", 0, free_unknown},
-    {"memory-info", 0, memory_info},
-    {"fill", 0, fill},
-    {"copy", 0, copy},
-    {"read-back", 0, read_back},
-    {"round-trip", 0, round_trip},
-    {0},
-};
+const Command memory_commands[] = {{"allocate", 2, allocate}, {"free", 0, release}, {"free-unknown", 0, free_unknown}, {0}};

@@ -6,8 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const Command *const tables[] = {stream_commands, control_commands, context_commands, event_commands, capture_commands,
-                                        green_commands,  memory_commands,  copy_commands,    variant_commands};
+static const Command *const tables[] = {stream_commands,  control_commands, context_commands, event_commands,
+                                        capture_commands, green_commands,   memory_commands,  move_commands,
+                                        reserve_commands, size_commands,    copy_commands,    variant_commands};
 
 long number(const char *text) {
     char *end;

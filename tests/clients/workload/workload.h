@@ -6,7 +6,7 @@
 
 #include "driver.h"
 
-enum { SLOTS = 16, ALLOCATIONS = 64, WORDS = 4096 };
+enum { MIB = 1 << 20, SLOTS = 16, ALLOCATIONS = 64, WORDS = 4096 };
 enum Kernel { SPIN, MIX, AWAIT, RAISE, TRAP, KERNELS };
 
 /* A context, and what was loaded and allocated in it. */
@@ -34,14 +34,16 @@ typedef struct {
     int capturing;
 } Lane;
 
-typedef struct {
-    const char *kind;
+typedef struct State State;
+
+typedef struct Allocation {
+    int (*free)(State *, struct Allocation *);
     Address address, physical;
     size_t size;
 } Allocation;
 
 /* One thread's settings and objects. */
-typedef struct {
+struct State {
     Context *context;
     /* The green context that new streams go in, or null. */
     Handle green;
@@ -53,7 +55,7 @@ typedef struct {
     int allocation_count;
     pthread_t children[64];
     int child_count;
-} State;
+};
 
 /* A command returns the driver's status. A block in brackets comes as one argument. */
 typedef struct {
@@ -63,7 +65,7 @@ typedef struct {
 } Command;
 
 extern const Command control_commands[], context_commands[], stream_commands[], event_commands[], capture_commands[],
-    green_commands[], memory_commands[], copy_commands[], variant_commands[];
+    green_commands[], memory_commands[], move_commands[], reserve_commands[], size_commands[], copy_commands[], variant_commands[];
 
 /* Kernel and graph launches of this process that succeeded outside a capture. */
 extern uint64_t launches;
