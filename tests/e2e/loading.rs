@@ -116,7 +116,7 @@ fn a_path_with_a_space_works_and_one_that_the_loader_cannot_use_is_explained() {
 fn a_run_that_saw_no_cuda_says_so() {
     let machine = Machine::new();
     let mut escapes = machine.runner("--policy fifo");
-    escapes.args(["env", "-u", "LD_PRELOAD"]).arg(workload()).arg("gpu 0 mix 5 check");
+    escapes.args(["env", "CUGATE_JOB=", "LD_PRELOAD="]).arg(workload()).arg("gpu 0 mix 5 check");
     for command in [&mut escapes, machine.runner("").arg("true")] {
         let outcome = command.succeeds();
         assert!(outcome.stderr.starts_with("cugate: ") && outcome.stderr.contains("CUDA"), "{outcome:?}");

@@ -76,6 +76,26 @@ fn in_a_group_users_control_only_their_own_jobs() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_user_cannot_raise_the_cap_that_the_operator_has_set() {
+    let machine = open_machine();
+    let _arbiter = machine.serve(&format!("--group {GROUP}"));
+    let alice = cugate_as(&machine, ALICE, GROUP, &job("--name alice --memory 1GiB")).start();
+    machine.wait_for_job("alice", |job| job["usage"]["launches"] == 5);
+    let set = |user, size| cugate_as(&machine, user, GROUP, &format!("set alice memory={size}")).finish();
+    assert!(set(ALICE, "8GiB").status.success() && !set(BOB, "2GiB").status.success());
+
+    machine.cugate("set alice memory=4GiB").succeeds();
+    for size in ["5GiB", "50%", "none"] {
+        let outcome = set(ALICE, size);
+        assert!(!outcome.status.success() && outcome.stderr.contains("the operator has capped"), "{outcome:?}");
+    }
+    assert!(set(ALICE, "2GiB").status.success() && set(ALICE, "3GiB").status.success());
+    machine.wait_for_job("alice", |job| job["memory_cap_bytes"] == 3u64 << 30);
+    alice.succeeds();
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_foreign_or_read_only_runtime_folder_is_named_and_nobody_hangs() {
     let machine = open_machine();
     fs::create_dir(machine.path("run")).unwrap();

@@ -95,6 +95,11 @@ impl Process {
         contents(&self.stderr)
     }
 
+    /// As [`Outcome::numbers`], so far.
+    pub fn numbers(&self, label: &str) -> Vec<u64> {
+        numbers(&self.stdout(), label)
+    }
+
     /// It is not reaped, so its id and its group's stay ours.
     pub fn has_exited(&self) -> bool {
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
@@ -141,7 +146,7 @@ impl Process {
     #[track_caller]
     pub fn workload_pid(&mut self) -> Pid {
         self.wait_for_stdout("pid ");
-        Pid::from_raw(numbers(&self.stdout(), "pid")[0] as i32).unwrap()
+        Pid::from_raw(self.numbers("pid")[0] as i32).unwrap()
     }
 
     /// Closes its input and waits for it to exit.

@@ -1,11 +1,23 @@
-//! Device memory: the account of every allocator, and the cap.
+//! The account of every allocator, and the cap over it.
 
+use super::MIB;
 use crate::harness::*;
 use crate::scheduled::Scheduled;
 use crate::wat_policy;
 
-const MIB: u64 = 1 << 20;
-const COUNTED: [&str; 7] = ["plain", "pitched", "managed", "async", "pool", "physical", "mapped"];
+const COUNTED: [&str; 11] = [
+    "plain",
+    "pitched",
+    "managed",
+    "async",
+    "pool",
+    "domain-pool",
+    "managed-pool",
+    "physical",
+    "mapped",
+    "array",
+    "layered",
+];
 
 fn wait_for_usage(machine: &Machine, mebibytes: u64) {
     machine.wait_for_job("job", |job| job["usage"]["memory_bytes"] == mebibytes * MIB);
@@ -49,7 +61,7 @@ fn the_cap_holds_for_every_allocator_in_both_placements() {
     for (flags, kind) in ["--policy fifo", ""].into_iter().flat_map(|flags| COUNTED.map(|kind| (flags, kind))) {
         let more = format!("try [allocate {kind} 64]");
         let script = format!(
-            "gpu 0 stream 1 memory-info {more} memory-info {more} free sync {more} try [allocate host-physical 64]"
+            "gpu 0 stream 1 memory-info {more} memory-info {more} free sync {more} try [allocate host-physical 64 allocate host-pool 64]"
         );
         let outcome = machine.run(&format!("{flags} --memory 100MiB"), &script).succeeds();
         assert_eq!(
@@ -57,6 +69,13 @@ fn the_cap_holds_for_every_allocator_in_both_placements() {
             "{flags} {kind}"
         );
     }
+}
+
+#[test]
+fn every_level_of_a_mipmapped_array_counts() {
+    let script = "gpu 0 allocate mipmapped 60 memory-info try [allocate mipmapped 45] free memory-info";
+    let outcome = Machine::new().run("--memory 100MiB", script).succeeds();
+    assert_eq!(outcome.stdout, "memory 40 of 100\nstatus 2\nmemory 100 of 100\n");
 }
 
 #[test]
