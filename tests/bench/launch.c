@@ -1,41 +1,21 @@
 /* Measures launches of an empty kernel through the driver API. It prints a line of JSON about its own
  * start-up, then one for each line of standard input, which gives a number of threads and of rounds. */
 #define _GNU_SOURCE
-#include <dlfcn.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <time.h>
+
+#include "timing.h"
 
 /* A round is far shorter than the driver's queue, so no launch waits for the GPU. */
 enum { MOST_THREADS = 8, MOST_ROUNDS = 1000, ROUND = 200 };
 
 static const char PTX[] = ".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry empty() { ret; }\n";
 
-static void *driver, *context, *kernel, *streams[MOST_THREADS];
+static void *context, *kernel, *streams[MOST_THREADS];
 static int (*launch)(void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *, void **, void **);
 static int (*synchronize)(void *), (*make_current)(void *);
 static pthread_barrier_t together;
 static int rounds;
 static double began[MOST_ROUNDS][MOST_THREADS], ended[MOST_ROUNDS][MOST_THREADS];
-
-static void *find(const char *name) {
-    void *function = dlsym(driver, name);
-    if (!function) fprintf(stderr, "%s\n", dlerror()), exit(1);
-    return function;
-}
-
-static void must(const char *what, int status) {
-    if (status) fprintf(stderr, "%s: CUDA error %d\n", what, status), exit(1);
-}
-
-#define CALL(name, types, ...) must(name, ((int(*) types)find(name))(__VA_ARGS__))
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec + time.tv_nsec / 1e9;
-}
 
 static void launch_some(int count, void *stream) {
     while (count--) must("launch", launch(kernel, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL));
@@ -54,10 +34,6 @@ static void *run_rounds(void *argument) {
     return NULL;
 }
 
-static int ascending(const void *a, const void *b) {
-    return (*(double *)a > *(double *)b) - (*(double *)a < *(double *)b);
-}
-
 /* The median over rounds of the wall time per launch, of all threads together. */
 static void measure(int threads) {
     pthread_t handles[MOST_THREADS];
@@ -74,8 +50,7 @@ static void measure(int threads) {
         qsort(ended[round], threads, sizeof(double), ascending);
         spans[round] = ended[round][threads - 1] - began[round][0];
     }
-    qsort(spans, rounds, sizeof(double), ascending);
-    printf("{\"launch_us\": %f}\n", spans[rounds / 2] * 1e6 / ROUND / threads);
+    printf("{\"launch_us\": %f}\n", median(spans, rounds) * 1e6 / ROUND / threads);
 }
 
 static double resident_megabytes(void) {
@@ -88,8 +63,7 @@ static double resident_megabytes(void) {
 
 int main(void) {
     double entered = now();
-    setvbuf(stdout, NULL, _IOLBF, 0);
-    if (!(driver = dlopen("libcuda.so.1", RTLD_NOW))) return fprintf(stderr, "%s\n", dlerror()), 1;
+    open_driver();
     launch = find("cuLaunchKernel");
     synchronize = find("cuStreamSynchronize");
     make_current = find("cuCtxSetCurrent");

@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
-"""Measures what cugate adds to a launch, to start-up and to resident memory, interleaved against native.
+"""Measures what cugate adds to a launch, an allocation, start-up and resident memory, interleaved against native.
 
-    tests/bench/overhead.py --cugate target/release/cugate --out results [launch] [start-up]
+    tests/bench/overhead.py --cugate target/release/cugate --out results [launch] [allocation] [start-up]
 
 open: under the arbiter, alone. gated: below an idle job of higher priority. embedded: `passthrough`.
-ask: embedded, with a policy that is asked at every launch. Needs a C compiler and an idle GPU.
+ask: embedded, with a policy that is asked at every launch. strict: open, under a strict cap.
+An allocation is timed with its free, under the arbiter. Needs a C compiler and an idle GPU.
 """
 
 import argparse
@@ -25,12 +26,16 @@ from rig.process import Failure, Process
 from bench.cases import at_least, at_most
 from bench.figures import summarized
 
-PARTS = "launch", "start-up"
+PARTS = "launch", "allocation", "start-up"
+CAPS = {"no cap": [], "cap": ["--memory=4GiB"], "strict": ["--memory=4GiB", "--memory-strict"]}
+ALLOCATIONS = {"256 B": "plain 256", "2 MiB": f"plain {2 << 20}", "pool": f"pool {2 << 20}"}
 START_UP = {"total_ms": at_most(20), "resident_mb": at_most(10)}
 TARGETS = {
     "launch open": {"cost": at_most(1.05), "rate_8_threads": at_least(0.95)},
     "launch gated": {"rate_8_threads": at_least(0.90)},
     "launch ask": {"cost": at_most(1.35)},
+    **{f"{size}, {cap}": {"cost": at_most(1.05)} for size in ("256 B", "2 MiB") for cap in CAPS},
+    **{f"pool, {cap}": {"added_us": at_most(1)} for cap in CAPS},
     "added start-up open": START_UP,
     "added start-up embedded": START_UP,
     "added without CUDA": {"preloaded_ms": at_most(1)},
@@ -41,10 +46,12 @@ class Bench:
     def __init__(self, args, scratch):
         self.args, self.scratch, self.cugate = args, scratch, args.cugate.resolve()
         self.processes, self.results, self.failed = [], {}, False
-        self.program = scratch / "launch"
-        self.start(
-            "cc", ["cc", "-O2", Path(__file__).with_name("launch.c"), "-o", self.program, "-pthread", "-ldl"]
-        ).finish()
+        self.program = self.build("launch")
+
+    def build(self, name):
+        source, program = Path(__file__).with_name(f"{name}.c"), self.scratch / name
+        self.start("cc", ["cc", "-O2", source, "-o", program, "-pthread", "-ldl"]).finish()
+        return program
 
     def start(self, name, command, env=None):
         self.allow()
@@ -58,18 +65,19 @@ class Bench:
     def starters(self, *names):
         """For each way to run the program, a function that starts it."""
 
-        def joined(rival):
+        def joined(*flags, rival=False):
             arbiter = Arbiter(self.start, self.cugate, self.scratch)
             if rival:
                 arbiter.join("rival", [self.program], "--priority=10").reply()
-            return lambda: arbiter.join("launch", [self.program])
+            return lambda: arbiter.join("launch", [self.program], *flags)
 
         def embedded(policy):
             return lambda: self.start(policy, [self.cugate, "run", "--policy", policy, "--", self.program])
 
         ways = {
             "native": lambda: lambda: self.start("native", [self.program]),
-            "open": lambda: joined(rival=False),
+            "open": joined,
+            "strict": lambda: joined(*CAPS["strict"]),
             "gated": lambda: joined(rival=True),
             "embedded": lambda: embedded("passthrough"),
             "ask": lambda: embedded(self.args.ask_policy),
@@ -102,7 +110,8 @@ class Bench:
 
             return ask
 
-        programs = self.each(self.starters("native", "open", "gated", "embedded", "ask"), lambda start: start())
+        starters = self.starters("native", "open", "strict", "gated", "embedded", "ask")
+        programs = self.each(starters, lambda start: start())
         self.each(programs, Process.reply)
         self.each(programs, cost(1, 20))
         # With several streams, the asked policy's own holds would be all that is measured.
@@ -114,6 +123,17 @@ class Bench:
                 if name in together:
                     figures["rate_8_threads"] = together["native"] / together[name]
                 self.record(f"launch {name}", **figures)
+
+    def allocation(self):
+        program, arbiter = self.build("allocate"), Arbiter(self.start, self.cugate, self.scratch)
+        for cap, flags in CAPS.items():
+            job = arbiter.join("allocate", [program], *flags)
+            for name, request in [*ALLOCATIONS.items()] * self.args.repeats:
+                self.allow()
+                job.send(request)
+                native, ours = job.reply().values()
+                self.record(f"{name}, {cap}", native_us=native, added_us=ours - native, cost=ours / native)
+            job.finish()
 
     def start_up(self):
         def once(start):

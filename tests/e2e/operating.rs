@@ -13,10 +13,10 @@ use crate::harness::*;
 
 const NAME: &str = "the \"big\" \\ one";
 
-/// A job that has done 10 launches, holds 64 MiB and waits for a line.
+/// A job that has done 10 launches, holds 64 MiB, has been refused once, and waits for a line.
 fn start_job(machine: &Machine) -> Process {
-    let mut command = machine.cugate("run --simulated-gpu --priority 7 --name");
-    let script = "gpu 0 stream 1 allocate plain 64 repeat 10 [spin 100] sync await-line";
+    let mut command = machine.cugate("run --simulated-gpu --priority 7 --memory 1GiB --name");
+    let script = "gpu 0 stream 1 try [allocate plain 2048] allocate plain 64 repeat 10 [spin 100] sync await-line";
     let job = command.args([NAME, "--"]).arg(workload()).arg(script).start();
     machine.wait_for_job(NAME, |job| job["usage"]["launches"] == 10 && job["usage"]["memory_bytes"] == 64 << 20);
     job
@@ -43,7 +43,7 @@ fn status_shows_the_policy_and_each_job_and_client() {
     let (gpu, shown) = (&status["gpus"][0], machine.cugate("status").succeeds().stdout);
     assert_has(&shown, &[&gpu["policy"]["sha256"].as_str().unwrap()[..12], gpu["device"]["uuid"].as_str().unwrap()]);
     let row = |part| shown.lines().find(|line| line.contains(part)).unwrap_or_else(|| panic!("{shown}"));
-    assert_has(row(NAME), &[" 7 ", "64.0 MiB"]);
+    assert_has(row(NAME), &[" 7 ", "64.0 MiB", "1.0 GiB"]);
     assert_has(row("└ workload"), &[&gpu["jobs"][0]["clients"][0]["pid"].to_string()]);
     job.succeeds();
 }
@@ -79,7 +79,9 @@ fn top_waits_for_an_arbiter_shows_its_jobs_and_quits_even_if_it_is_stopped() {
     wait_for_text(&screen, "running");
     let arbiter = machine.serve("");
     let _job = start_job(&machine);
-    wait_for_text(&screen, "\"big\"");
+    for text in ["\"big\"", "REFUSED", "1.0"] {
+        wait_for_text(&screen, text);
+    }
 
     arbiter.signal(Signal::STOP);
     screen.write_all(b"q").unwrap();
@@ -113,7 +115,8 @@ fn metrics_follow_the_jobs() {
     let [metrics, other] = scrape(&Machine::new(), ["/metrics", "/"]);
     assert_has(&other, &["404", "/metrics"]);
     assert_has(&metrics, &["200 OK", "version=0.0.4", "policy=\"priority\""]);
-    for (name, value) in [("launches_total", 10), ("priority", 7), ("memory_bytes", 64 << 20)] {
+    let memory = [("memory_bytes", 64 << 20), ("memory_cap_bytes", 1 << 30), ("memory_refusals_total", 1)];
+    for (name, value) in [("launches_total", 10), ("priority", 7), ("memory_strict", 0)].into_iter().chain(memory) {
         let line = metrics.lines().find(|line| line.starts_with(&format!("cugate_job_{name}{{"))).unwrap();
         assert!(line.ends_with(&format!(r#"job_name="the \"big\" \\ one"}} {value}"#)), "{line}");
     }

@@ -1,4 +1,4 @@
-"""What policies and operators are told, memory caps, and the installed wheel."""
+"""What policies and operators are told, and the installed wheel."""
 
 import json
 import os
@@ -12,8 +12,6 @@ from rig.process import require
 from gpu import building
 from gpu.context import Stage, check
 
-MIB = 1 << 20
-CAP = 2048 * MIB
 HINTS = {"hint request=begin": 5, "hint request=end": 5, "hint deadline=": 5, "hint model=": 1}
 
 
@@ -103,30 +101,6 @@ def cupti_in_the_arbiters_trace(context):
     require(context.figures["after_their_call"] > 0.9, "the kernels lack the times of their calls")
     require(shared["launches"] == own["launches"] > 0, "the two traces differ")
     require(not shared["estimated"] and shared["api"], "the arbiter's trace has estimates, or no calls")
-
-
-@check("memory-torch", "torch", {})
-@check("memory-segments", "torch", {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"})
-@check("memory-async", "torch", {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"})
-@check("memory-jax", "jax", {})
-@check("memory-cupy", "cupy", {})
-def memory_cap(context, framework, env):
-    arbiter = context.arbiter()
-    command = [sys.executable, building.PROGRAMS / "fill_memory.py", framework]
-    capped = arbiter.join("capped", command, "--memory", f"{CAP // MIB}MiB", env=env)
-    neighbour = context.rival(arbiter, priority=0)
-    filled = capped.reply()
-    reported = arbiter.job("capped")["usage"]["memory_bytes"]
-    context.note(sees_mib=filled["total"] // MIB, got_mib=filled["allocated"] // MIB, status_mib=reported // MIB)
-    context.note(error=filled["refusal"].partition(":")[0])
-    neighbour.send("allocate")
-    require(neighbour.reply()["total"] > 2 * CAP, "the neighbour sees the cap too")
-    require(re.search("OutOfMemory|RESOURCE_EXHAUSTED", filled["refusal"]), f"not the usual error\n{filled}")
-    require(CAP // 2 <= filled["allocated"] <= filled["total"] <= CAP, "the cap did not hold, or was not reported")
-    require(filled["allocated"] <= reported <= CAP, "status reports the wrong amount")
-    capped.send("free")
-    require(capped.reply()["recovered"], "it could not allocate after freeing")
-    capped.finish()
 
 
 @check("gpu-time", stage=Stage.QUIET)

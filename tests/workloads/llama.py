@@ -56,10 +56,11 @@ def write_model(path):
 
 
 class Client(worker.Worker):
-    def __init__(self, folder):
+    def __init__(self, folder, fit):
         self.address, self.prompts = str(folder / "server.sock"), np.random.default_rng(1)
         write_model(folder / "model.gguf")
-        options = f"-ngl 99 -c {2 * PROMPT} -ub 1024 -np 1 -t 2 -fa off -fit off --cache-ram 0 -lv 1".split()
+        placing = "-fit on -ub 512 -t 8" if fit else "-fit off -ngl 99 -ub 1024 -t 2"
+        options = f"{placing} -c {2 * PROMPT} -np 1 -fa off --cache-ram 0 -lv 1".split()
         command = ["llama-server", "-m", folder / "model.gguf", "--host", self.address, *options]
         self.server = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=sys.stderr)
         while not Path(self.address).exists() or "error" in self.ask("GET", "/health"):
@@ -93,9 +94,11 @@ class Client(worker.Worker):
 
 
 def main():
-    args = worker.options(__doc__).parse_args()
+    parser = worker.options(__doc__)
+    parser.add_argument("--fit", action="store_true", help="let the server choose how many layers go on the GPU")
+    args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        client = Client(Path(folder))
+        client = Client(Path(folder), args.fit)
         try:
             client.main(args)
         finally:
