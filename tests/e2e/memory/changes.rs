@@ -34,6 +34,7 @@ fn a_new_cap_counts_what_is_held_reaches_later_workers_and_outlasts_the_arbiter(
     arbiter.signal(Signal::KILL);
     job.send_line();
     wait_for_lines(&mut job, "memory", 2);
+    let _next = machine.serve("");
     machine.wait_for_job("job", |job| job["memory_cap_bytes"] == 200 * MIB);
     assert_eq!(job.succeeds().stdout, "memory 136 of 200\nmemory 200 of 200\n");
 }
@@ -83,14 +84,14 @@ fn a_bad_cap_is_refused_with_examples_and_changes_nothing() {
     let machine = Machine::new();
     let _job = machine.run("--name job --memory 1GiB", "gpu 0 allocate plain 2 await-line").start();
     machine.wait_for_job("job", |_| true);
-    for size in ["lots", "150%", "4GiBs"] {
+    for (size, remedy) in [("lots", "such as"), ("150%", "from 0% to 100%"), ("4GiBs", "such as")] {
         for mut command in [
             machine.cugate(&format!("set job weight=7 memory={size}")),
             machine.run(&format!("--memory {size}"), "init"),
         ] {
             let outcome = command.finish();
             assert!(
-                !outcome.status.success() && outcome.stderr.contains(size) && outcome.stderr.contains("such as"),
+                !outcome.status.success() && outcome.stderr.contains(size) && outcome.stderr.contains(remedy),
                 "{outcome:?}"
             );
         }
