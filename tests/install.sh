@@ -44,14 +44,15 @@ check_installed() (
 
     library=$("$cugate" library)
     driver=$("$cugate" library --simulated-gpu)
-    for file in "$cugate" "$library" "$driver/libcuda.so.1"; do
+    for file in "$cugate" "$library" "$driver/libcuda.so.1" "$driver/libnvidia-ml.so.1"; do
         check_elf "$file" "$2"
     done
     exports=$(nm -D --defined-only --format=just-symbols "$library")
     for name in cuLaunchKernel cugate_hint; do
         grep -qx $name <<<"$exports" || fail "the library does not export $name"
     done
-    ! grep -Ev '^(cu[A-Z]\w*|dlsym|cugate_hint)$' <<<"$exports" || fail "the library exports more than its hooks"
+    ! grep -Ev '^((cu|nvml)[A-Z]\w*|f?exec\w+|posix_spawnp?|system|popen|dlsym|cugate_hint)$' <<<"$exports" ||
+        fail "the library exports more than its hooks"
 
     (cd "$repository/tests/clients/workload" && cc -pthread ./*.c -o "$OLDPWD/workload" -ldl -L"$driver" -l:libcuda.so.1)
     for placement in --policy=fifo --priority=10; do

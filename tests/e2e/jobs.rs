@@ -40,7 +40,7 @@ fn set_changes_a_job_by_name_or_id_and_later_workers_do_not_undo_it() {
     assert_eq!(attributes(&job), json!([5, 30, {"team": "b"}]));
 
     for (arguments, mention) in
-        [("old weight=1", "old"), ("new colour=red", "priority"), ("new weight=2 priority=high", "high")]
+        [("old weight=1", "old"), ("new colour=red", "memory"), ("new weight=2 priority=high", "high")]
     {
         let outcome = machine.cugate(&format!("set {arguments}")).finish();
         assert!(!outcome.status.success() && outcome.stderr.contains(mention), "{outcome:?}");

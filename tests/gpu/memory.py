@@ -41,9 +41,14 @@ def fill(context, arbiter, capped):
     filled = capped.reply()
     job = arbiter.job("capped")
     held = job["usage"]["memory_bytes"] // MIB
-    context.note(sees_mib=filled["total"], got_mib=filled["allocated"], status_mib=held, refusals=job["memory_refusals"])
+    context.note(
+        sees_mib=filled["total"], got_mib=filled["allocated"], status_mib=held, refusals=job["memory_refusals"]
+    )
     context.note(nvml_used_mib=filled["nvml"][0], error=filled["refusal"].partition(":")[0])
-    require(re.search("OutOfMemory|RESOURCE_EXHAUSTED|MemoryAllocation", filled["refusal"]), f"not the usual error\n{filled}")
+    require(
+        re.search("OutOfMemory|RESOURCE_EXHAUSTED|MemoryAllocation", filled["refusal"]),
+        f"not the usual error\n{filled}",
+    )
     require(CAP // 4 <= filled["allocated"] <= filled["total"] <= CAP, "the cap did not hold, or was not reported")
     require(filled["allocated"] <= held <= CAP + SLACK * job["memory_strict"], "status reports the wrong amount")
     for view in "nvml", "nvidia-smi":

@@ -1,6 +1,7 @@
 //! What the `cugate` commands ask of the arbiter.
 
 use cugate_core::status::GpuStatus;
+use cugate_core::units::ValueError;
 use cugate_core::{Attributes, Event, JobId, Nanos, Pairs, text};
 use cugate_ipc::message::{Command, PolicyName, Reply, Standing, Status};
 use cugate_wasm::Source;
@@ -99,6 +100,10 @@ impl Context<'_> {
                 None if key == "memory" => {
                     let gpus: Vec<_> = self.holdings(id).into_iter().map(|(size, _)| size).collect();
                     memory = memory.changed(&value, is_operator(self.user), &gpus)?;
+                }
+                None if !Attributes::has(&key) => {
+                    let expected = "something to set; use priority, weight, name, memory, label.KEY or hint.KEY";
+                    return Err(ValueError::new(&key, expected).to_string());
                 }
                 None => attributes.set(&key, &value).map_err(|error| error.to_string())?,
             }

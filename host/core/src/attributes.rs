@@ -9,6 +9,10 @@ impl Attributes {
     pub const MAX_TEXT: usize = 256;
     const MAX_WEIGHT: u32 = 1_000_000;
 
+    pub fn has(key: &str) -> bool {
+        matches!(key, "name" | "priority" | "weight") || key.starts_with("label.")
+    }
+
     /// Sets `name`, `priority`, `weight` or `label.KEY`. An empty value removes a label.
     pub fn set(&mut self, key: &str, value: &str) -> Result<(), ValueError> {
         let mut edited = self.clone();

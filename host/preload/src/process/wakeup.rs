@@ -15,8 +15,17 @@ pub struct Nudge {
 
 impl Nudge {
     pub fn raise(&self) {
-        self.raised.store(true, SeqCst);
-        self.bell.ring();
+        if !self.raised.swap(true, SeqCst) {
+            self.bell.ring();
+        }
+    }
+
+    /// Cheaper, but only for news that was itself written with `SeqCst`.
+    #[inline]
+    pub fn keep_raised(&self) {
+        if !self.raised.load(SeqCst) {
+            self.raise();
+        }
     }
 
     /// Sleeps until it is raised or the deadline comes. Says whether it was raised, and lowers it.

@@ -57,7 +57,8 @@ impl Registry {
 
     /// The calling thread's context.
     pub fn current(&self) -> Option<Identity> {
-        Some(self.current_context()?.identity)
+        let handle = current_context(self.driver);
+        self.known_context(handle).or_else(|| Some(self.context(handle, None)?.identity))
     }
 
     pub fn current_context(&self) -> Option<Arc<Context>> {
