@@ -130,7 +130,7 @@ fn graphs_that_cannot_have_gates_run_as_they_are_and_are_counted() {
     assert_eq!(graphs(scheduled.runner(""), "ungatable").succeeds().stdout, native("ungatable").stdout);
     assert_eq!(scheduled.summary()["ungated_graphs"], 4);
 
-    let script = "gpu 0 stream 1 allocate async 1 capture global mix 200 mix 200 free end-capture await-line";
+    let script = "gpu 0 stream 1 capture global allocate async 1 mix 200 mix 200 free end-capture await-line";
     let _client = scheduled.run(script).start();
     scheduled.machine.wait_for_job("job", |job| job["usage"]["ungated_graphs"] == 1);
     assert!(scheduled.machine.cugate("status").succeeds().stdout.contains("graphs of job that run to their end"));

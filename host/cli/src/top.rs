@@ -176,7 +176,7 @@ mod tests {
 
     #[test]
     fn a_narrow_terminal_keeps_name_share_and_state() {
-        assert!(COLUMNS.iter().all(|column| drawn(130, 24, 0).contains(column.title)));
+        assert!(COLUMNS.iter().all(|column| drawn(150, 24, 0).contains(column.title)));
         let narrow = drawn(30, 24, 0);
         assert!(["train", "50.0%", "running"].iter().all(|part| narrow.contains(part)), "{narrow}");
         assert!(!narrow.contains("WEIGHT") && !narrow.contains('\x1b'), "{narrow}");

@@ -28,6 +28,9 @@ pub const LEDGER: &str = "CUGATE_LEDGER";
 pub const TRACE: &str = "CUGATE_TRACE";
 pub const CUPTI: &str = "CUGATE_CUPTI";
 
+/// The name of a memory file in which `cugate run` keeps the job's variables, as `/proc` gives an environment.
+pub const JOB_FILE: &str = "cugate-variables";
+
 // Items that `cugate run` puts in the lists of other variables, and that a job's processes keep there.
 
 /// For `LD_LIBRARY_PATH`: the folder of the simulated driver, beside `libcugate.so`.

@@ -1,5 +1,5 @@
 /* Starts a program with an environment of its own: launcher CALL [NAME=VALUE...] PATH ARGUMENT
- * CALL is the C library's function to start it by, or `syscall` for none. */
+ * CALL is the C library's function to start it by, or `syscall` or `syscall-in-place` for none. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <spawn.h>
@@ -35,6 +35,7 @@ int main(int count, char **words) {
         if (!fork()) syscall(SYS_execve, path, arguments, own), _exit(1);
         return wait_for_child();
     }
+    BY(syscall-in-place) syscall(SYS_execve, path, arguments, own);
     environ = own;
     BY(execv) execv(path, arguments);
     BY(execvp) execvp(path, arguments);

@@ -24,6 +24,12 @@ COMMAND(load_module) {
     return 0;
 }
 
+COMMAND(load_and_unload) {
+    Handle module;
+    TRY(driver.cuModuleLoadData(&module, ptx));
+    return LATE(cuModuleUnload, 2000, Handle)(module);
+}
+
 COMMAND(load_library) {
     Handle library;
     TRY(driver.cuLibraryLoadData(&library, ptx, NULL, NULL, 0, NULL, NULL, 0));
@@ -109,6 +115,7 @@ const Command context_commands[] = {
     {"gpu", 1, gpu},
     {"new-context", 1, new_context},
     {"load-module", 0, load_module},
+    {"load-and-unload", 0, load_and_unload},
     {"load-library", 0, load_library},
     {"bind", 0, bind},
     {"bind-other", 0, bind_other},

@@ -28,20 +28,34 @@ COMMAND(reserved) {
     return printf("reserved %d\n", (int)((pool + graphs) / MIB)) < 0;
 }
 
-/* Builds a graph that allocates and frees, for `replay`. */
-COMMAND(allocating_graph) {
+/* A graph that allocates and frees. */
+static int build_graph(State *state, size_t size) {
     struct {
         MemoryProperties where;
         size_t access[2], size;
         Address address;
-    } block = {{.type = 1, .location = 1, .device = context(state)->device}, .size = (size_t)number(arguments[0]) * MIB};
+    } block = {{.type = 1, .location = 1, .device = context(state)->device}, .size = size * MIB};
     Lane *own = lane(state);
     Handle first, last;
     own->captured = (Mixing){1, 0};
     TRY(driver.cuGraphCreate(&own->graph, 0));
     TRY(LATE(cuGraphAddMemAllocNode, 11040, Handle *, Handle, Handle *, size_t, void *)(&first, own->graph, NULL, 0, &block));
-    TRY(LATE(cuGraphAddMemFreeNode, 11040, Handle *, Handle, Handle *, size_t, Address)(&last, own->graph, &first, 1, block.address));
-    return driver.cuGraphInstantiateWithFlags(&own->executable, own->graph, 0);
+    return LATE(cuGraphAddMemFreeNode, 11040, Handle *, Handle, Handle *, size_t, Address)(&last, own->graph, &first, 1, block.address);
+}
+
+COMMAND(allocating_graph) {
+    TRY(build_graph(state, number(arguments[0])));
+    return driver.cuGraphInstantiateWithFlags(&lane(state)->executable, lane(state)->graph, 0);
+}
+
+COMMAND(uploaded_graph) {
+    enum { UPLOAD = 2 };
+    struct {
+        uint64_t flags;
+        Handle stream, failed, result;
+    } how = {.flags = UPLOAD, .stream = lane(state)->stream};
+    TRY(build_graph(state, number(arguments[0])));
+    return LATE_Z(cuGraphInstantiateWithParams, 12000, Handle *, Handle, void *)(&lane(state)->executable, lane(state)->graph, &how);
 }
 
 COMMAND(upload) { return LATE_Z(cuGraphUpload, 11010, Handle, Handle)(lane(state)->executable, lane(state)->stream); }
@@ -68,5 +82,6 @@ COMMAND(deep) {
 
 const Command reserve_commands[] = {
     {"keep", 0, keep},     {"trim", 0, trim},   {"reserved", 0, reserved}, {"allocating-graph", 1, allocating_graph},
-    {"upload", 0, upload}, {"limit", 2, limit}, {"deep", 0, deep},         {0},
+    {"upload", 0, upload}, {"limit", 2, limit}, {"deep", 0, deep},         {"uploaded-graph", 1, uploaded_graph},
+    {0},
 };

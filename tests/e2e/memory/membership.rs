@@ -64,6 +64,40 @@ fn a_launcher_may_keep_only_the_library_or_replace_it_with_its_own() {
 }
 
 #[test]
+fn a_static_launcher_that_is_the_command_itself_may_keep_only_the_library() {
+    let (machine, driver) = (Machine::new(), simulated_driver().display());
+    let keeps = [format!("LD_PRELOAD={}", library().display()), format!("LD_LIBRARY_PATH={driver}")];
+    let script = format!("env -i LD_LIBRARY_PATH={driver} {} '{WORKER}'; echo end; read -r _", workload().display());
+    fs::write(machine.path("script"), script).unwrap();
+    let mut runner = machine.runner(FLAGS);
+    let mut job = runner.arg(launcher()).arg("syscall-in-place").args(keeps).args(["/bin/sh", "script"]).start();
+    job.wait_for_stdout("end");
+    assert_eq!(job.stdout(), "memory 100 of 100\nstatus 0\nend\n");
+    assert_scheduled(&machine, 1);
+}
+
+#[test]
+fn a_child_with_another_runtime_folder_shares_the_cap_or_is_named() {
+    let machine = Machine::new();
+    let script = r#"export CUGATE_DIR=$PWD/other; "$W" "$1"; CUGATE_LEDGER=/nowhere "$W" "$1 pid await-line""#;
+    let mut job = beside_a_holder(machine.runner(&format!("{FLAGS} --policy fifo")), script);
+    let pid = job.workload_pid();
+    job.wait_for_stderr(&format!("workload (process {pid}) cannot reach the job's accounts"));
+    assert!(job.stdout().starts_with(CAPPED), "{}", job.stdout());
+    assert_eq!(job.stderr().matches("cannot reach the job's").count(), 1);
+}
+
+#[test]
+fn a_program_for_musl_is_never_given_the_library() {
+    let machine = Machine::new();
+    let foreign = compile("foreign", "launcher", "-Wl,--dynamic-linker=./ld-musl-x86_64.so.1 foreign.c");
+    std::os::unix::fs::symlink("/lib64/ld-linux-x86-64.so.2", machine.path("ld-musl-x86_64.so.1")).unwrap();
+    let script = r#""$0"; env -i "$0"; env -i /bin/sh -c "$0"; LD_PRELOAD="libm.so.6 $LD_PRELOAD:libc.so.6" "$0""#;
+    let printed = machine.runner(FLAGS).args(["sh", "-c", script]).arg(foreign).succeeds().stdout;
+    assert_eq!(printed, "preload \npreload unset\npreload \npreload libm.so.6 libc.so.6\n");
+}
+
+#[test]
 fn mending_leaves_the_launchers_own_variables_as_they_are() {
     let machine = Machine::new();
     let many: Vec<_> = (0..2000).map(|index| format!("V{index}=it's {index}")).collect();

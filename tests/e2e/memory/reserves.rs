@@ -59,8 +59,10 @@ fn graphs_count_once_however_often_they_run() {
 
 #[test]
 fn graphs_that_would_run_together_need_room_together() {
-    let script = "allocating-graph 768 wait-flag replay stream 2 allocating-graph 768 try [replay] reserved set-flag 1 sync-context";
-    under_1_gib(script, &["status 2", "reserved 768"]);
+    for second in ["allocating-graph 768 try [replay]", "try [uploaded-graph 768]"] {
+        let script = format!("allocating-graph 768 wait-flag replay stream 2 {second} reserved set-flag 1 sync-context");
+        under_1_gib(&script, &["status 2", "reserved 768"]);
+    }
 }
 
 #[test]

@@ -82,6 +82,34 @@ fn stacks_count_while_they_last() {
 }
 
 #[test]
+fn what_the_driver_gives_back_is_refunded_with_or_without_nvmls_figure() {
+    for listed in ["1", "0"] {
+        for step in ["load-and-unload", "limit stack 3 limit stack 1", "limit heap 524288 limit heap 8192"] {
+            let script = format!("gpu 0 memory-info repeat 70 [{step}] memory-info");
+            let machine = Machine::new();
+            let mut job = run(&machine, "--memory 2GiB --memory-strict", &script);
+            let free = job.env("CUGATE_SIM_LISTED", listed).succeeds().numbers("memory");
+            assert_eq!(free[0], free[1], "{step}, {listed}");
+        }
+    }
+}
+
+#[test]
+fn a_first_launch_is_not_refused_for_what_a_pool_is_about_to_give_back() {
+    let script = "gpu 0 stream 1 keep allocate async 384 wait-flag free stream 2 wait-flag try [allocate async 384] \
+                  try [mix 5] set-flag 1 sync-context reserved";
+    let outcome = run(&Machine::new(), "--memory 1GiB --memory-strict", script).succeeds();
+    assert_eq!(outcome.numbers("status"), [2, 0]);
+    assert!(outcome.numbers("reserved")[0] <= 384, "{outcome:?}");
+}
+
+#[test]
+fn measuring_does_not_break_a_capture() {
+    let script = "gpu 0 stream 1 capture global load-module mix 5 deep end-capture replay check";
+    assert_eq!(run(&Machine::new(), "--memory 4GiB --memory-strict", script).succeeds().stdout, "nodes 2\n");
+}
+
+#[test]
 fn rounding_counts() {
     let script = "gpu 0 memory-info repeat 10 [allocate plain 3] allocate async 1 memory-info";
     let taken = |flags| {

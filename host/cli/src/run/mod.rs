@@ -129,7 +129,8 @@ fn supervise(
         command.env(variables::TRACE, trace);
     }
 
-    cugate_wasm::spawn("cugate-strays", strays::watch)?;
+    let _variables = strays::post_variables(&command).context("cannot keep the job's variables in memory")?;
+    cugate_wasm::spawn("cugate-strays", move || strays::watch(&job))?;
     let ended = child::run(command);
     // Whatever goes wrong from here on, the exit status is the program's.
     let finished = trace.map(|trace| cugate_trace::finish(trace).context("cannot finish the trace"));

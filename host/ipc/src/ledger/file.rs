@@ -30,12 +30,14 @@ const ATTEMPTS: usize = 1000;
 #[derive(Clone)]
 pub struct Address {
     name: String,
+    /// The part of the name that depends on the job's key alone.
+    key: String,
     /// Where `cugate run` has the file open.
     shortcut: Option<PathBuf>,
 }
 
 fn prefix() -> String {
-    format!("cugate-job-{}-", geteuid().as_raw())
+    format!("{}-{}-", super::Ledger::NAME, geteuid().as_raw())
 }
 
 fn lock(file: &File, command: i32, kind: i32, rows: Range<usize>) -> Option<i32> {
@@ -106,8 +108,9 @@ fn tidy() {
 impl Address {
     pub fn new(runtime: &Runtime, key: &str, shortcut: Option<PathBuf>) -> Self {
         let folder: PathBuf = std::path::absolute(&runtime.path).unwrap_or_default().components().collect();
-        let hash = Sha256::digest(format!("{}\0{key}", folder.display()));
-        Self { name: prefix() + &hex::encode(&hash[..12]), shortcut }
+        let [key, folder] =
+            [key.as_bytes(), folder.as_os_str().as_encoded_bytes()].map(|it| hex::encode(&Sha256::digest(it)[..12]));
+        Self { name: format!("{}{key}-{folder}", prefix()), key, shortcut }
     }
 
     pub fn name(&self) -> &str {
@@ -121,7 +124,7 @@ impl Address {
     fn by_shortcut(&self) -> Option<File> {
         // Once `cugate run` has ended, its process id can be anybody's.
         let leads_here =
-            |path: &&PathBuf| fs::read_link(path).is_ok_and(|to| to.to_string_lossy().contains(&self.name));
+            |path: &&PathBuf| fs::read_link(path).is_ok_and(|to| to.to_string_lossy().contains(&self.key));
         open(self.shortcut.as_ref().filter(leads_here)?, 0).ok()
     }
 

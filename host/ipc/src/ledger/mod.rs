@@ -103,6 +103,9 @@ pub struct Ledger {
 }
 
 impl Ledger {
+    /// How the name of each one's file begins.
+    pub const NAME: &str = "cugate-job";
+
     /// Joins the job, which starts with this cap if it has no process yet.
     pub fn join(address: &Address, part: Part, cap: Cap) -> io::Result<Self> {
         let start = |file: &File| Mapping::<Layout>::open_own(file).map(|layout| layout.write_cap(cap));
@@ -112,7 +115,7 @@ impl Ledger {
 
     /// A ledger that others can join only through [`Self::path`], and only if it has an address.
     pub fn unlisted(address: Option<&Address>, part: Part, cap: Cap) -> io::Result<Self> {
-        let file = mapping::sealed_file(address.map_or("cugate-job", Address::name), size_of::<Layout>())?;
+        let file = mapping::sealed_file(address.map_or(Self::NAME, Address::name), size_of::<Layout>())?;
         let ledger = Self::map(&file, address, file::take_row(&file, part == Part::Runner)?, cap)?;
         ledger.layout.write_cap(cap);
         Ok(ledger.with_clean_row())

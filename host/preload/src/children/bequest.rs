@@ -41,7 +41,7 @@ pub fn note() {
 }
 
 fn read() -> Option<Bequest> {
-    let job = inherited::at_start().get(OsStr::new(JOB)).filter(|job| !job.is_empty())?;
+    let variables = inherited::of_job()?;
     let library = path::absolute(inherited::library()).ok()?;
     let (folder, bytes) = (library.parent()?, |path: &Path| path.as_os_str().as_bytes().to_vec());
     // LD_PRELOAD cannot hold a space, but the search path can.
@@ -54,8 +54,8 @@ fn read() -> Option<Bequest> {
     // A link beside the library would go with the cache.
     let binary = inherited::binary();
     Some(Bequest {
-        job: job.as_bytes().into(),
-        variables: inherited::at_start()
+        job: variables.get(OsStr::new(JOB))?.as_bytes().into(),
+        variables: variables
             .iter()
             .filter_map(|(name, value)| entry((name.as_os_str(), value.as_os_str())))
             .collect(),
@@ -70,11 +70,27 @@ fn read() -> Option<Bequest> {
 }
 
 impl List {
-    /// Those of its items that this value lacks. The library may be there under any path.
+    /// A value's items, each with the separator that follows it.
+    pub fn split<'a>(&'a self, value: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+        value.split_inclusive(|byte| self.separates(byte))
+    }
+
+    fn separates(&self, byte: &u8) -> bool {
+        *byte == b':' || self.name == PRELOAD && *byte == b' '
+    }
+
+    /// What an item is known by. The library may be there under any path.
+    fn key<'a>(&self, item: &'a [u8]) -> Option<&'a [u8]> {
+        item.split(|byte| self.separates(byte)).next()?.rsplit(|byte| self.name == PRELOAD && *byte == b'/').next()
+    }
+
+    pub fn has(&self, item: &[u8]) -> bool {
+        self.items.iter().any(|own| self.key(own) == self.key(item))
+    }
+
+    /// Those of its items that this value lacks.
     pub fn lacking<'a>(&'a self, value: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
-        let preload = self.name == PRELOAD;
-        let key = move |item: &'a [u8]| item.rsplit(move |byte| preload && *byte == b'/').next();
-        let present = value.split(move |byte| *byte == b':' || preload && *byte == b' ').map(key);
-        self.items.iter().map(Vec::as_slice).filter(move |item| !present.clone().any(|other| other == key(item)))
+        let is_there = move |own| self.split(value).any(|item| self.key(item) == self.key(own));
+        self.items.iter().map(Vec::as_slice).filter(move |own| !is_there(own))
     }
 }

@@ -29,14 +29,15 @@ fn name_of(entry: &CStr) -> &[u8] {
     entry.to_bytes().split(|byte| *byte == b'=').next().unwrap_or_default()
 }
 
-/// An environment that lacks some of the job's.
+/// An environment that lacks some of the job's, or that has the library for a program that cannot load it.
 pub struct Damaged<'a> {
     entries: &'a [*const c_char],
     bequest: &'static Bequest,
+    is_foreign: bool,
 }
 
 impl<'a> Damaged<'a> {
-    /// Gives nothing if the child is fine as it is, is meant for another job or for none, or would be harmed.
+    /// Gives nothing if the child is fine as it is, or is meant for another job or for none.
     ///
     /// # Safety
     /// `environment` is null or valid, and stays so.
@@ -47,11 +48,10 @@ impl<'a> Damaged<'a> {
             let count = (0..).take_while(|&at| !environment.is_null() && !(*environment.add(at)).is_null()).count();
             if count == 0 { &[] } else { std::slice::from_raw_parts(environment, count) }
         };
-        let found = Self { entries, bequest };
+        let found = Self { entries, bequest, is_foreign: !program.can_preload() };
         let is_ours = found.value(JOB.as_bytes()).is_none_or(|job| job == bequest.job);
-        let lacks = || found.variables().next().is_some() || found.lists().next().is_some();
-        let preloads = || found.lists().all(|(list, _)| list.name != PRELOAD) || program.can_preload();
-        (is_ours && restore::ensure_library(bequest) && lacks() && preloads()).then_some(found)
+        let differs = || found.variables().next().is_some() || found.lists().next().is_some();
+        (is_ours && (found.is_foreign || restore::ensure_library(bequest)) && differs()).then_some(found)
     }
 
     fn entries(&self) -> impl DoubleEndedIterator<Item = &'a CStr> {
@@ -66,20 +66,26 @@ impl<'a> Damaged<'a> {
 
     /// The entries that are missing.
     pub fn variables(&self) -> impl Iterator<Item = &'static CStr> {
-        self.bequest.variables.iter().map(|entry| entry.as_c_str()).filter(|entry| self.value(name_of(entry)).is_none())
+        let all = self.bequest.variables.iter().map(|entry| entry.as_c_str());
+        all.filter(|entry| !self.is_foreign && self.value(name_of(entry)).is_none())
     }
 
-    /// The lists that lack an item, with their values.
+    /// The lists that must change, with their values.
     fn lists(&self) -> impl Iterator<Item = (&'static List, &'a [u8])> {
         let all = self.bequest.lists.iter().map(|list| (list, self.value(list.name.as_bytes()).unwrap_or_default()));
-        all.filter(|(list, value)| list.lacking(value).next().is_some())
+        all.filter(|(list, value)| {
+            let lacks = list.lacking(value).next().is_some();
+            if self.is_foreign { list.name == PRELOAD && !lacks } else { lacks }
+        })
     }
 
     /// The new entry of each of those, in pieces. Our items go last, so that the launcher's keep their precedence.
     pub fn mended_lists(&self) -> impl Iterator<Item = impl Iterator<Item = &'a [u8]>> {
-        self.lists().map(|(list, value)| {
+        let is_foreign = self.is_foreign;
+        self.lists().map(move |(list, value)| {
+            let kept = list.split(value).filter(move |item| !(is_foreign && list.has(item)));
             let items = list.lacking(value).flat_map(|item| [b":", item]).skip(value.is_empty().into());
-            [list.name.as_bytes(), b"=", value].into_iter().chain(items)
+            [list.name.as_bytes(), b"="].into_iter().chain(kept).chain(items)
         })
     }
 

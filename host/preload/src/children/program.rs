@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::fs::{Access, Mode, OFlags, access, open};
 use rustix::io::pread;
 
-const LOADER: &[u8] = b"ld-linux-x86-64.so.2";
+const MUSL_LOADER: &[u8] = b"ld-musl-x86_64.so.1";
 /// As the kernel has it.
 const NESTED_SCRIPTS: usize = 4;
 
@@ -56,7 +56,7 @@ fn is_foreign(file: BorrowedFd<'_>, depth: usize) -> Option<bool> {
     let (table, size, count) = (number::<8>(&head, 32), number::<2>(&head, 54), number::<2>(&head, 56));
     let mut segments = (0..count).map_while(|index| read(table.wrapping_add(index * size)));
     let loader = read(number::<8>(&segments.find(|segment| number::<4>(segment, 0) == INTERPRETER)?, 8))?;
-    Some(!CStr::from_bytes_until_nul(&loader).ok()?.to_bytes().ends_with(LOADER))
+    Some(CStr::from_bytes_until_nul(&loader).ok()?.to_bytes().ends_with(MUSL_LOADER))
 }
 
 impl Program<'_> {

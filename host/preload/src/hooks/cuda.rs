@@ -48,7 +48,7 @@ hooks! { CUDA, |call, call_with, name| {
         => graphs::instantiate(it, graph, flags.as_ref().map_or(0, |flags| *flags), call);
     cuGraphLaunch | cuGraphLaunch_ptsz: (it: Handle, s: Handle) => graphs::launch(it, on(s), &|chosen| call_with(chosen, s));
     cuGraphUpload | cuGraphUpload_ptsz: (it: Handle, s: Handle) => graphs::upload(it, on(s), call);
-    cuGraphExecDestroy: (it: Handle) => graphs::destroy(it, call);
+    cuGraphExecDestroy: (it: Handle) => graphs::destroy(it, &|| footprint::releasing(call));
     cuGraphExecUpdate: (it: Handle, graph: Handle, failed: Opaque, result: Opaque) => graphs::update(it, graph, call);
     cuGraphExecUpdate_v2: (it: Handle, graph: Handle, result: Opaque) => graphs::update(it, graph, call);
     cuGraphExecKernelNodeSetParams: (it: Handle, node: Handle, value: Opaque) => graphs::change(it, node, Change::OldKernel(value), call);
@@ -163,7 +163,7 @@ hooks! { CUDA, |call, call_with, name| {
     cuModuleLoadDataEx: (code: *mut Handle, image: Opaque, n: c_uint, options: Opaque, values: Opaque) => footprint::measured(code, Driver::module_unload, call);
     cuLibraryLoadData | cuLibraryLoadFromFile: (code: *mut Handle, image: Opaque, jit: Opaque, jit_values: Opaque, jit_n: c_uint, options: Opaque, values: Opaque, n: c_uint)
         => footprint::measured(code, Driver::library_unload, call);
-    cuModuleUnload | cuLibraryUnload: (code: Handle) => contexts::unload_code(call);
+    cuModuleUnload | cuLibraryUnload: (code: Handle) => contexts::unload_code(&|| footprint::releasing(call));
 
     cuMemAlloc_v2: (at: *mut u64, n: usize) => memory::allocate(at, n, false, call);
     cuMemAllocManaged: (at: *mut u64, n: usize, flags: c_uint) => memory::allocate(at, n, true, call);

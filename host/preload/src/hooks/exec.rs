@@ -36,7 +36,8 @@ macro_rules! originals {
 
 fn find(cell: &AtomicUsize, name: &str) -> usize {
     if cell.load(Relaxed) == 0 {
-        cell.store(CStr::from_bytes_with_nul(name.as_bytes()).ok().and_then(loader::after_us).unwrap_or(0), Relaxed);
+        let look_up = if name.starts_with("posix_spawn") { loader::newest_spawn } else { loader::after_us };
+        cell.store(CStr::from_bytes_with_nul(name.as_bytes()).ok().and_then(look_up).unwrap_or(0), Relaxed);
     }
     cell.load(Relaxed)
 }

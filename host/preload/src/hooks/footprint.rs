@@ -6,7 +6,8 @@ use cugate_cuda::{Driver, Handle, Ordinal, SUCCESS, Status};
 use super::memory::current;
 use crate::device::capture::relaxed;
 use crate::device::driver::current_context;
-use crate::memory::kernels::current_limit;
+use crate::memory::budget::Budget;
+use crate::memory::kernels::above_limit;
 use crate::process::job::Job;
 use crate::session::Session;
 
@@ -65,11 +66,11 @@ pub fn set_limit(which: i32, value: usize, call: &dyn Fn() -> Status) -> Status 
     let Some((session, (budget, owner))) = strict().and_then(|session| Some((session, current(session)?))) else {
         return call();
     };
-    let growth = current_limit(session.driver, which).map_or(0, |now| (value as u64).saturating_sub(now));
+    let change = above_limit(session.driver, which, value);
     session.kernels.forget_all();
     match which {
-        limit::STACK => budget.watch(owner, growth.saturating_mul(budget.threads()), call).err().unwrap_or(SUCCESS),
-        limit::HEAP | limit::PRINTF_BUFFER => budget.promise(growth, call),
+        limit::STACK => budget.watch(owner, budget.stacks(change), call).err().unwrap_or(SUCCESS),
+        limit::HEAP | limit::PRINTF_BUFFER => budget.promise(change, call),
         _ => call(),
     }
 }
@@ -95,6 +96,12 @@ pub unsafe fn measured(
         }
         other => other.err().unwrap_or(SUCCESS),
     }
+}
+
+/// For a call that destroys such a thing.
+pub fn releasing(call: &dyn Fn() -> Status) -> Status {
+    let watch = |(budget, owner): (&Budget, _)| budget.watch(owner, 0, call).err().unwrap_or(SUCCESS);
+    strict().and_then(current).map_or_else(call, watch)
 }
 
 /// `call` schedules and forwards the launch.

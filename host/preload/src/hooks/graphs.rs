@@ -1,5 +1,7 @@
 //! Calls that make, change, launch and destroy executable graphs.
 
+use std::cell::OnceCell;
+
 use cugate_cuda::graph::INSTANTIATE_AND_UPLOAD;
 use cugate_cuda::{Driver, Handle, SUCCESS, Status};
 
@@ -30,17 +32,38 @@ fn mapping(handle: Handle, stream: Handle, call: &dyn Fn() -> Status) -> Status 
     map(session.budgets, &needs, &|| _ = unsafe { session.driver.graph_upload(handle, stream) }, call)
 }
 
+/// The call is its own trial upload, and is taken back if the memory does not fit.
+///
+/// # Safety
+/// `executable` is the call's output.
+unsafe fn instantiate_and_upload(
+    session: &Session,
+    executable: *mut Handle,
+    needs: &Needs,
+    call: &dyn Fn() -> Status,
+) -> Status {
+    let made = OnceCell::new();
+    let once = || *made.get_or_init(call);
+    let status = map(session.budgets, needs, &|| _ = once(), &once);
+    if status != SUCCESS && made.get() == Some(&SUCCESS) {
+        // SAFETY: the driver has just written it, and the application has not seen it.
+        capture::relaxed(session.driver, || unsafe { session.driver.executable_destroy(executable.replace(0)) });
+    }
+    status
+}
+
 /// # Safety
 /// `executable` is the call's output.
 pub unsafe fn instantiate(executable: *mut Handle, graph: Handle, flags: u64, call: &dyn Fn() -> Status) -> Status {
     let known = Session::running().map(|session| (session, session.graph_memory.needs_of_graph(session.driver, graph)));
     // SAFETY: passed on to the caller.
-    let make = || unsafe { footprint::measured(executable, Driver::executable_destroy, call) };
-    let status = match &known {
-        Some((session, needs)) if flags & INSTANTIATE_AND_UPLOAD != 0 && !needs.is_empty() => {
-            map(session.budgets, needs, &|| (), call)
+    let status = unsafe {
+        match &known {
+            Some((session, needs)) if flags & INSTANTIATE_AND_UPLOAD != 0 && !needs.is_empty() => {
+                instantiate_and_upload(session, executable, needs, call)
+            }
+            _ => footprint::measured(executable, Driver::executable_destroy, call),
         }
-        _ => make(),
     };
     let Some(session) = (status == SUCCESS).then(Session::start).flatten() else { return status };
     // SAFETY: the driver has just written it.

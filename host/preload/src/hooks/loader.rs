@@ -40,3 +40,11 @@ pub fn after_us(name: &CStr) -> Option<usize> {
     unsafe { libc::dlerror() };
     (address != 0).then_some(address)
 }
+
+/// The same for `posix_spawn` and `posix_spawnp`. Before glibc 2.36 the search finds their oldest version, which hands
+/// a file that cannot be executed to the shell.
+pub fn newest_spawn(name: &CStr) -> Option<usize> {
+    // SAFETY: both strings are terminated. Every glibc that can load us has these two versions.
+    let version = |version: &CStr| unsafe { libc::dlvsym(libc::RTLD_NEXT, name.as_ptr(), version.as_ptr()) } as usize;
+    after_us(name).map(|found| if found == version(c"GLIBC_2.2.5") { version(c"GLIBC_2.15") } else { found })
+}

@@ -12,6 +12,7 @@ use super::charge::{self, Changing, Charge, MOST, Purse};
 use super::meter;
 use super::overhead::Overhead;
 use super::reserve::{Draw, Reserve, Source};
+use crate::device::capture::relaxed;
 use crate::link::client::Link;
 use crate::process::guard::lock;
 use crate::process::say::say;
@@ -52,9 +53,14 @@ impl Budget {
     }
 
     /// How many the GPU runs at once, each with a stack.
-    pub fn threads(&self) -> u64 {
+    fn threads(&self) -> u64 {
         let device = &self.link.line.gpu.device;
         u64::from(device.multiprocessors) * u64::from(device.threads_per_multiprocessor)
+    }
+
+    /// What the driver takes when each of those grows by this much.
+    pub fn stacks(&self, change: i64) -> i64 {
+        change.saturating_mul(self.threads() as i64)
     }
 
     pub(super) fn add_pool(&self, pool: Handle, managed: bool) -> Arc<Reserve> {
@@ -173,13 +179,16 @@ impl Budget {
         }
         let most = line.account.cap().unwrap_or(u64::MAX).max(at_change.1).saturating_add(TOLERANCE);
         drop(at_change);
-        line.account.job() <= most || self.can_fit(0)
+        let leaving = || lock(&self.reserves).iter().map(|reserve| reserve.leaving()).sum();
+        line.account.job() <= most || self.can_fit(0) || line.account.job() <= most.saturating_add(leaving())
     }
 
-    fn free_on_gpu(&self) -> Option<u64> {
+    /// What is free on the GPU or allocated by this process, so that other threads' allocations do not change it.
+    fn untaken(&self) -> Option<u64> {
         let mut free = 0;
         // SAFETY: it only fills the two sizes.
-        (unsafe { self.driver.memory_info(&mut free, &mut 0) } == SUCCESS).then_some(free as u64)
+        let status = relaxed(self.driver, || unsafe { self.driver.memory_info(&mut free, &mut 0) });
+        (status == SUCCESS).then(|| free as u64 + lock(&self.overhead).allocated())
     }
 
     fn set_aside(&self, bytes: u64) -> Option<(Charge, Changing)> {
@@ -188,14 +197,16 @@ impl Budget {
         Some((charge, changing))
     }
 
-    /// Makes a call for which the driver takes memory of its own in the current context, `expected` bytes as far as we
-    /// can foresee. Gives what it took, or the status of a refusal or failure.
-    pub fn watch(&self, context: Handle, expected: u64, call: impl FnOnce() -> Status) -> Result<u64, Status> {
-        let (set_aside, changing) = self.set_aside(expected).ok_or_else(|| self.refuse(expected))?;
-        let (before, free) = (lock(&self.overhead).known(), self.free_on_gpu());
+    /// Makes a call for which the driver takes or gives back memory of its own in the current context, `expected` bytes
+    /// as far as we can foresee. Gives what it took, or the status of a refusal or failure.
+    pub fn watch(&self, context: Handle, expected: i64, call: impl FnOnce() -> Status) -> Result<u64, Status> {
+        let growth = expected.max(0) as u64;
+        let (set_aside, changing) = self.set_aside(growth).ok_or_else(|| self.refuse(growth))?;
+        let before = lock(&self.overhead).known();
+        let untaken = self.untaken();
         let status = call();
-        let change = free.zip(self.free_on_gpu()).map(|(before, after)| before.wrapping_sub(after) as i64);
-        let expected = if status == SUCCESS { expected as i64 } else { 0 };
+        let change = untaken.zip(self.untaken()).map(|(before, after)| before.wrapping_sub(after) as i64);
+        let expected = if status == SUCCESS { expected } else { 0 };
         let change = change.filter(|change| change.abs_diff(expected) <= PLAUSIBLE).unwrap_or(expected);
         let taken = self.measure_after(set_aside, changing, context, change).unwrap_or(before).saturating_sub(before);
         if status == SUCCESS { Ok(taken) } else { Err(status) }
@@ -233,12 +244,13 @@ impl Budget {
         self.refuse(taken)
     }
 
-    /// Sets aside what the driver will take at some later launch.
-    pub fn promise(&self, bytes: u64, call: impl FnOnce() -> Status) -> Status {
+    /// Changes what is set aside for the driver to take at some later launch.
+    pub fn promise(&self, change: i64, call: impl FnOnce() -> Status) -> Status {
+        let bytes = change.max(0) as u64;
         let Some((set_aside, _changing)) = self.set_aside(bytes) else { return self.refuse(bytes) };
         let status = call();
         if status == SUCCESS {
-            lock(&self.overhead).promise(set_aside.bytes());
+            lock(&self.overhead).promise(change.min(set_aside.bytes() as i64));
         }
         drop(set_aside);
         status

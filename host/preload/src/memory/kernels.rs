@@ -15,15 +15,16 @@ use crate::process::guard::lock;
 #[derive(Default)]
 pub struct Kernels(Mutex<FxHashSet<(Handle, Handle)>>);
 
-/// Of the current context.
-pub fn current_limit(driver: &Driver, which: i32) -> Option<u64> {
+/// How far `wanted` is above a limit of the current context.
+pub fn above_limit(driver: &Driver, which: i32, wanted: usize) -> i64 {
     let mut value = 0;
     // SAFETY: it only fills the value.
-    (relaxed(driver, || unsafe { driver.context_limit(&mut value, which) }) == SUCCESS).then_some(value as u64)
+    let status = relaxed(driver, || unsafe { driver.context_limit(&mut value, which) });
+    if status == SUCCESS { wanted.checked_signed_diff(value).unwrap_or(isize::MAX) as i64 } else { 0 }
 }
 
 /// Loads a function or a library's kernel, and gives the stack that it needs.
-fn load(driver: &Driver, kernel: Handle) -> u64 {
+fn load(driver: &Driver, kernel: Handle) -> usize {
     let (mut function, mut bytes) = (kernel, 0);
     // SAFETY: the application is launching it. Each call refuses a handle of the other kind, and only fills its output.
     relaxed(driver, || unsafe {
@@ -33,7 +34,7 @@ fn load(driver: &Driver, kernel: Handle) -> u64 {
             driver.function_attribute(&mut bytes, LOCAL_MEMORY, function);
         }
     });
-    bytes.max(0) as u64
+    bytes.max(0) as usize
 }
 
 impl Kernels {
@@ -65,8 +66,11 @@ impl Kernels {
         if let Some(code) = loaded.ok().filter(|_| !budget.tolerates_more()) {
             return budget.refuse(code);
         }
-        let growth = current_limit(budget.driver, limit::STACK).map_or(0, |now| stack.saturating_sub(now));
-        let status = budget.watch(owner, growth * budget.threads(), call).err().unwrap_or(SUCCESS);
+        // A policy may hold the launch for long, while other jobs change what is free.
+        let status = match above_limit(budget.driver, limit::STACK, stack) {
+            ..=0 => call(),
+            growth => budget.watch(owner, budget.stacks(growth), call).err().unwrap_or(SUCCESS),
+        };
         lock(&self.0).extend((status == SUCCESS).then_some((context, kernel)));
         status
     }

@@ -36,15 +36,22 @@ impl Overhead {
         self.charge.absorb(set_aside);
     }
 
-    pub fn promise(&mut self, bytes: u64) {
-        self.promised += bytes;
-        self.charge.set(self.charge.bytes() + bytes);
+    pub fn promise(&mut self, change: i64) {
+        let before = self.promised;
+        self.promised = before.saturating_add_signed(change);
+        self.charge.set((self.charge.bytes() + self.promised).saturating_sub(before));
     }
 
-    /// A context that is new to us starts with `usual`.
+    /// The rest of the process's account, but for managed memory.
+    pub fn allocated(&self) -> u64 {
+        let Purse { line, managed } = self.charge.purse;
+        line.account.own().saturating_sub(self.charge.bytes() + managed.load(SeqCst))
+    }
+
+    /// A context that is new to us starts with `usual`, of which only the half that is stacks can be given back.
     pub fn estimate(&mut self, context: Handle, usual: u64, change: i64) {
         let estimate = self.estimates.entry(context).or_insert(usual);
-        *estimate = estimate.saturating_add_signed(change);
+        *estimate = estimate.saturating_add_signed(change).max(usual / 2);
     }
 
     pub fn forget_context(&mut self, context: Handle) {
@@ -55,8 +62,7 @@ impl Overhead {
 
     /// `listed` is NVML's figure, read while no charge was changing.
     pub fn update(&mut self, listed: Option<u64>) {
-        let Purse { line, managed } = self.charge.purse;
-        let allocated = line.account.own().saturating_sub(self.charge.bytes() + managed.load(SeqCst));
+        let (line, allocated) = (self.charge.purse.line, self.allocated());
         let measured = listed.map(|listed| listed.saturating_sub(allocated)).map(|bytes| bytes + bytes / UNLISTED_PART);
         let known = measured.unwrap_or_else(|| self.estimates.values().sum());
         if known >= self.known + self.promised {

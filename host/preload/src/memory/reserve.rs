@@ -63,6 +63,12 @@ impl Reserve {
         state.charge.bytes() - state.drawn
     }
 
+    /// What it grew by for a refused allocation, and will give back at the next synchronize.
+    pub fn leaving(&self) -> u64 {
+        let state = lock(&self.state);
+        if state.overgrown { state.charge.bytes() - state.drawn } else { 0 }
+    }
+
     pub fn set_source(&self, source: Source) {
         lock(&self.state).source = source;
     }

@@ -7,19 +7,23 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{env, fs};
 
-use cugate_ipc::variables::{BINARY, JOB};
+use cugate_ipc::variables::{BINARY, JOB, JOB_FILE};
+
+/// An ancestor that has more open is not searched to the end.
+const MOST_DESCRIPTORS: usize = 64;
 
 type Variables = BTreeMap<OsString, OsString>;
-
-static AT_START: OnceLock<Variables> = OnceLock::new();
 
 fn ours(all: impl Iterator<Item = (OsString, OsString)>) -> Variables {
     all.filter(|(name, _)| name.as_bytes().starts_with(b"CUGATE_")).collect()
 }
 
-/// The first call is made when the library is loaded.
-pub fn at_start() -> &'static Variables {
-    AT_START.get_or_init(|| ours(env::vars_os()))
+/// The file that has what a process gives its children. `cugate run` keeps that apart from its own environment.
+fn bequest_of(process: &Path) -> PathBuf {
+    let is_named = |to: PathBuf| to.as_os_str().as_bytes().starts_with(format!("/memfd:{JOB_FILE} ").as_bytes());
+    let open = fs::read_dir(process.join("fd")).into_iter().flatten().flatten().map(|entry| entry.path());
+    let kept = open.take(MOST_DESCRIPTORS).find(|path| path.read_link().is_ok_and(is_named));
+    kept.unwrap_or_else(|| process.join("environ"))
 }
 
 /// Those of the nearest ancestor that names a job. A launcher that bypasses our hooks, as a static one does, may have
@@ -30,27 +34,33 @@ fn of_ancestors() -> Option<Variables> {
         let status = fs::read(process.join("status")).ok()?;
         let parent = status.split(|byte| *byte == b'\n').find_map(|line| line.strip_prefix(b"PPid:"))?;
         process = Path::new("/proc").join(OsStr::from_bytes(parent.trim_ascii()));
-        let environment = fs::read(process.join("environ")).ok()?;
+        let environment = fs::read(bequest_of(&process)).ok()?;
         let split = |entry: &[u8]| {
             let (name, value) = entry.split_at(entry.iter().position(|byte| *byte == b'=')?);
             Some((OsStr::from_bytes(name).into(), OsStr::from_bytes(&value[1..]).into()))
         };
         let variables = ours(environment.split(|byte| *byte == 0).filter_map(split));
-        if let Some(job) = variables.get(OsStr::new(JOB)) {
-            return (!job.is_empty()).then_some(variables);
+        if variables.contains_key(OsStr::new(JOB)) {
+            return Some(variables);
         }
     }
 }
 
+/// Nothing outside a job with a key. The first call is made when the library is loaded.
+pub fn of_job() -> Option<&'static Variables> {
+    static OF_JOB: OnceLock<Option<Variables>> = OnceLock::new();
+    let read = || {
+        let own = ours(env::vars_os());
+        let mut all = if own.contains_key(OsStr::new(JOB)) { Variables::new() } else { of_ancestors()? };
+        all.extend(own);
+        all.get(OsStr::new(JOB)).is_some_and(|job| !job.is_empty()).then_some(all)
+    };
+    OF_JOB.get_or_init(read).as_ref()
+}
+
 /// One of our variables. The program can change it or make it empty, which counts as unset, but cannot lose it.
 pub fn variable(name: &str) -> Option<OsString> {
-    static OF_JOB: OnceLock<Option<Variables>> = OnceLock::new();
-    let of_job = || match at_start().get(OsStr::new(JOB)) {
-        Some(job) => (!job.is_empty()).then(|| at_start().clone()),
-        None => of_ancestors(),
-    };
-    let inherited = || OF_JOB.get_or_init(of_job).as_ref()?.get(OsStr::new(name)).cloned();
-    env::var_os(name).or_else(inherited).filter(|value| !value.is_empty())
+    env::var_os(name).or_else(|| of_job()?.get(OsStr::new(name)).cloned()).filter(|value| !value.is_empty())
 }
 
 /// The path that this library was loaded from.
