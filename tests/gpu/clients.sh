@@ -35,7 +35,7 @@ compare() {
         printf 'FAILED without cugate: %s\n%s\n' "$script" "$(cat "$errors")"
         return
     fi
-    for flags in "--policy fifo --max-hold 500ms" "--policy limit --label limit=50%" "--label limit=50%"; do
+    for flags in "--policy fifo --max-hold 500ms" "--policy limit --label limit=50%" "--label limit=50%" "--memory 50%"; do
         # shellcheck disable=SC2086 # The flags are several words.
         found=$(outcome "$cugate" run $flags --summary "$summary" -- "$work/workload" "$script" 2>"$errors")
         counted=$(grep -oP '"launches": *\K[0-9]+' "$summary")
