@@ -43,4 +43,19 @@ COMMAND(nvml) {
     return NVML(nvmlShutdown, void)();
 }
 
-const Command size_commands[] = {{"memory-info", 0, memory_info}, {"total-memory", 0, total_memory}, {"nvml", 0, nvml}, {0}};
+/* The calls that only a MIG instance, or a GPU set up for confidential computing, answers. */
+COMMAND(nvml_others) {
+    size_t attributes[5], kibibytes[2], protected[3];
+    Handle device;
+    TRY(NVML(nvmlInit_v2, void)());
+    TRY(NVML(nvmlDeviceGetHandleByIndex_v2, unsigned, Handle *)(0, &device));
+    TRY(NVML(nvmlDeviceGetAttributes_v2, Handle, void *)(device, attributes));
+    TRY(NVML(nvmlDeviceGetConfComputeMemSizeInfo, Handle, void *)(device, kibibytes));
+    TRY(NVML(nvmlDeviceGetConfComputeProtectedMemoryUsage, Handle, void *)(device, protected));
+    printf("instance %zu protected %zu unprotected %zu\n", attributes[4], kibibytes[0] >> 10, kibibytes[1] >> 10);
+    printf("used %zu free %zu of %zu\n", protected[2] / MIB, protected[1] / MIB, protected[0] / MIB);
+    return NVML(nvmlShutdown, void)();
+}
+
+const Command size_commands[] = {
+    {"memory-info", 0, memory_info}, {"total-memory", 0, total_memory}, {"nvml", 0, nvml}, {"nvml-others", 0, nvml_others}, {0}};

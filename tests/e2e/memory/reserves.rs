@@ -60,7 +60,8 @@ fn graphs_count_once_however_often_they_run() {
 #[test]
 fn graphs_that_would_run_together_need_room_together() {
     for second in ["allocating-graph 768 try [replay]", "try [uploaded-graph 768]"] {
-        let script = format!("allocating-graph 768 wait-flag replay stream 2 {second} reserved set-flag 1 sync-context");
+        let script =
+            format!("allocating-graph 768 wait-flag replay stream 2 {second} reserved set-flag 1 sync-context");
         under_1_gib(&script, &["status 2", "reserved 768"]);
     }
 }

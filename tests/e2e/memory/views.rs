@@ -20,6 +20,12 @@ fn every_call_shows_the_cap_and_the_jobs_own_use() {
 }
 
 #[test]
+fn the_calls_for_mig_and_confidential_computing_show_it_too() {
+    let outcome = Machine::new().run("--memory 4GiB", "gpu 0 allocate plain 96 nvml-others").succeeds();
+    assert_eq!(outcome.stdout, "instance 4096 protected 4096 unprotected 0\nused 96 free 4000 of 4096\n");
+}
+
+#[test]
 fn a_process_with_no_context_sees_the_cap_and_what_the_others_hold() {
     let machine = Machine::new();
     let script = r#"mkfifo in; "$0" 'gpu 0 allocate plain 96 say ready await-line' <in | {
@@ -56,6 +62,6 @@ fn a_percentage_is_of_the_card() {
 #[test]
 fn without_a_cap_nothing_changes() {
     for scheduled in [Scheduled::embedded("open"), Scheduled::shared("gated", "")] {
-        scheduled.matches_native(&format!("nvml gpu 0 allocate plain 96 {ASK}"));
+        scheduled.matches_native(&format!("nvml gpu 0 allocate plain 96 {ASK} nvml-others"));
     }
 }

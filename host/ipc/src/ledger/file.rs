@@ -123,8 +123,7 @@ impl Address {
 
     fn by_shortcut(&self) -> Option<File> {
         // Once `cugate run` has ended, its process id can be anybody's.
-        let leads_here =
-            |path: &&PathBuf| fs::read_link(path).is_ok_and(|to| to.to_string_lossy().contains(&self.key));
+        let leads_here = |path: &&PathBuf| fs::read_link(path).is_ok_and(|to| to.to_string_lossy().contains(&self.key));
         open(self.shortcut.as_ref().filter(leads_here)?, 0).ok()
     }
 

@@ -55,10 +55,7 @@ fn read() -> Option<Bequest> {
     let binary = inherited::binary();
     Some(Bequest {
         job: variables.get(OsStr::new(JOB))?.as_bytes().into(),
-        variables: variables
-            .iter()
-            .filter_map(|(name, value)| entry((name.as_os_str(), value.as_os_str())))
-            .collect(),
+        variables: variables.iter().filter_map(|(name, value)| entry((name.as_os_str(), value.as_os_str()))).collect(),
         lists: [
             List { name: PRELOAD, items: vec![bytes(if spaced { Path::new(library.file_name()?) } else { &library })] },
             List { name: SEARCH_PATH, items: folders.collect() },

@@ -32,6 +32,13 @@ struct MemoryV2 {
 }
 
 #[repr(C)]
+struct Attributes {
+    /// Of multiprocessors and engines, which are not simulated.
+    counts: [u32; 8],
+    mebibytes: u64,
+}
+
+#[repr(C)]
 #[derive(Clone, Copy)]
 struct Process {
     pid: u32,
@@ -116,6 +123,11 @@ api! {
         let ([total, free, used], out) = (memory(device)?, out.ok_or(INVALID_ARGUMENT)?);
         (out.version == size_of::<MemoryV2>() as u32 | 2 << 24).then(|| out.bytes = [total, 0, free, used]).ok_or(VERSION_MISMATCH)
     }
+    fn nvmlDeviceGetAttributes_v2: (device: usize, out: Out<'_, Attributes>) {
+        set(out, Attributes { counts: [0; 8], mebibytes: memory(device)?[0] >> 20 })
+    }
+    fn nvmlDeviceGetConfComputeProtectedMemoryUsage: (device: usize, out: Out<'_, [u64; 3]>) { set(out, memory(device)?) }
+    fn nvmlDeviceGetConfComputeMemSizeInfo: (device: usize, out: Out<'_, [u64; 2]>) { set(out, [memory(device)?[0] >> 10, 0]) }
     fn nvmlDeviceGetComputeRunningProcesses_v2, nvmlDeviceGetComputeRunningProcesses_v3:
         (device: usize, count: Out<'_, u32>, out: *mut Process) {
         let shown = card::number("CUGATE_SIM_LISTED", 0..=1, 1) == Some(1);
