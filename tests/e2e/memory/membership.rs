@@ -67,7 +67,7 @@ fn a_launcher_may_keep_only_the_library_or_replace_it_with_its_own() {
 fn a_static_launcher_that_is_the_command_itself_may_keep_only_the_library() {
     let (machine, driver) = (Machine::new(), simulated_driver().display());
     let keeps = [format!("LD_PRELOAD={}", library().display()), format!("LD_LIBRARY_PATH={driver}")];
-    let script = format!("env -i LD_LIBRARY_PATH={driver} {} '{WORKER}'; echo end; read -r _", workload().display());
+    let script = format!("env -i LD_LIBRARY_PATH={driver} {} '{WORKER} say end await-line'", workload().display());
     fs::write(machine.path("script"), script).unwrap();
     let mut runner = machine.runner(FLAGS);
     let mut job = runner.arg(launcher()).arg("syscall-in-place").args(keeps).args(["/bin/sh", "script"]).start();
