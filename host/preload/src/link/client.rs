@@ -102,13 +102,14 @@ impl Link {
     /// Does what was put off from the application's threads, and says whether some of it remains.
     pub fn catch_up(&self) -> bool {
         let news = |last: &AtomicU64, now| (last.swap(now, Relaxed) != now).then_some(now);
+        let is_allocating = self.line.memory_changed.swap(false, SeqCst);
         let memory = news(&self.reported_memory, self.line.account.own()).map(Report::Memory);
         let refusals = news(&self.reported_refusals, self.line.account.refusals()).map(Report::Refusals);
         let changed = memory.is_some() || refusals.is_some();
         if changed {
             self.send(memory.into_iter().chain(refusals));
         }
-        changed || self.channel.flush()
+        changed || self.channel.flush() || is_allocating
     }
 
     pub fn count_ungated_graph(&self) {

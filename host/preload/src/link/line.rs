@@ -36,6 +36,8 @@ pub struct Line {
     pub(super) page_file: Descriptor,
     pub(super) max_hold: AtomicU64,
     pub(super) ungated_graphs: AtomicU32,
+    /// Even if it has changed back. The monitor then plans another round, so that allocations need not wake it.
+    pub(super) memory_changed: AtomicBool,
     generation: AtomicU32,
     /// Locked while a change to it is reported, so that a new scheduler hears of each queue exactly once.
     roster: Mutex<Roster>,
@@ -62,6 +64,7 @@ impl Line {
             page_file: Descriptor::adopt(page_file.into())?,
             max_hold: process.settings.rules.max_hold.into(),
             ungated_graphs: 0.into(),
+            memory_changed: false.into(),
             generation: 0.into(),
             roster: Mutex::default(),
             busy: false.into(),
@@ -69,6 +72,15 @@ impl Line {
             openers: 0.into(),
             heard: Default::default(),
         })
+    }
+
+    /// Call after the account has changed.
+    #[inline]
+    pub fn note_memory_change(&self) {
+        if !self.memory_changed.load(SeqCst) {
+            self.memory_changed.store(true, SeqCst);
+            self.process.wakeup.needed.raise();
+        }
     }
 
     #[inline]

@@ -78,7 +78,7 @@ impl Charge {
             if self.managed {
                 self.purse.managed.fetch_add(change, SeqCst);
             }
-            self.purse.line.process.wakeup.needed.keep_raised();
+            self.purse.line.note_memory_change();
         }
     }
 

@@ -20,14 +20,6 @@ impl Nudge {
         }
     }
 
-    /// Cheaper, but only for news that was itself written with `SeqCst`.
-    #[inline]
-    pub fn keep_raised(&self) {
-        if !self.raised.load(SeqCst) {
-            self.raise();
-        }
-    }
-
     /// Sleeps until it is raised or the deadline comes. Says whether it was raised, and lowers it.
     pub fn wait(&self, deadline: Option<Nanos>) -> bool {
         self.bell.wait(deadline, || self.raised.swap(false, SeqCst))

@@ -1,6 +1,8 @@
 //! The contexts, queues and estimators of the process. Threads cache what they find here.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Mutex};
 
 use cugate_cuda::{Driver, Handle, STREAM_LEGACY, STREAM_PER_THREAD};
@@ -45,20 +47,29 @@ pub struct Registry {
     pub links: &'static Links,
     pub monitor: Monitor,
     contexts: Mutex<FxHashMap<Handle, Arc<Context>>>,
+    /// How often some were forgotten. The driver reuses their handles.
+    forgettings: AtomicU64,
     queues: Mutex<FxHashMap<StreamKey, Arc<Queue>>>,
     estimators: Mutex<FxHashMap<Signature, Arc<Estimator>>>,
 }
 
 impl Registry {
     pub fn new(process: &'static Process, driver: &'static Driver, links: &'static Links) -> Self {
-        let (contexts, queues, estimators) = Default::default();
-        Self { process, driver, links, monitor: Monitor::new(process), contexts, queues, estimators }
+        let (contexts, forgettings, queues, estimators) = Default::default();
+        Self { process, driver, links, monitor: Monitor::new(process), contexts, forgettings, queues, estimators }
     }
 
     /// The calling thread's context.
+    #[inline]
     pub fn current(&self) -> Option<Identity> {
-        let handle = current_context(self.driver);
-        self.known_context(handle).or_else(|| Some(self.context(handle, None)?.identity))
+        thread_local!(static LAST: Cell<Option<(Identity, u64)>> = const { Cell::new(None) });
+        let (handle, forgettings) = (current_context(self.driver), self.forgettings.load(SeqCst));
+        let last = LAST.get().filter(|(last, then)| last.handle == handle && *then == forgettings);
+        last.map(|(identity, _)| identity).or_else(|| {
+            let identity = self.context(handle, None)?.identity;
+            LAST.set(Some((identity, forgettings)));
+            Some(identity)
+        })
     }
 
     pub fn current_context(&self) -> Option<Arc<Context>> {
@@ -171,6 +182,7 @@ impl Registry {
     /// Drops all tracking of some contexts, without waiting for their work. One that lives on is found again.
     pub fn forget_contexts(&self, gone: impl Fn(Identity) -> bool) -> Vec<Arc<Context>> {
         let contexts: Vec<_> = lock(&self.contexts).extract_if(|_, context| gone(context.identity)).collect();
+        self.forgettings.fetch_add(1, SeqCst);
         let open: Vec<_> = lock(&self.queues).extract_if(|_, queue| gone(queue.context.identity)).collect();
         // A retired queue with work in flight is known only to the monitor.
         let retired = self.monitor.watched().into_iter().filter(|queue| gone(queue.context.identity));
