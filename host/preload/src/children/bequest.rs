@@ -37,7 +37,9 @@ pub fn get() -> Option<&'static Bequest> {
 
 /// Call as the library is loaded, before the program can change its environment.
 pub fn note() {
-    let _ = read().map(|bequest| BEQUEST.set(bequest));
+    if let Some(bequest) = read() {
+        let _ = BEQUEST.set(bequest);
+    }
 }
 
 fn read() -> Option<Bequest> {

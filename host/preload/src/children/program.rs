@@ -65,8 +65,8 @@ impl Program<'_> {
         let file = match *self {
             Self::Named(name) if !name.to_bytes().contains(&b'/') => search(name.to_bytes()),
             Self::At(path) | Self::Named(path) => open_program(&[path.to_bytes()]),
-            // SAFETY: it is only read, which fails if it is not open.
             Self::Open(file) => {
+                // SAFETY: it is only read, which fails if it is not open.
                 return file < 0 || is_foreign(unsafe { BorrowedFd::borrow_raw(file) }, 0) != Some(true);
             }
         };

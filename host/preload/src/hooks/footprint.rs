@@ -54,8 +54,8 @@ pub unsafe fn create_context(context: *mut Handle, device: Ordinal, call: &dyn F
 /// `context` is the call's output.
 pub unsafe fn retain_primary(context: *mut Handle, device: Ordinal, call: &dyn Fn() -> Status) -> Status {
     let mut active = 1;
-    // SAFETY: it only fills the two integers.
     let session = start_if_strict()
+        // SAFETY: it only fills the two integers.
         .inspect(|session| _ = unsafe { session.driver.primary_context_state(device, &mut 0, &mut active) });
     let Some(session) = session.filter(|_| active == 0) else { return call() };
     // SAFETY: passed on to the caller. The reference is the one that the call took.

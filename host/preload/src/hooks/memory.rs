@@ -44,8 +44,8 @@ pub unsafe fn create_array(array: *mut Handle, shape: Option<Array>, levels: u32
     let Some((budget, owner)) = current(session) else { return call() };
     match arrays::bytes(shape, levels, budget.is_strict()) {
         0 => call(),
-        // SAFETY: the driver has written it by then.
         bytes => {
+            // SAFETY: the driver has written it by then.
             session.allocations.allocate(budget, bytes, false, call, || Allocation::Array(unsafe { *array }, owner))
         }
     }

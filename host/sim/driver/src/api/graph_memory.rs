@@ -53,7 +53,7 @@ api! {
     fn cuDeviceGetGraphMemAttribute @11040: (device: i32, which: u32, out: Out<u64>) { |d|
         let memory = &d.gpus[d.ordinal(device)?].graph_memory;
         ensure(which < 4, INVALID_VALUE)?;
-        out.set(if which % 2 == 0 { memory.reserved } else { memory.most })
+        out.set(if which.is_multiple_of(2) { memory.reserved } else { memory.most })
     }
     fn cuDeviceSetGraphMemAttribute @11040: (device: i32, which: u32, value: In<u64>) { |d|
         let gpu = d.ordinal(device)?;
