@@ -67,7 +67,7 @@ enum Command {
 fn main() -> ExitCode {
     // An empty variable counts as unset, as it does for the library.
     for (name, value) in std::env::vars_os() {
-        if value.is_empty() && name.as_encoded_bytes().starts_with(b"CUGATE_") {
+        if value.is_empty() && name.as_encoded_bytes().starts_with(cugate_ipc::variables::PREFIX) {
             // SAFETY: there is no other thread yet.
             unsafe { std::env::remove_var(name) };
         }

@@ -1,5 +1,8 @@
 //! The environment variables through which a user, or `cugate run`, instructs the library.
 
+/// How the name of each begins.
+pub const PREFIX: &[u8] = b"CUGATE_";
+
 pub const DIR: &str = "CUGATE_DIR";
 pub const POLICY: &str = "CUGATE_POLICY";
 pub const POLICY_SHA256: &str = "CUGATE_POLICY_SHA256";

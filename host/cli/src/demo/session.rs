@@ -26,7 +26,7 @@ impl Session {
     pub fn cugate(&self) -> Result<Command> {
         let mut command = Command::new(std::env::current_exe()?);
         for (name, _) in std::env::vars_os() {
-            let setting = name.as_encoded_bytes().strip_prefix(b"CUGATE_");
+            let setting = name.as_encoded_bytes().strip_prefix(variables::PREFIX);
             if setting.is_some_and(|setting| setting != b"CACHE" && !setting.starts_with(b"SIM_")) {
                 command.env_remove(name);
             }

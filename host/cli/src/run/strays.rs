@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use cugate_core::text;
 use cugate_ipc::ledger::Ledger;
 use cugate_ipc::message::JobClaim;
-use cugate_ipc::variables::{JOB, JOB_FILE};
+use cugate_ipc::variables::{JOB, JOB_FILE, PREFIX};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::say;
@@ -65,7 +65,7 @@ pub fn post_variables(command: &Command) -> io::Result<File> {
     let mut all: BTreeMap<_, _> = env::vars_os().map(|(name, value)| (name, Some(value))).collect();
     all.extend(command.get_envs().map(|(name, value)| (name.into(), value.map(OsString::from))));
     let mut file = File::from(memfd_create(JOB_FILE, MemfdFlags::CLOEXEC)?);
-    let ours = all.iter().filter(|(name, _)| name.as_bytes().starts_with(b"CUGATE_"));
+    let ours = all.iter().filter(|(name, _)| name.as_bytes().starts_with(PREFIX));
     for (name, value) in ours.filter_map(|(name, value)| Some((name, value.as_ref()?))) {
         file.write_all(&[name.as_bytes(), b"=", value.as_bytes(), b"\0"].concat())?;
     }

@@ -48,10 +48,13 @@ impl<'a> Damaged<'a> {
             let count = (0..).take_while(|&at| !environment.is_null() && !(*environment.add(at)).is_null()).count();
             if count == 0 { &[] } else { std::slice::from_raw_parts(environment, count) }
         };
-        let found = Self { entries, bequest, is_foreign: !program.can_preload() };
-        let is_ours = found.value(JOB.as_bytes()).is_none_or(|job| job == bequest.job);
+        let mut found = Self { entries, bequest, is_foreign: false };
+        if found.value(JOB.as_bytes()).is_some_and(|job| job != bequest.job) {
+            return None;
+        }
+        found.is_foreign = !program.can_preload();
         let differs = || found.variables().next().is_some() || found.lists().next().is_some();
-        (is_ours && (found.is_foreign || restore::ensure_library(bequest)) && differs()).then_some(found)
+        ((found.is_foreign || restore::ensure_library(bequest)) && differs()).then_some(found)
     }
 
     fn entries(&self) -> impl DoubleEndedIterator<Item = &'a CStr> {

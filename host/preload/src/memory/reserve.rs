@@ -29,6 +29,12 @@ struct State {
     overgrown: bool,
 }
 
+impl State {
+    fn kept(&self) -> u64 {
+        self.charge.bytes() - self.drawn
+    }
+}
+
 pub struct Reserve {
     driver: &'static Driver,
     state: Mutex<State>,
@@ -59,14 +65,13 @@ impl Reserve {
 
     /// What a trim might give back.
     pub fn kept(&self) -> u64 {
-        let state = lock(&self.state);
-        state.charge.bytes() - state.drawn
+        lock(&self.state).kept()
     }
 
     /// What it grew by for a refused allocation, and will give back at the next synchronize.
     pub fn leaving(&self) -> u64 {
         let state = lock(&self.state);
-        if state.overgrown { state.charge.bytes() - state.drawn } else { 0 }
+        if state.overgrown { state.kept() } else { 0 }
     }
 
     pub fn set_source(&self, source: Source) {
@@ -105,7 +110,7 @@ impl Reserve {
         let state = &mut *lock(&self.state);
         if state.overgrown {
             self.trim_locked(state);
-        } else if state.charge.bytes() > state.drawn {
+        } else if state.kept() > 0 {
             self.settle_locked(state);
         }
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{env, fs};
 
-use cugate_ipc::variables::{BINARY, JOB, JOB_FILE};
+use cugate_ipc::variables::{BINARY, JOB, JOB_FILE, PREFIX};
 
 /// An ancestor that has more open is not searched to the end.
 const MOST_DESCRIPTORS: usize = 64;
@@ -15,7 +15,7 @@ const MOST_DESCRIPTORS: usize = 64;
 type Variables = BTreeMap<OsString, OsString>;
 
 fn ours(all: impl Iterator<Item = (OsString, OsString)>) -> Variables {
-    all.filter(|(name, _)| name.as_bytes().starts_with(b"CUGATE_")).collect()
+    all.filter(|(name, _)| name.as_bytes().starts_with(PREFIX)).collect()
 }
 
 /// The file that has what a process gives its children. `cugate run` keeps that apart from its own environment.
