@@ -21,7 +21,6 @@ LEFT_OUT = {
         cuGraphExecGetFlags cuGraphExecGetId cuGraphNodeGetEnabled""",
     "runs on the host": "cuLaunchHostFunc cuStreamAddCallback",
     "only orders work, and holding it back could leave a waiter waiting": """
-        cuStreamWaitValue32 cuStreamWaitValue64 cuStreamWriteValue32 cuStreamWriteValue64 cuStreamBatchMemOp
         cuSignalExternalSemaphoresAsync cuWaitExternalSemaphoresAsync
         cuGraphicsMapResources cuGraphicsUnmapResources""",
     "changes where memory is, which the driver also does unasked": """

@@ -7,7 +7,7 @@ from pathlib import Path
 
 HOST = Path(__file__).resolve().parents[1] / "host"
 # From the lowest up. Those in one set do not know each other.
-LAYERS = [{"process"}, {"children", "device"}, {"link"}, {"graphs"}, {"memory", "queues"}, {"session"}, {"hooks"}]
+LAYERS = [{"process"}, {"children", "device"}, {"link"}, {"graphs"}, {"memory", "queues"}, {"swap"}, {"session"}, {"hooks"}]
 LARGEST_CIRCLE = 3
 
 

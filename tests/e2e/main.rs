@@ -34,6 +34,7 @@ mod simulated_driver;
 mod simulation;
 mod soak;
 mod stalls;
+mod swapping;
 mod undisturbed;
 mod users;
 mod waiting;

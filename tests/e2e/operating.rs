@@ -90,24 +90,29 @@ fn top_waits_for_an_arbiter_shows_its_jobs_and_quits_even_if_it_is_stopped() {
     assert!(top.wait().unwrap().success());
 }
 
+pub fn metrics_address(arbiter: &mut Process) -> String {
+    arbiter.wait_for_stderr("/metrics");
+    arbiter.stderr().split_once("http://").unwrap().1.split_once('/').unwrap().0.into()
+}
+
+pub fn get(address: &str, path: &str) -> String {
+    let (mut connection, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
+    write!(connection, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+    connection.read_to_string(&mut answer).unwrap();
+    answer
+}
+
 /// Starts an arbiter and a job, and gives the answers to a request for each path.
 fn scrape<const N: usize>(machine: &Machine, paths: [&str; N]) -> [String; N] {
     let mut arbiter = machine.serve("--metrics 127.0.0.1:0");
-    arbiter.wait_for_stderr("/metrics");
-    let messages = arbiter.stderr();
-    let address = messages.split_once("http://").unwrap().1.split_once('/').unwrap().0;
+    let address = &metrics_address(&mut arbiter);
     let _job = start_job(machine);
 
     let taken = Machine::new().cugate("serve --metrics").arg(address).finish();
     assert!(!taken.status.success());
     assert_has(&taken.stderr, &[address, "another address"]);
 
-    paths.map(|path| {
-        let (mut connection, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
-        write!(connection, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
-        connection.read_to_string(&mut answer).unwrap();
-        answer
-    })
+    paths.map(|path| get(address, path))
 }
 
 #[test]

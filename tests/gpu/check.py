@@ -21,7 +21,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from gpu import gates, graphs, memory, observing, results, swaps  # noqa: F401
+from gpu import gates, graphs, memory, moves, observing, results, swaps  # noqa: F401
 from gpu.context import CHECKS, Context, Suite
 
 

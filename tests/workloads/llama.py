@@ -74,10 +74,19 @@ class Client(worker.Worker):
             connection.request(method, path, body and json.dumps(body))
             return json.load(connection.getresponse())
 
-    def step(self):
-        prompt = self.prompts.integers(300, VOCABULARY, PROMPT).tolist()
-        request = {"prompt": prompt, "n_predict": REPLY, "temperature": 0, "ignore_eos": True, "return_tokens": True}
+    def complete(self, prompt, count):
+        request = {"prompt": prompt, "n_predict": count, "temperature": 0, "ignore_eos": True, "return_tokens": True}
         return self.ask("POST", "/completion", request | {"cache_prompt": False})["tokens"]
+
+    def step(self):
+        return self.complete(self.prompts.integers(300, VOCABULARY, PROMPT).tolist(), REPLY)
+
+    def chat(self, seed):
+        """The time to the first token of a reply to a short prompt, and then the whole reply."""
+        prompt = np.random.default_rng(seed).integers(300, VOCABULARY, 64).tolist()
+        began = time.monotonic()
+        self.complete(prompt, 1)
+        return {"first_token_s": time.monotonic() - began, "tokens": self.complete(prompt, REPLY)}
 
     def prepare(self):
         self.step()

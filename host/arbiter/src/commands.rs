@@ -1,5 +1,6 @@
 //! What the `cugate` commands ask of the arbiter.
 
+use cugate_core::residency::Direction;
 use cugate_core::status::GpuStatus;
 use cugate_core::units::ValueError;
 use cugate_core::{Attributes, Event, JobId, Nanos, Pairs, text};
@@ -38,6 +39,7 @@ impl Context<'_> {
             Command::Status => self.status().map(|status| Some(Reply::Status(status))),
             Command::Set { job, changes } => self.set(&job, changes).map(Some),
             Command::Standing(job) => Ok(Some(Reply::Standing(self.standing(job)))),
+            Command::Move { job, direction } => self.begin_move(&job, direction).map(Some),
             _ if !is_operator(self.user) => Err("only the arbiter's operator may do that; ask them".into()),
             Command::UsePolicy { policy, sha256, settings } => {
                 let source = match policy {
@@ -85,6 +87,19 @@ impl Context<'_> {
         let against_cap = |(gpu, held)| Some((held, record?.cap.size?.bytes(gpu))).filter(|(held, cap)| held > cap);
         let over = self.holdings(job).into_iter().filter_map(against_cap).collect();
         Standing { job, taken: record.is_none_or(CapRecord::is_taken), over }
+    }
+
+    fn begin_move(self, typed: &str, direction: Direction) -> Result<Reply, String> {
+        let id = self.peers.jobs.find(typed, self.user)?.0.id;
+        let places: Vec<_> = self.gpus().into_iter().flat_map(|gpu| gpu.jobs).filter(|job| job.id == id).collect();
+        let shown = text::line(text::clip(typed, 80));
+        if places.is_empty() {
+            return Err(format!("job `{shown}` is not using a GPU, so it has nothing to move; try again once it does"));
+        } else if places.iter().all(|job| job.swap.is_none()) {
+            return Err(format!("job `{shown}` is not swappable; start it with `cugate run --swappable`"));
+        }
+        self.peers.gpus.engines.values_mut().for_each(|engine| engine.handle(self.now, Event::ByHand(id, direction)));
+        Ok(Reply::Moving(id))
     }
 
     /// Makes all the changes or none.

@@ -181,6 +181,9 @@ impl Dispatcher {
 
     /// Sends everything that the calls since the last one have produced, and drops the peers that do not read.
     pub fn send(&mut self, now: Nanos) {
+        if self.peers.gpus.engines.values().any(|engine| engine.has_moves()) {
+            self.next_pulse.get_or_insert(now + PULSE_PERIOD);
+        }
         relay::outputs(now, &mut self.peers.gpus, &mut self.peers.connections, &self.journal);
         for id in self.peers.connections.take_overflowed() {
             self.peers.drop_one(now, id);

@@ -85,7 +85,7 @@ impl Peers {
         let (mut stopped, mut any_busy) = (Vec::new(), false);
         for (id, connection) in self.connections.iter_mut() {
             let Stage::Client(member) = &mut connection.stage else { continue };
-            let busy = self.gpus.engines.get(&member.gpu).is_some_and(|engine| engine.is_busy(id));
+            let busy = self.gpus.engines.get(&member.gpu).is_some_and(|engine| engine.is_engaged(id));
             if !member.exchange_pulses(busy) {
                 stopped.push(id);
             }

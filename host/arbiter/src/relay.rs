@@ -32,13 +32,13 @@ pub fn outputs(now: Nanos, gpus: &mut Gpus, connections: &mut Connections, journ
 fn announce(now: Nanos, gpu: &str, notice: Notice, connections: &mut Connections, journal: &Journal) {
     journal.trace(Record::of_notice(now, &notice));
     journal.log(notice.to_string());
-    let concerns = |id| !matches!(notice, Notice::Exempted { job, .. } if job != id);
+    let concerns = |id| notice.job().is_none_or(|job| job == id);
     let wants = |member: &Membership| {
         member.gpu == gpu && concerns(member.job) && (member.traced || !matches!(notice, Notice::Log(_)))
     };
     let reply = Reply::Notice(notice.clone());
     connections.tell(|connection| connection.membership().is_some_and(wants), &reply);
-    if matches!(notice, Notice::Exempted { .. } | Notice::Ejected { .. }) {
+    if matches!(notice, Notice::Exempted { .. } | Notice::Ejected { .. } | Notice::NotEvicted { .. }) {
         connections.tell_runners(concerns, &reply);
     }
 }

@@ -7,6 +7,7 @@ mod demo;
 mod doctor;
 mod library;
 mod metrics;
+mod moves;
 mod options;
 mod policy;
 mod repair;
@@ -24,6 +25,7 @@ mod view;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use cugate_core::residency::Direction;
 
 const EXAMPLES: &str = "Examples:
   cugate run --priority 10 -- python serve.py
@@ -43,6 +45,12 @@ enum Command {
     Run(run::Args),
     Serve(serve::Args),
     Set(set::Args),
+    /// Move a swappable job's memory off the card, until `cugate restore`
+    #[command(after_help = "Example:\n  cugate evict notebook.py")]
+    Evict(moves::Args),
+    /// Move an evicted job's memory back onto the card
+    #[command(after_help = "Example:\n  cugate restore notebook.py")]
+    Restore(moves::Args),
     Status(status::Args),
     Top(top::Args),
     /// Write, check, list and swap policies
@@ -76,6 +84,8 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Set(args) => set::run(args),
+        Command::Evict(args) => moves::run(args, Direction::Out),
+        Command::Restore(args) => moves::run(args, Direction::In),
         Command::Status(args) => status::run(args),
         Command::Top(args) => top::run(args),
         Command::Policy(command) => policy::run(command),

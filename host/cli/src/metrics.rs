@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 
 use anyhow::{Result, anyhow};
-use cugate_core::status::{JobStatus, PolicyStatus, State};
+use cugate_core::status::{JobStatus, PolicyStatus, State, SwapStatus};
 use cugate_core::units::ValueError;
 use cugate_core::{Nanos, text};
 use cugate_ipc::control;
@@ -25,7 +25,7 @@ const POLICY: [Family<PolicyStatus>; 5] = [
     ("policy_ignored_actions_total", "Actions on unknown ids or past a limit.", |p| p.ignored_actions as f64),
 ];
 
-const JOB: [Family<JobStatus>; 13] = [
+const JOB: [Family<JobStatus>; 14] = [
     ("job_priority", "The job's priority; higher goes first.", |job| job.priority.into()),
     ("job_weight", "The job's weight.", |job| job.weight.into()),
     ("job_clients", "The job's processes on this GPU.", |job| job.clients.len() as f64),
@@ -38,7 +38,21 @@ const JOB: [Family<JobStatus>; 13] = [
     ("job_memory_bytes", "Device memory that the job holds.", |job| job.usage.memory_bytes as f64),
     ("job_memory_strict", "1 if its cap counts contexts and code too.", |job| u8::from(job.memory_strict).into()),
     ("job_memory_refusals_total", "Calls that the job's cap has failed.", |job| job.memory_refusals as f64),
+    ("job_lacks_bytes", "The room on the card that the job is waiting for.", |job| job.lacks_bytes as f64),
     ("job_ungated_graphs_total", "CUDA graphs that could not be given gates.", |job| job.usage.ungated_graphs as f64),
+];
+
+/// Only swappable jobs have these.
+const SWAP: [Family<SwapStatus>; 9] = [
+    ("job_on_card_bytes", "Its memory that is on the card and can move.", |swap| swap.on_card_bytes as f64),
+    ("job_off_card_bytes", "Its memory that has been moved to the host.", |swap| swap.off_card_bytes as f64),
+    ("job_fixed_bytes", "Its memory that cannot move.", |swap| swap.fixed_bytes as f64),
+    ("job_swap_host_bytes", "The host memory that it has for swapping.", |swap| swap.host_bytes as f64),
+    ("job_evictions_total", "Its completed moves off the card.", |swap| swap.evictions as f64),
+    ("job_restores_total", "Its completed moves back.", |swap| swap.restores as f64),
+    ("job_refused_moves_total", "Its moves that were not completed.", |swap| swap.refused_moves as f64),
+    ("job_moved_bytes_total", "What its moves have copied.", |swap| swap.moved_bytes as f64),
+    ("job_moving_seconds_total", "Time for which moves have held its threads.", |swap| seconds(swap.moving_ns)),
 ];
 
 fn seconds(nanos: Nanos) -> f64 {
@@ -100,6 +114,9 @@ fn encode(status: &Status) -> String {
             let labels = [on, ("job_id", &job.id.to_string()), ("job_name", &job.name)];
             for (name, help, read) in JOB {
                 families.add(name, help, &labels, read(job));
+            }
+            for (swap, (name, help, read)) in job.swap.iter().flat_map(|swap| SWAP.map(|family| (swap, family))) {
+                families.add(name, help, &labels, read(swap));
             }
             if let Some(cap) = job.memory_cap_bytes {
                 families.add("job_memory_cap_bytes", "The job's cap on device memory.", &labels, cap as f64);

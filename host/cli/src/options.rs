@@ -56,6 +56,9 @@ pub struct RulesArgs {
     /// Let the policy refuse device allocations, which can fail a job
     #[arg(long, env = variables::REFUSE_ALLOCATIONS, value_parser = units::switch)]
     pub refuse_allocations: bool,
+    /// The most host memory that the jobs on each GPU may take for swapping [default: what the machine can spare]
+    #[arg(long, value_name = "SIZE", env = variables::SWAP_SPACE, value_parser = units::size_with_unit)]
+    pub swap_space: Option<u64>,
 }
 
 impl RulesArgs {
@@ -65,6 +68,7 @@ impl RulesArgs {
             max_hold: self.max_hold.unwrap_or(usual.max_hold),
             min_progress: self.min_progress.unwrap_or(usual.min_progress),
             refuse_allocations: self.refuse_allocations,
+            swap_space: self.swap_space.unwrap_or(usual.swap_space),
             ..usual
         }
     }
@@ -77,6 +81,7 @@ pub fn as_variables(rules: &RulesArgs, loader: &LoaderArgs) -> anyhow::Result<Ve
         (variables::MAX_HOLD, rules.max_hold.map(|nanos| format!("{nanos}ns"))),
         (variables::MIN_PROGRESS, rules.min_progress.map(|fraction| format!("{}%", fraction * 100.0))),
         (variables::REFUSE_ALLOCATIONS, rules.refuse_allocations.then(|| "true".into())),
+        (variables::SWAP_SPACE, rules.swap_space.map(|bytes| format!("{bytes}B"))),
         (variables::POLICY_LIMITS, (!limits.is_empty()).then(|| units::join_pairs(limits.iter().map(|(k, v)| (k, v))))),
         (variables::POLICY_SHA256, loader.policy_sha256.clone()),
     ];

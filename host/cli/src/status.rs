@@ -39,6 +39,7 @@ fn describe(status: &Status) -> String {
         let log = &gpu.policy.log[gpu.policy.log.len().saturating_sub(LOG_LINES)..];
         lines.extend(log.iter().map(|line| format!("log       {}", text::block(line))));
         lines.extend(view::ungated_graphs(gpu));
+        lines.extend(view::swapping(gpu));
         lines.extend([String::new(), if gpu.jobs.is_empty() { "no jobs".into() } else { jobs(gpu) }]);
     }
     lines.join("\n")
@@ -56,9 +57,21 @@ mod tests {
         let shown = super::describe(&crate::view::example());
         assert!(!shown.contains('\x1b'), "{shown}");
         assert!(
-            ["50.0%", "7µs", "=2.5", "the latest line", "under MPS", "started: 3", "4.0 GiB strict", " 41"]
-                .iter()
-                .all(|part| shown.contains(part)),
+            [
+                "50.0%",
+                "7µs",
+                "=2.5",
+                "the latest line",
+                "under MPS",
+                "started: 3",
+                "4.0 GiB strict",
+                " 41",
+                "3.0 GiB off it",
+                "6 out",
+                "waits for 3.0 GiB"
+            ]
+            .iter()
+            .all(|part| shown.contains(part)),
             "{shown}"
         );
     }

@@ -114,6 +114,7 @@ fn gpu_lines(gpu: &GpuStatus, width: usize) -> Vec<Line<'static>> {
     lines.extend(view::policy(policy).into_iter().map(|line| Line::from(line).fg(health)));
     lines.extend(policy.last_fault.iter().map(|fault| Line::from(format!("fault     {}", text::line(fault))).red()));
     lines.extend(table(&view::rows(gpu), width));
+    lines.extend(view::swapping(gpu).into_iter().map(Line::from));
     let log = &policy.log[policy.log.len().saturating_sub(LOG_LINES)..];
     lines.extend(log.iter().map(|line| Line::from(format!("log       {}", text::line(line))).dim()));
     lines
@@ -176,7 +177,7 @@ mod tests {
 
     #[test]
     fn a_narrow_terminal_keeps_name_share_and_state() {
-        assert!(COLUMNS.iter().all(|column| drawn(150, 24, 0).contains(column.title)));
+        assert!(COLUMNS.iter().all(|column| drawn(160, 24, 0).contains(column.title)));
         let narrow = drawn(30, 24, 0);
         assert!(["train", "50.0%", "running"].iter().all(|part| narrow.contains(part)), "{narrow}");
         assert!(!narrow.contains("WEIGHT") && !narrow.contains('\x1b'), "{narrow}");

@@ -17,21 +17,22 @@ const fn column(title: &'static str, numeric: bool, rank: u8) -> Column {
     Column { title, numeric, rank }
 }
 
-pub const COLUMNS: [Column; 14] = [
+pub const COLUMNS: [Column; 15] = [
     column("JOB", true, 3),
     column("NAME", false, 0),
-    column("PID", true, 13),
-    column("PRIORITY", true, 9),
-    column("WEIGHT", true, 12),
-    column("MODE", false, 10),
+    column("PID", true, 14),
+    column("PRIORITY", true, 10),
+    column("WEIGHT", true, 13),
+    column("MODE", false, 11),
     column("STATE", false, 2),
     column("GPU", true, 1),
     column("LAUNCH/S", true, 8),
-    column("WAIT P50", true, 11),
+    column("WAIT P50", true, 12),
     column("WAIT P99", true, 4),
     column("MEMORY", true, 5),
     column("CAP", true, 6),
     column("REFUSED", true, 7),
+    column("OFF CARD", true, 9),
 ];
 
 pub struct Row {
@@ -59,6 +60,37 @@ pub fn ungated_graphs(gpu: &GpuStatus) -> impl Iterator<Item = String> {
         let (name, count) = (text::line(&job.name), job.usage.ungated_graphs);
         format!("ungated   graphs of {name} that run to their end once started: {count}")
     })
+}
+
+/// For each job, lines on where its memory is, its last move, and the room that it waits for.
+pub fn swapping(gpu: &GpuStatus) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (job, name) in gpu.jobs.iter().map(|job| (job, text::line(&job.name))) {
+        if let Some(swap) = &job.swap {
+            let [on, off, fixed, host] =
+                [swap.on_card_bytes, swap.off_card_bytes, swap.fixed_bytes, swap.host_bytes].map(ByteSize);
+            let state = match swap.moving {
+                Some(direction) => format!("; moving {}", direction.name()),
+                None if swap.parked => "; evicted by hand".into(),
+                None => String::new(),
+            };
+            lines.push(format!(
+                "swap      {name}: {on} on the card, {off} off it, {fixed} cannot move, {host} of host memory{state}"
+            ));
+            lines.extend(swap.last_move.iter().map(|last| {
+                let outcome = match &last.refusal {
+                    Some(refusal) => format!("was refused: {}", text::line(refusal)),
+                    None => format!("was {} in {}", ByteSize(last.bytes), show_duration(last.took_ns)),
+                };
+                let (counts, direction) =
+                    (format!("{} out, {} in", swap.evictions, swap.restores), last.direction.name());
+                format!("moves     {name}: {counts}; the last, {direction}, {outcome}")
+            }));
+        }
+        lines
+            .extend((job.lacks_bytes > 0).then(|| format!("room      {name} waits for {}", ByteSize(job.lacks_bytes))));
+    }
+    lines
 }
 
 /// The policy's identity and health, and then its settings and metrics if it has any.
@@ -98,12 +130,18 @@ fn job_rows(job: &JobStatus) -> Vec<Row> {
     let identity = [job.id.to_string(), text::line(&job.name), none(), priority, weight, job.mode.name().into()];
     let strict = if job.memory_strict { " strict" } else { "" };
     let cap = job.memory_cap_bytes.map_or("-".into(), |bytes| format!("{}{strict}", ByteSize(bytes)));
-    let mut rows = vec![row(identity, job.state, &job.usage, [cap, job.memory_refusals.to_string()])];
+    let off_card = job.swap.as_ref().map_or("-".into(), |swap| ByteSize(swap.off_card_bytes).to_string());
+    let mut rows = vec![row(identity, job.state, &job.usage, [cap, job.memory_refusals.to_string(), off_card])];
     for client in &job.clients {
         let name = format!("└ {}", text::line(&client.name));
         // A client in another PID namespace has no id in the arbiter's.
         let pid = if client.pid == 0 { "-".into() } else { client.pid.to_string() };
-        rows.push(row([none(), name, pid, none(), none(), none()], client.state, &client.usage, [none(), none()]));
+        rows.push(row(
+            [none(), name, pid, none(), none(), none()],
+            client.state,
+            &client.usage,
+            [none(), none(), none()],
+        ));
     }
     rows
 }
@@ -112,7 +150,7 @@ fn row(
     [id, name, pid, priority, weight, mode]: [String; 6],
     state: State,
     usage: &Usage,
-    [cap, refused]: [String; 2],
+    [cap, refused, off_card]: [String; 3],
 ) -> Row {
     let wait = |nanos| if usage.waits == 0 { "-".into() } else { show_duration(nanos) };
     let cells = [
@@ -130,6 +168,7 @@ fn row(
         ByteSize(usage.memory_bytes).to_string(),
         cap,
         refused,
+        off_card,
     ];
     Row { state, cells }
 }
@@ -178,6 +217,13 @@ pub fn example() -> Status {
         memory_cap_bytes: Some(4 << 30),
         memory_strict: true,
         memory_refusals: 41,
+        lacks_bytes: 3 << 30,
+        swap: Some(cugate_core::status::SwapStatus {
+            off_card_bytes: 3 << 30,
+            evictions: 6,
+            last_move: Some(cugate_core::status::MoveStatus { refusal: Some(nasty()), ..Default::default() }),
+            ..Default::default()
+        }),
     };
     let policy = PolicyStatus {
         name: nasty(),

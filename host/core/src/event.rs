@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::policy::Fault;
+use crate::residency::{Direction, Lodging, Moved, Obstacle, Terms};
 use crate::text;
 use crate::types::*;
 use crate::units::show_duration;
@@ -69,6 +70,10 @@ pub enum Event {
         client: ClientId,
         total: u32,
     },
+    Lodging(ClientId, Lodging),
+    Moved(ClientId, Moved),
+    /// A person moves the job. Once out, it stays so until they move it back.
+    ByHand(JobId, Direction),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -89,6 +94,10 @@ pub enum Decision {
         queue: QueueId,
         ticket: Ticket,
         waited: Nanos,
+    },
+    Terms {
+        client: ClientId,
+        terms: Terms,
     },
     Notice(Notice),
 }
@@ -116,9 +125,22 @@ pub enum Notice {
     Ejected {
         cause: String,
     },
+    NotEvicted {
+        job: JobId,
+        name: String,
+        obstacle: Obstacle,
+    },
 }
 
 impl Notice {
+    /// The one job that it concerns, if it is not about all.
+    pub fn job(&self) -> Option<JobId> {
+        match self {
+            Self::Exempted { job, .. } | Self::NotEvicted { job, .. } => Some(*job),
+            _ => None,
+        }
+    }
+
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Installed { .. } => "swap",
@@ -126,6 +148,7 @@ impl Notice {
             Self::Faulted(_) => "fault",
             Self::Exempted { .. } => "watchdog",
             Self::Ejected { .. } => "ejection",
+            Self::NotEvicted { .. } => "refusal",
         }
     }
 }
@@ -148,6 +171,9 @@ impl fmt::Display for Notice {
                 text::line(name),
                 show_duration(*period),
             ),
+            Self::NotEvicted { name, obstacle, .. } => {
+                write!(f, "job `{}` cannot be evicted: {obstacle}", text::line(name))
+            }
             Self::Ejected { cause } => write!(
                 f,
                 "the policy is ejected, and work runs unscheduled until a fixed one is saved; {}",

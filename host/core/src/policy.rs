@@ -48,6 +48,11 @@ hooks! {
     "restore" => Restore { version: u32, saved: &'a [u8] },
     "memory-changed" => MemoryChanged(JobId, u64),
     "allow-allocation" => AllowAllocation(JobId, u64),
+    "card-changed" => CardChanged(u64),
+    "residency-changed" => ResidencyChanged { job: JobId, on_card: u64, off_card: u64, fixed: u64 },
+    "room-wanted" => RoomWanted(JobId, u64),
+    "move-began" => MoveBegan { job: JobId, out: bool },
+    "move-ended" => MoveEnded { job: JobId, done: bool, took: Nanos },
 }
 
 /// Something that a policy asked for. The scheduler validates it.
@@ -60,6 +65,10 @@ pub enum Action {
     CancelTimer(u32),
     Log(String),
     SetMetric(String, f64),
+    Manage,
+    Evict(JobId),
+    Restore(JobId),
+    Refuse(JobId),
 }
 
 /// A policy trapped or passed a limit. The text has the cause, any panic message and the backtrace.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::residency::Direction;
 use crate::types::*;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -53,6 +54,41 @@ pub struct JobStatus {
     /// Calls that the cap has failed.
     #[serde(default)]
     pub memory_refusals: u64,
+    /// The room on the card that it is waiting for.
+    #[serde(default)]
+    pub lacks_bytes: u64,
+    /// Absent unless it is swappable.
+    #[serde(default)]
+    pub swap: Option<SwapStatus>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SwapStatus {
+    /// These two can move, and the third cannot.
+    pub on_card_bytes: u64,
+    pub off_card_bytes: u64,
+    pub fixed_bytes: u64,
+    /// What is off the card, and the space that is kept for the rest.
+    pub host_bytes: u64,
+    /// It was evicted by hand, and stays out until it is restored by hand.
+    pub parked: bool,
+    pub moving: Option<Direction>,
+    pub evictions: u64,
+    pub restores: u64,
+    pub refused_moves: u64,
+    pub moved_bytes: u64,
+    /// For how long moves have held its threads.
+    pub moving_ns: Nanos,
+    pub last_move: Option<MoveStatus>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct MoveStatus {
+    pub direction: Direction,
+    pub bytes: u64,
+    pub took_ns: Nanos,
+    /// Why it was not completed.
+    pub refusal: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -195,6 +195,8 @@ pub struct Rules {
     pub min_progress: f64,
     /// Whether the policy is asked about allocations.
     pub refuse_allocations: bool,
+    /// The most host memory that the jobs on one GPU may take for swapping.
+    pub swap_space: u64,
     /// How many timers a policy may have set at once.
     pub timers: usize,
     /// How many metrics it may publish.
@@ -209,6 +211,7 @@ impl Default for Rules {
             max_hold: 5 * SECOND,
             min_progress: 0.01,
             refuse_allocations: false,
+            swap_space: u64::MAX,
             timers: 4096,
             metrics: 256,
             cpu: 0.5,

@@ -46,6 +46,14 @@ pub fn size(text: &str) -> Result<u64, ValueError> {
     size.map(|s| s.0).map_err(|_| ValueError::new(text, "a size; give a number and a unit, such as 8GiB or 500MB"))
 }
 
+/// The same where a bare number other than 0 is more likely a slip than a count of bytes.
+pub fn size_with_unit(text: &str) -> Result<u64, ValueError> {
+    match text.trim().parse::<f64>() {
+        Ok(number) if number != 0.0 => Err(ValueError::new(text, "a size; give it a unit, such as 64GiB")),
+        _ => size(text),
+    }
+}
+
 /// `25%` or `0.25`, as a number from 0 to 1. A bare 1 or more is ambiguous.
 pub fn fraction(text: &str) -> Result<f64, ValueError> {
     let value = match text.trim().strip_suffix('%') {

@@ -7,6 +7,8 @@ use rustc_hash::FxHashMap;
 use crate::event::Decision;
 use crate::hints::Hints;
 use crate::meter::Meter;
+use crate::residency::{Direction, Footprint, Moved};
+use crate::tenancy::{Card, Lodger, Tenancy};
 use crate::timers::Timers;
 use crate::types::*;
 use crate::watchdog::{Progress, Strikes};
@@ -26,6 +28,18 @@ pub struct JobState {
     pub progress: Progress,
     pub strikes: Strikes,
     pub meter: Meter,
+    pub tenancy: Tenancy,
+}
+
+impl JobState {
+    /// The mode that all its queues have whatever the policy has set. A move has to wait for its work to finish.
+    fn imposed_mode(&self) -> Option<Mode> {
+        match self.tenancy.moving {
+            _ if self.exempt => Some(Mode::Open),
+            Some(_) => Some(if self.mode.runs() { self.mode } else { Mode::Gated }),
+            None => None,
+        }
+    }
 }
 
 pub struct ClientState {
@@ -43,6 +57,7 @@ pub struct ClientState {
     mode: Mode,
     pub stopped: bool,
     pub memory: u64,
+    pub lodger: Lodger,
     pub meter: Meter,
 }
 
@@ -81,6 +96,9 @@ pub struct World {
     pub stopped: Timers,
     /// When the watchdog's window began. There is none while no job stalls.
     pub window_start: Option<Nanos>,
+    pub card: Card,
+    /// How many jobs are moving.
+    pub moves: usize,
     pub decisions: Vec<Decision>,
     changed_clients: Vec<ClientId>,
     changed_queues: Vec<QueueId>,
@@ -117,6 +135,7 @@ impl World {
             exempt: false,
             progress: Progress::default(),
             strikes: Strikes::default(),
+            tenancy: Tenancy::default(),
             meter: Meter::new(self.now),
         };
         self.jobs.insert(state.job.id, state);
@@ -137,10 +156,12 @@ impl World {
             mode: Mode::Open,
             stopped: false,
             memory: 0,
+            lodger: Lodger::default(),
             meter: Meter::new(self.now),
         };
         self.clients.insert(id, state);
         self.changed_clients.push(id);
+        self.card.changed = true;
     }
 
     pub fn add_queue(&mut self, queue: Queue) {
@@ -177,7 +198,7 @@ impl World {
     pub fn mode_of(&self, id: QueueId) -> Mode {
         let state = &self.queues[&id];
         let job = &self.jobs[&state.queue.job];
-        if job.exempt { Mode::Open } else { state.mode.unwrap_or(job.mode) }
+        job.imposed_mode().or(state.mode).unwrap_or(job.mode)
     }
 
     pub fn set_job_mode(&mut self, id: JobId, mode: Mode) {
@@ -200,14 +221,42 @@ impl World {
 
     /// An exempt job is open whatever the policy has set, and returns to that afterwards.
     pub fn set_exempt(&mut self, id: JobId, exempt: bool) {
+        self.job(id).exempt = exempt;
+        self.reimpose(id);
+    }
+
+    pub fn set_moving(&mut self, id: JobId, moving: Option<Moved>) {
+        let was = std::mem::replace(&mut self.job(id).tenancy.moving, moving);
+        recount(&mut self.moves, was.is_some(), moving.is_some());
+        self.reimpose(id);
+    }
+
+    fn reimpose(&mut self, id: JobId) {
         let job = live(&mut self.jobs, id);
-        job.exempt = exempt;
+        self.card.changed = true;
         self.changed_clients.extend(&job.clients);
         self.changed_queues.extend(job.clients.iter().flat_map(|client| &self.clients[client].queues));
     }
 
+    /// Nothing unless the job is swappable.
+    pub fn footprint(&self, id: JobId) -> Option<Footprint> {
+        let mut parts = self.jobs[&id].clients.iter().filter_map(|id| self.clients[id].lodger.footprint).peekable();
+        parts.peek().is_some().then(|| parts.sum())
+    }
+
+    /// The host memory that is needed if this job goes out, with those that are out or going.
+    pub fn host_claims(&self, leaving: JobId) -> u64 {
+        let claim = |state: &ClientState| {
+            let (footprint, lodger) = (state.lodger.footprint?, &state.lodger);
+            let goes = state.client.job == leaving || lodger.moving && lodger.terms.direction == Direction::Out;
+            Some(if goes { footprint.movable() } else { footprint.off_card })
+        };
+        self.clients.values().filter_map(claim).sum()
+    }
+
     /// Undoes all that a policy has set, and makes the held launches news to the next one.
     pub fn forget_policy(&mut self) {
+        (self.card.managed, self.card.changed) = (false, true);
         for id in sorted(&self.jobs) {
             self.set_job_mode(id, Mode::Open);
         }
@@ -222,7 +271,7 @@ impl World {
     pub fn publish(&mut self) {
         while let Some(id) = self.changed_queues.pop() {
             let Some(state) = self.queues.get_mut(&id) else { continue };
-            let mode = state.mode.filter(|_| !self.jobs[&state.queue.job].exempt);
+            let mode = state.mode.filter(|_| self.jobs[&state.queue.job].imposed_mode().is_none());
             if std::mem::replace(&mut state.published, mode) != mode {
                 self.decisions.push(Decision::QueueMode { queue: id, mode });
             }
@@ -231,7 +280,7 @@ impl World {
         while let Some(id) = self.changed_clients.pop() {
             let Some(state) = self.clients.get_mut(&id) else { continue };
             let job = &self.jobs[&state.client.job];
-            let mode = if job.exempt { Mode::Open } else { job.mode };
+            let mode = job.imposed_mode().unwrap_or(job.mode);
             let stopped = mode == Mode::Closed && state.unclosed_queues == 0;
             if state.held > 0 {
                 self.unsettled.extend(&state.queues);

@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_int, c_uint, c_void};
 use libloading::os::unix::{Library, RTLD_LAZY};
 
 use crate::graph::{EdgeData, MemoryOperations};
-use crate::memory::AllocationNode;
+use crate::memory::{Access, AllocationNode, PhysicalProperties};
 use crate::types::*;
 
 pub const LIBRARY: &str = "libcuda.so.1";
@@ -13,6 +13,7 @@ pub const LIBRARY: &str = "libcuda.so.1";
 table! {
     /// The driver. A function that it lacks gives `NOT_FOUND`.
     Driver;
+    version = "cuDriverGetVersion"(version: &mut c_int);
     device_uuid = "cuDeviceGetUuid_v2"(uuid: &mut [u8; 16], device: Ordinal);
     whole_gpu_uuid = "cuDeviceGetUuid"(uuid: &mut [u8; 16], device: Ordinal);
     device_name = "cuDeviceGetName"(name: *mut c_char, length: c_int, device: Ordinal);
@@ -30,6 +31,13 @@ table! {
     context_from_green = "cuCtxFromGreenCtx"(context: &mut Handle, green: Handle);
     stream_priority = "cuStreamGetPriority"(stream: Handle, priority: &mut c_int);
     stream_query = "cuStreamQuery"(stream: Handle);
+    stream_id = "cuStreamGetId"(stream: Handle, id: &mut u64);
+    stream_create = "cuStreamCreate"(stream: &mut Handle, flags: c_uint);
+    stream_destroy = "cuStreamDestroy_v2"(stream: Handle);
+    stream_synchronize = "cuStreamSynchronize"(stream: Handle);
+    context_synchronize = "cuCtxSynchronize"();
+    context_record = "cuCtxRecordEvent"(context: Handle, event: Handle);
+    event_synchronize = "cuEventSynchronize"(event: Handle);
     stream_capture_status = "cuStreamIsCapturing"(stream: Handle, status: &mut c_int);
     stream_wait_value = "cuStreamWaitValue32_v2"(stream: Handle, word: DevicePointer, value: u32, flags: c_uint);
     exchange_capture_mode = "cuThreadExchangeStreamCaptureMode"(mode: &mut c_int);
@@ -47,6 +55,16 @@ table! {
     host_register = "cuMemHostRegister_v2"(memory: *mut c_void, bytes: usize, flags: c_uint);
     host_device_pointer = "cuMemHostGetDevicePointer_v2"(pointer: &mut DevicePointer, memory: *mut c_void, flags: c_uint);
 
+    granularity = "cuMemGetAllocationGranularity"(bytes: &mut usize, properties: &PhysicalProperties, option: c_int);
+    physical_create = "cuMemCreate"(handle: &mut u64, bytes: usize, properties: &PhysicalProperties, flags: u64);
+    physical_release = "cuMemRelease"(handle: u64);
+    reserve_addresses = "cuMemAddressReserve"(start: &mut DevicePointer, bytes: usize, alignment: usize, hint: DevicePointer, flags: u64);
+    free_addresses = "cuMemAddressFree"(start: DevicePointer, bytes: usize);
+    map = "cuMemMap"(start: DevicePointer, bytes: usize, offset: usize, handle: u64, flags: u64);
+    unmap = "cuMemUnmap"(start: DevicePointer, bytes: usize);
+    set_access = "cuMemSetAccess"(start: DevicePointer, bytes: usize, list: *const Access, count: usize);
+    copy_on_device = "cuMemcpyDtoDAsync_v2"(to: DevicePointer, from: DevicePointer, bytes: usize, stream: Handle);
+    allocate = "cuMemAlloc_v2"(address: &mut DevicePointer, bytes: usize);
     free = "cuMemFree_v2"(address: DevicePointer);
     free_on = "cuMemFreeAsync"(address: DevicePointer, stream: Handle);
     current_pool = "cuDeviceGetMemPool"(pool: &mut Handle, device: Ordinal);
@@ -110,6 +128,14 @@ impl Driver {
     pub fn if_loaded() -> Option<Self> {
         // SAFETY: with RTLD_NOLOAD no initialiser runs.
         unsafe { Library::open(Some(LIBRARY), RTLD_LAZY | libc::RTLD_NOLOAD) }.ok().map(Self::new)
+    }
+
+    /// For host memory on the NUMA node that is nearest to the GPU.
+    pub fn host_memory_near(&self, device: Ordinal) -> PhysicalProperties {
+        let mut node = 0;
+        // SAFETY: it only fills the value.
+        unsafe { self.device_attribute(&mut node, device_attribute::HOST_NUMA_ID, device) };
+        PhysicalProperties::on_node(node.max(0))
     }
 
     /// Drivers before CUDA 12.3 do not say, but use MPS whenever they find its daemon.

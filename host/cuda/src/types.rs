@@ -6,6 +6,7 @@ use std::mem::MaybeUninit;
 /// `CUresult`.
 pub type Status = c_int;
 pub const SUCCESS: Status = 0;
+pub const INVALID_VALUE: Status = 1;
 pub const OUT_OF_MEMORY: Status = 2;
 pub const NOT_INITIALIZED: Status = 3;
 pub const NOT_FOUND: Status = 500;
@@ -21,6 +22,7 @@ pub type Ordinal = c_int;
 pub const STREAM_LEGACY: Handle = 1;
 pub const STREAM_PER_THREAD: Handle = 2;
 
+pub const STREAM_NON_BLOCKING: c_uint = 1;
 pub const EVENT_TIMED: c_uint = 0;
 pub const EVENT_UNTIMED: c_uint = 2;
 pub const CAPTURE_MODE_RELAXED: c_int = 2;
@@ -35,6 +37,7 @@ pub mod device_attribute {
     pub const REGISTERS_PER_MULTIPROCESSOR: i32 = 82;
     pub const BLOCKS_PER_MULTIPROCESSOR: i32 = 106;
     pub const MPS_ENABLED: i32 = 133;
+    pub const HOST_NUMA_ID: i32 = 134;
 }
 
 /// `CUfunction_attribute`.

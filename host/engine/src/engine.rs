@@ -80,6 +80,7 @@ impl Engine {
         page.set_mode(Mode::Open, false);
         page.closures.note(now, false);
         page.contested_until.store(0, Relaxed);
+        page.terms.set(Default::default());
         page.set_flag(Flag::Traced, self.traced);
         page.set_flag(Flag::AskAllocations, self.rules.refuse_allocations);
         page.peers.store(MAX_PEERS as u32, Relaxed);
@@ -116,6 +117,14 @@ impl Engine {
 
     pub fn is_busy(&self, client: ClientId) -> bool {
         self.scheduler.is_busy(client)
+    }
+
+    pub fn is_engaged(&self, client: ClientId) -> bool {
+        self.scheduler.is_engaged(client)
+    }
+
+    pub fn has_moves(&self) -> bool {
+        self.scheduler.has_moves()
     }
 
     /// Whether some clients are open and others are not. An open one may then be waiting for a gate to close.
@@ -204,6 +213,8 @@ impl Engine {
             }
             Report::Memory(bytes) => Event::Memory { client, bytes },
             Report::UngatedGraphs(total) => Event::UngatedGraphs { client, total },
+            Report::Lodging(lodging) => Event::Lodging(client, lodging),
+            Report::Moved(moved) => Event::Moved(client, moved),
             // Caps are the arbiter's business.
             Report::CapTaken(_) | Report::Refusals(_) => return None,
             Report::Allocate { ticket, bytes } => {
@@ -226,7 +237,7 @@ impl Engine {
         self.scheduler.take_decisions(&mut self.decisions);
         for decision in self.decisions.drain(..) {
             let (client, number) = match decision {
-                Decision::ClientMode { client, .. } => (client, 0),
+                Decision::ClientMode { client, .. } | Decision::Terms { client, .. } => (client, 0),
                 Decision::QueueMode { queue, .. } | Decision::Release { queue, .. } => match self.queues.get(&queue) {
                     Some(&owner) => owner,
                     None => continue,
@@ -257,6 +268,10 @@ impl Engine {
                     member.page.bell.ring();
                     let start = now.saturating_sub(waited);
                     (waited > 0).then_some(Record::Held { client, queue: number, start, duration: waited })
+                }
+                Decision::Terms { terms, .. } => {
+                    member.page.terms.set(terms);
+                    None
                 }
                 Decision::Notice(_) => None,
             };

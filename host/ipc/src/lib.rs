@@ -12,6 +12,7 @@ mod mapping;
 pub mod message;
 pub mod page;
 pub mod runtime;
+pub mod terms;
 pub mod variables;
 
 use cugate_core::{Nanos, SECOND};

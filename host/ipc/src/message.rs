@@ -4,13 +4,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use cugate_core::cap::Cap;
+use cugate_core::residency::{Direction, Lodging, Moved};
 use cugate_core::status::GpuStatus;
 use cugate_core::{Attributes, Device, JobId, Nanos, Notice, Pairs, Shape, Ticket};
 use cugate_trace::Record;
 use serde::{Deserialize, Serialize};
 
 /// Rises with any change to these messages or to the page.
-pub const PROTOCOL: u32 = 3;
+pub const PROTOCOL: u32 = 4;
 
 /// `protocol` stays first, and [`Reply::Refused`] stays first, so that any two versions can disagree clearly.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,6 +69,11 @@ pub enum Command {
     },
     /// Asks an arbiter that started automatically to make way for `cugate serve`.
     MakeWay,
+    /// Evicts or restores a job by hand.
+    Move {
+        job: String,
+        direction: Direction,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -125,6 +131,8 @@ pub enum Report {
     CapTaken(u32),
     /// How many calls the cap has failed on this GPU, in the whole job.
     Refusals(u64),
+    Lodging(Lodging),
+    Moved(Moved),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -147,6 +155,8 @@ pub enum Reply {
     Trace(Record),
     Status(Status),
     Done,
+    /// To a [`Command::Move`], which has begun.
+    Moving(JobId),
 }
 
 /// How a job stands to its cap.

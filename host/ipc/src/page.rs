@@ -11,6 +11,7 @@ use cugate_core::{MILLISECOND, Mode, Nanos, SECOND, Ticket};
 use crate::closures::Closures;
 use crate::futex::Bell;
 use crate::mapping::{Atomics, Mapping};
+use crate::terms::SharedTerms;
 
 /// The most queues of a client. A queue's slot is its number modulo this.
 pub const SLOTS: usize = 4096;
@@ -73,6 +74,7 @@ pub struct Page {
     /// When the GPU last passed between this client and another. It is `Nanos::MAX` while both may run.
     pub contested_until: AtomicU64,
     pub closures: Closures,
+    pub terms: SharedTerms,
 }
 
 // SAFETY: every field is an atomic integer, or made of them.

@@ -11,12 +11,14 @@ pub const POLICY_LIMITS: &str = "CUGATE_POLICY_LIMITS";
 pub const MAX_HOLD: &str = "CUGATE_MAX_HOLD";
 pub const MIN_PROGRESS: &str = "CUGATE_MIN_PROGRESS";
 pub const REFUSE_ALLOCATIONS: &str = "CUGATE_REFUSE_ALLOCATIONS";
+pub const SWAP_SPACE: &str = "CUGATE_SWAP_SPACE";
 pub const NAME: &str = "CUGATE_NAME";
 pub const PRIORITY: &str = "CUGATE_PRIORITY";
 pub const WEIGHT: &str = "CUGATE_WEIGHT";
 pub const LABELS: &str = "CUGATE_LABELS";
 pub const MEMORY: &str = "CUGATE_MEMORY";
 pub const MEMORY_STRICT: &str = "CUGATE_MEMORY_STRICT";
+pub const SWAPPABLE: &str = "CUGATE_SWAPPABLE";
 /// Processes of one user with the same key and runtime folder are one job. Empty, it keeps a child out of its parent's.
 pub const JOB: &str = "CUGATE_JOB";
 pub const CACHE: &str = "CUGATE_CACHE";

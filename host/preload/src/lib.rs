@@ -21,6 +21,8 @@ mod graphs;
 mod memory;
 mod queues;
 
+mod swap;
+
 mod session;
 
 mod hooks;

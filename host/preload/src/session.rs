@@ -21,6 +21,7 @@ use crate::process::threads;
 use crate::queues::cupti::Profiler;
 use crate::queues::registry::Registry;
 use crate::queues::waits::Waits;
+use crate::swap::tenants::Tenants;
 
 static SESSION: Once<Option<Session>> = Once::new();
 
@@ -36,6 +37,8 @@ pub struct Session {
     pub graph_memory: GraphMemory,
     pub kernels: Kernels,
     pub graphs: Graphs,
+    /// Present if the process is swappable.
+    pub tenants: Option<&'static Tenants>,
 }
 
 /// The parts last as long as the process, since hooks run until its very end.
@@ -95,13 +98,29 @@ impl Session {
         }
         let (waits, allocations) = (Waits::new(registry), Allocations::new(process));
         let (pools, graph_memory, kernels, graphs) = Default::default();
-        Ok(Self { process, driver, links, registry, waits, budgets, allocations, pools, graph_memory, kernels, graphs })
+        let tenants = process.settings.swappable.then(|| keep(Tenants::new(registry, budgets)));
+        Ok(Self {
+            process,
+            driver,
+            links,
+            registry,
+            waits,
+            budgets,
+            allocations,
+            pools,
+            graph_memory,
+            kernels,
+            graphs,
+            tenants,
+        })
     }
 
     /// If `interrupted`, a signal handler is exiting from the middle of a hook, whose locks we must not want.
     fn exit(&self, interrupted: bool) {
         self.process.begin_exit();
         self.links.all().for_each(|link| link.line.page.force_gate(true));
+        self.links.all().for_each(|link| link.line.page.terms.bell.ring());
+        self.tenants.into_iter().for_each(Tenants::finish);
         if interrupted {
             self.links.all().for_each(|link| link.line.disconnect());
             return capture::end_observing();

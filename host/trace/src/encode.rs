@@ -124,6 +124,19 @@ impl Encoder {
             Record::Synchronized { client, at } => {
                 self.instant(out, client, at, "synchronized", "synchronized", json!({}))
             }
+            Record::Residency { client, at, on_card, off_card } => {
+                self.latest = self.latest.max(Some(at));
+                write!(out, "\n,{{\"ph\":\"C\",\"pid\":{client},\"tid\":{EVENTS},\"ts\":{},", Micros(at))?;
+                let args = json!({"on_card": on_card, "off_card": off_card});
+                write!(out, r#""cat":"residency","name":"movable memory","args":{args}}}"#)
+            }
+            Record::Move { client, start, duration, direction, bytes, ref refusal } => {
+                self.latest = self.latest.max(Some(start.saturating_add(duration)));
+                write!(out, "\n,{{\"ph\":\"X\",\"pid\":{client},\"tid\":{EVENTS},\"ts\":{},", Micros(start))?;
+                let (name, args) =
+                    (direction.name(), json!({"direction": direction, "bytes": bytes, "refusal": refusal}));
+                write!(out, r#""dur":{},"cat":"move","name":"move {name}","args":{args}}}"#, Micros(duration))
+            }
             Record::Policy { at, ref kind, ref text } => {
                 self.instant(out, SCHEDULER, at, "policy", kind, json!({"text": text}))
             }

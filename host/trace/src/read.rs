@@ -6,6 +6,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use cugate_core::residency::Direction;
 use cugate_core::{Attributes, LaunchKind, Mode, Nanos, Shape, name_hash, text};
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
@@ -66,6 +67,10 @@ struct Arguments {
     count: u64,
     calls: u64,
     time_ns: Nanos,
+    on_card: u64,
+    off_card: u64,
+    direction: Direction,
+    refusal: Option<String>,
 }
 
 /// The records in the order in which they were written, which is not that of their times. A line that
@@ -154,6 +159,11 @@ impl Decoder {
             ("synchronized", ..) => Record::Synchronized { client, at },
             ("policy", ..) => Record::Policy { at, kind: name, text: args.text },
             ("api", ..) => Record::Api { client, name, calls: args.calls, time: args.time_ns },
+            ("residency", ..) => Record::Residency { client, at, on_card: args.on_card, off_card: args.off_card },
+            ("move", ..) => {
+                let Arguments { direction, bytes, refusal, .. } = args;
+                Record::Move { client, start: at, duration, direction, bytes, refusal }
+            }
             ("dropped", ..) => Record::Dropped { at, count: args.count },
             _ => return,
         };

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use cugate_core::residency::Direction;
 use cugate_core::{Attributes, Mode, Nanos, Shape};
 use serde::{Deserialize, Serialize};
 
@@ -80,6 +81,22 @@ pub enum Record {
         at: Nanos,
         count: u64,
     },
+    /// Where a swappable client's movable memory is.
+    Residency {
+        client: u32,
+        at: Nanos,
+        on_card: u64,
+        off_card: u64,
+    },
+    /// Its memory moved. `refusal` says why that was not completed.
+    Move {
+        client: u32,
+        start: Nanos,
+        duration: Nanos,
+        direction: Direction,
+        bytes: u64,
+        refusal: Option<String>,
+    },
 }
 
 impl Record {
@@ -95,6 +112,8 @@ impl Record {
             | Self::Held { client, .. }
             | Self::Mode { client, .. }
             | Self::Synchronized { client, .. }
+            | Self::Residency { client, .. }
+            | Self::Move { client, .. }
             | Self::Api { client, .. } => Some(client),
             Self::Policy { .. } | Self::Dropped { .. } => None,
         }

@@ -3,11 +3,11 @@
 use cugate_core as native;
 use cugate_core::text;
 
-wasmtime::component::bindgen!({ path: "../../wit", world: "policy", imports: { default: trappable } });
+wasmtime::component::bindgen!({ path: "../../wit", world: "swapping-policy", imports: { default: trappable } });
 
 pub use self::cugate::scheduler::host::Host as HostInterface;
 pub use self::cugate::scheduler::types::*;
-pub use self::exports::cugate::scheduler::{hooks, memory, state};
+pub use self::exports::cugate::scheduler::{hooks, memory, residency_hooks, state};
 
 fn pairs<'a>(pairs: impl Iterator<Item = (&'a String, &'a String)>) -> Vec<Pair> {
     pairs.map(|(key, value)| Pair { key: key.clone(), value: value.clone() }).collect()

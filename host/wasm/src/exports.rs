@@ -4,12 +4,13 @@ use cugate_core::Hook;
 use wasmtime::component::{Instance, InstancePre};
 use wasmtime::{Engine, Result, Store};
 
-use crate::bindings::{Verdict, hooks, memory, state};
+use crate::bindings::{Verdict, hooks, memory, residency_hooks, state};
 use crate::host::Host;
 
 /// The optional interfaces. We look for them ourselves, since bindgen reports a missing one and a faulty one alike.
 const STATE: &str = "cugate:scheduler/state@0.1.0";
 const MEMORY: &str = "cugate:scheduler/memory@0.1.0";
+const RESIDENCY: &str = "cugate:scheduler/residency-hooks@0.1.0";
 
 /// A component that has its imports, and the places of its exports.
 pub struct Linked {
@@ -17,6 +18,7 @@ pub struct Linked {
     hooks: hooks::GuestIndices,
     state: Option<state::GuestIndices>,
     memory: Option<memory::GuestIndices>,
+    residency: Option<residency_hooks::GuestIndices>,
 }
 
 /// The functions of one instance.
@@ -24,6 +26,7 @@ pub struct Exports {
     pub hooks: hooks::Guest,
     pub state: Option<state::Guest>,
     memory: Option<memory::Guest>,
+    residency: Option<residency_hooks::Guest>,
 }
 
 impl Linked {
@@ -34,6 +37,7 @@ impl Linked {
             hooks: hooks::GuestIndices::new(&component)?,
             state: has(STATE).then(|| state::GuestIndices::new(&component)).transpose()?,
             memory: has(MEMORY).then(|| memory::GuestIndices::new(&component)).transpose()?,
+            residency: has(RESIDENCY).then(|| residency_hooks::GuestIndices::new(&component)).transpose()?,
             component,
         })
     }
@@ -44,6 +48,10 @@ impl Linked {
 
     pub fn has_memory(&self) -> bool {
         self.memory.is_some()
+    }
+
+    pub fn has_residency(&self) -> bool {
+        self.residency.is_some()
     }
 
     pub fn engine(&self) -> &Engine {
@@ -61,6 +69,7 @@ impl Linked {
             hooks: self.hooks.load(&mut *store, instance)?,
             state: self.state.as_ref().map(|state| state.load(&mut *store, instance)).transpose()?,
             memory: self.memory.as_ref().map(|memory| memory.load(&mut *store, instance)).transpose()?,
+            residency: self.residency.as_ref().map(|residency| residency.load(&mut *store, instance)).transpose()?,
         })
     }
 }
@@ -72,7 +81,7 @@ impl Exports {
         if let Hook::Launch(launch) | Hook::LaunchStarted(launch) = hook {
             store.data_mut().set_launch_name(&launch.shape.name);
         }
-        let Self { hooks, state, memory } = self;
+        let (Self { hooks, state, memory, .. }, residency) = (self, self.residency.as_ref());
         match hook {
             Hook::Launch(launch) => return Ok(hooks.call_launch(store, launch.into())? == Verdict::Run),
             Hook::AllowAllocation(job, bytes) => {
@@ -101,6 +110,15 @@ impl Exports {
             Hook::MemoryChanged(job, bytes) => {
                 memory.as_ref().map_or(Ok(()), |memory| memory.call_memory_changed(store, job, bytes))
             }
+            Hook::CardChanged(free) => residency.map_or(Ok(()), |it| it.call_card_changed(store, free)),
+            Hook::ResidencyChanged { job, on_card, off_card, fixed } => {
+                residency.map_or(Ok(()), |it| it.call_residency_changed(store, job, on_card, off_card, fixed))
+            }
+            Hook::RoomWanted(job, bytes) => residency.map_or(Ok(()), |it| it.call_room_wanted(store, job, bytes)),
+            Hook::MoveBegan { job, out } => residency.map_or(Ok(()), |it| it.call_move_began(store, job, out)),
+            Hook::MoveEnded { job, done, took } => {
+                residency.map_or(Ok(()), |it| it.call_move_ended(store, job, done, took))
+            }
         }
         .map(|()| true)
     }
@@ -126,7 +144,8 @@ mod tests {
 
     #[test]
     fn each_function_that_the_wit_exports_is_called() {
-        let mut exported: Vec<_> = exports_of("policy").into_iter().flat_map(|(_, functions)| functions).collect();
+        let mut exported: Vec<_> =
+            exports_of("swapping-policy").into_iter().flat_map(|(_, functions)| functions).collect();
         let mut called = [Hook::NAMES, &["describe", "configure", "save"]].concat();
         exported.sort();
         called.sort();
@@ -136,7 +155,7 @@ mod tests {
     #[test]
     fn each_optional_interface_is_looked_for() {
         let required = exports_of("minimal-policy");
-        let optional = exports_of("policy").into_iter().filter(|interface| !required.contains(interface));
-        assert_eq!(optional.map(|(name, _)| name).collect::<Vec<_>>(), [STATE, MEMORY]);
+        let optional = exports_of("swapping-policy").into_iter().filter(|interface| !required.contains(interface));
+        assert_eq!(optional.map(|(name, _)| name).collect::<Vec<_>>(), [RESIDENCY, STATE, MEMORY]);
     }
 }

@@ -80,7 +80,7 @@ link_each! {
     }
 }
 
-fn action(context: &mut Context, action: Action) -> Result<()> {
+pub fn action(context: &mut Context, action: Action) -> Result<()> {
     charge(context, 0)?.actions.push(action);
     Ok(())
 }

@@ -20,6 +20,7 @@ mod link;
 mod loader;
 mod log;
 mod policy;
+mod residency;
 mod sandbox;
 mod sharing;
 mod source;

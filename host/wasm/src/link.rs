@@ -6,7 +6,7 @@ use wasmtime::component::{Component, Linker};
 
 use crate::error::LoadError;
 use crate::exports::Linked;
-use crate::{imports, sharing, wasi};
+use crate::{imports, residency, sharing, wasi};
 
 /// The version of `wit/`. A policy built against any of its patch releases loads.
 pub const INTERFACE_VERSION: &str = "0.1.0";
@@ -21,6 +21,8 @@ pub struct Inspection {
     pub state: bool,
     /// Whether it exports the optional `memory` interface.
     pub memory: bool,
+    /// Whether it exports the optional `residency-hooks` interface.
+    pub residency: bool,
 }
 
 fn shown(name: &str) -> String {
@@ -49,6 +51,9 @@ pub fn link(component: &Component) -> Result<(Linked, Inspection), LoadError> {
             _ if interface == "cugate:scheduler/sharing" && version.starts_with("0.1.") => {
                 linker.instance(name).and_then(|mut instance| sharing::define(&mut instance))
             }
+            _ if interface == "cugate:scheduler/residency" && version.starts_with("0.1.") => {
+                linker.instance(name).and_then(|mut instance| residency::define(&mut instance))
+            }
             ComponentItem::ComponentInstance(imported) if name.starts_with("wasi:") && version.starts_with("0.2.") => {
                 linker.instance(name).and_then(|mut instance| wasi::define(&mut instance, engine, interface, &imported))
             }
@@ -58,6 +63,6 @@ pub fn link(component: &Component) -> Result<(Linked, Inspection), LoadError> {
         imports.push(shown(name));
     }
     let linked = linker.instantiate_pre(component).and_then(Linked::new).map_err(LoadError::mismatch)?;
-    let (state, memory) = (linked.has_state(), linked.has_memory());
-    Ok((linked, Inspection { interface: shown(version), imports, state, memory }))
+    let (state, memory, residency) = (linked.has_state(), linked.has_memory(), linked.has_residency());
+    Ok((linked, Inspection { interface: shown(version), imports, state, memory, residency }))
 }

@@ -16,6 +16,7 @@ pub enum Token {
     Refill,
     Held,
     Stuck,
+    Room,
 }
 
 /// One of the host's timers, set by the time at which it is due.

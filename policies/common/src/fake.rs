@@ -7,6 +7,14 @@ use cugate_sdk::*;
 
 use crate::Id;
 
+/// An action of [`cugate_sdk::residency`].
+#[derive(Debug, PartialEq)]
+pub enum Move {
+    Evict(JobId),
+    Restore(JobId),
+    Refuse(JobId),
+}
+
 #[derive(Default)]
 struct State {
     now: Nanos,
@@ -14,6 +22,7 @@ struct State {
     /// Of jobs and queues alike, since a policy sets only one kind.
     modes: BTreeMap<Id, Mode>,
     released: Vec<LaunchId>,
+    moves: Vec<Move>,
     calls: usize,
 }
 
@@ -57,6 +66,25 @@ pub mod host {
     }
 }
 
+/// The functions of [`cugate_sdk::residency`].
+pub mod residency {
+    use super::*;
+
+    pub fn manage() {}
+
+    pub fn evict(job: JobId) {
+        STATE.with_borrow_mut(|state| state.moves.push(Move::Evict(job)));
+    }
+
+    pub fn restore(job: JobId) {
+        STATE.with_borrow_mut(|state| state.moves.push(Move::Restore(job)));
+    }
+
+    pub fn refuse(job: JobId) {
+        STATE.with_borrow_mut(|state| state.moves.push(Move::Refuse(job)));
+    }
+}
+
 /// Starts afresh, as a new policy does, with a `max-hold` of 5 s.
 pub fn setup(settings: &[(&str, &str)]) -> Setup {
     STATE.set(State { now: SECOND, ..State::default() });
@@ -96,6 +124,11 @@ pub fn mode(id: Id) -> Mode {
 /// The launches released since the last call.
 pub fn released() -> Vec<LaunchId> {
     STATE.with_borrow_mut(|state| std::mem::take(&mut state.released))
+}
+
+/// Those since the last call.
+pub fn moves() -> Vec<Move> {
+    STATE.with_borrow_mut(|state| std::mem::take(&mut state.moves))
 }
 
 /// How many timers are set.

@@ -21,9 +21,9 @@ mod turns;
 pub use admission::{Admission, Sizing, WHOLE_GPU};
 pub use alarms::{Alarms, Token};
 #[cfg(not(any(test, feature = "fake-host")))]
-pub use cugate_sdk::host;
+pub use cugate_sdk::{host, residency};
 #[cfg(any(test, feature = "fake-host"))]
-pub use fake::host;
+pub use fake::{host, residency};
 pub use modes::{Members, Modes};
 pub use patience::{PATIENCE, read_patience};
 pub use ranks::{LINGER, MIN_SHARE, MPS_TURN, PERIOD, Rank, Ranks, TURN, Tuning, WELL_USED};

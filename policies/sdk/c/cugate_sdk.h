@@ -74,6 +74,15 @@ CUGATE_HOOK(memory, memory_changed, cugate_job_id_t job, uint64_t bytes);
 // False fails the allocation.
 CUGATE_QUESTION(bool, true, memory, allow_allocation, cugate_job_id_t job, uint64_t bytes);
 
+CUGATE_HOOK(residency_hooks, card_changed, uint64_t free);
+// A swappable job's memory: what could leave the card, what has left it, and what cannot.
+CUGATE_HOOK(residency_hooks, residency_changed, cugate_job_id_t job, uint64_t on_card, uint64_t off_card,
+            uint64_t fixed);
+// The job waits until this much is free, or with zero no longer waits. Comes after `cugate_residency_manage`.
+CUGATE_HOOK(residency_hooks, room_wanted, cugate_job_id_t job, uint64_t bytes);
+CUGATE_HOOK(residency_hooks, move_began, cugate_job_id_t job, bool out);
+CUGATE_HOOK(residency_hooks, move_ended, cugate_job_id_t job, bool done, cugate_nanos_t took);
+
 #undef CUGATE_HOOK
 #undef CUGATE_QUESTION
 
@@ -104,6 +113,13 @@ static inline void cugate_set_metric(const char *name, double value) {
 
 // Whether all clients are under MPS. It changes only as one joins or leaves.
 static inline bool cugate_under_mps(void) { return cugate_sharing_under_mps(); }
+
+// From now on a job that lacks room waits for this policy. Call it in `policy_configure`.
+void cugate_residency_manage(void);
+// Moves a swappable job's memory to the host; moves it back, if all of it fits; ends a job's wait for room.
+void cugate_residency_evict(cugate_job_id_t job);
+void cugate_residency_restore(cugate_job_id_t job);
+void cugate_residency_refuse(cugate_job_id_t job);
 
 // Lasts until the next call of this function.
 const char *cugate_launch_name(void);

@@ -18,6 +18,7 @@
     OVERLOADED static Taken lend(Passed value) { return argument; } \
     OVERLOADED static void discard(Passed value) { cleanup; }
 
+TYPE(bool, bool, value, )
 TYPE(uint32_t, uint32_t, value, )
 TYPE(uint64_t, uint64_t, value, )
 TYPE(const char *, cugate_string_t *, (const char *)value->ptr, cugate_string_free(value))

@@ -13,7 +13,7 @@ await writeFile(
   ENTRY,
   `import Class from "../policy.js";
 import { exportsOf } from "./exports.js";
-export const hooks = exportsOf(Class), state = hooks, memory = hooks;
+export const hooks = exportsOf(Class), state = hooks, memory = hooks, residencyHooks = hooks;
 `,
 );
 
@@ -21,7 +21,7 @@ try {
   const { component } = await componentize({
     sourcePath: resolve(ENTRY),
     witWorld: await readFile("sdk/wit/scheduler.wit", "utf8"),
-    worldName: "policy",
+    worldName: "swapping-policy",
     // The garbage collector reads the clock at times when a component may not call its host.
     disableFeatures: ["clocks", "http", "fetch-event"],
   });

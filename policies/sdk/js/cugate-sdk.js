@@ -4,6 +4,7 @@
 
 export * as host from "./host.js";
 export * as parse from "./parse.js";
+export * as residency from "./residency.js";
 export * as sharing from "./sharing.js";
 export { MICROSECOND, MILLISECOND, SECOND } from "./parse.js";
 export { Policy } from "./policy.js";

@@ -1,3 +1,4 @@
-// The imports of wit/scheduler.wit, which componentize-js binds. host.js and sharing.js give them their types.
+// The imports of wit/scheduler.wit, which componentize-js binds. The file of each name gives them their types.
 declare module "cugate:scheduler/host@0.1.0";
+declare module "cugate:scheduler/residency@0.1.0";
 declare module "cugate:scheduler/sharing@0.1.0";

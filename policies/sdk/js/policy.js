@@ -75,4 +75,28 @@ export class Policy {
   allowAllocation(_job, _bytes) {
     return true;
   }
+
+  /** The card has this much free. @param {number} _free */
+  cardChanged(_free) {}
+
+  /**
+   * A swappable job's memory: what could leave the card, what has left it, and what cannot.
+   * @param {number} _job @param {number} _onCard @param {number} _offCard @param {number} _fixed
+   */
+  residencyChanged(_job, _onCard, _offCard, _fixed) {}
+
+  /**
+   * The job waits until this much is free, or with zero no longer waits. Comes after `residency.manage`.
+   * @param {number} _job @param {number} _bytes
+   */
+  roomWanted(_job, _bytes) {}
+
+  /** @param {number} _job @param {boolean} _out */
+  moveBegan(_job, _out) {}
+
+  /**
+   * It held the job's threads for `took`. Unless it is `done`, some or all of the memory is where it was.
+   * @param {number} _job @param {boolean} _done @param {number} _took
+   */
+  moveEnded(_job, _done, _took) {}
 }

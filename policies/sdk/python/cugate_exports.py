@@ -91,4 +91,5 @@ _exports: dict[str, Callable[..., object]] = {
 }
 
 # componentize-py looks for a class named after each exported interface.
-Hooks = State = Memory = type("Exports", (), {name: _guarded(hook) for name, hook in _exports.items()})
+Hooks = type("Exports", (), {name: _guarded(hook) for name, hook in _exports.items()})
+State = Memory = ResidencyHooks = Hooks

@@ -45,7 +45,10 @@ fn bind(project: &Path, bindings: &Path) -> Result<()> {
     let package = resolve.push_file(project.join(WIT_FILE))?;
     let world = resolve.select_world(&[package], Some(WORLD))?;
     let short_name = |(name, &id): (&String, _)| {
-        Some((resolve.id_of(id)?, if name == "types" { "cugate".into() } else { format!("cugate_{name}") }))
+        Some((
+            resolve.id_of(id)?,
+            if name == "types" { "cugate".into() } else { format!("cugate_{}", name.replace('-', "_")) },
+        ))
     };
     let rename = resolve.packages[package].interfaces.iter().filter_map(short_name).collect();
     let options = wit_bindgen_c::Opts { rename, rename_world: Some("cugate".into()), ..Default::default() };

@@ -18,7 +18,7 @@ const SDK: &str = "sdk";
 const WIT: &str = include_str!("../../../../wit/scheduler.wit");
 const WIT_FILE: &str = "sdk/wit/scheduler.wit";
 const BINDINGS: &str = "sdk/bindings";
-const WORLD: &str = "policy";
+const WORLD: &str = "swapping-policy";
 
 pub const OUTPUT: &str = "policy.wasm";
 

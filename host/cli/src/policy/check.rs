@@ -86,7 +86,7 @@ fn problems(scenario: &Scenario, outcome: &Outcome, max_hold: Nanos) -> Vec<Stri
         if stream.longest_stall_ns > max_hold / 10 * 9 {
             problems
                 .push(format!("starvation: `{name}` finished nothing for {}", show_duration(stream.longest_stall_ns)));
-        } else if stream.p50_ns == 0 && cugate_simulate::alone(scenario)[index].p50_ns > 0 {
+        } else if stream.p50_ns == 0 && !stream.out_of_memory && cugate_simulate::alone(scenario)[index].p50_ns > 0 {
             problems.push(format!("starvation: `{name}` never got to the end of its work"));
         }
     }
@@ -102,7 +102,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     policy.description().resolve(&args.set).map_err(|error| anyhow::anyhow!(text::line(&error.to_string())))?;
 
     let (mut out, inspection) = (std::io::stdout(), policy.inspect());
-    let optional = [(inspection.state, ", state"), (inspection.memory, ", memory")];
+    let optional =
+        [(inspection.state, ", state"), (inspection.memory, ", memory"), (inspection.residency, ", residency-hooks")];
     writeln!(out, "{}\n", super::list::describe(policy.description()))?;
     writeln!(out, "sha256     {}", policy.sha256())?;
     writeln!(out, "interface  cugate:scheduler@{}", inspection.interface)?;

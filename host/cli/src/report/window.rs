@@ -1,9 +1,11 @@
 //! The part of a trace that a report covers, sorted by client.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::ensure;
+use bytesize::ByteSize;
 use cugate_core::units::show_duration;
 use cugate_core::{Attributes, Nanos, Shape};
 use cugate_trace::{Record, Timing};
@@ -63,7 +65,7 @@ impl Client<'_> {
 pub struct PolicyEvent<'a> {
     pub at_ns: Nanos,
     pub kind: &'a str,
-    pub text: &'a str,
+    pub text: Cow<'a, str>,
 }
 
 #[derive(Default)]
@@ -95,7 +97,9 @@ pub fn covered<'a>(spans: impl Iterator<Item = &'a Span>) -> Nanos {
 fn extent(records: &[Record]) -> Span {
     let spans = records.iter().filter_map(|record| match *record {
         Record::Work { issued, start, duration, .. } => Some(issued.min(start)..start.saturating_add(duration)),
-        Record::Held { start, duration, .. } => Some(start..start.saturating_add(duration)),
+        Record::Held { start, duration, .. } | Record::Move { start, duration, .. } => {
+            Some(start..start.saturating_add(duration))
+        }
         _ => None,
     });
     spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default()
@@ -145,14 +149,31 @@ impl<'a> Window<'a> {
                         .extend(closed_since.remove(&client).and_then(|since| cut(since, at.max(since))));
                 }
                 Record::Policy { at, ref kind, ref text } => {
-                    window.events.extend(cut(at, at).map(|span| PolicyEvent { at_ns: span.start, kind, text }));
+                    window.events.extend(cut(at, at).map(|span| PolicyEvent {
+                        at_ns: span.start,
+                        kind,
+                        text: text.into(),
+                    }));
+                }
+                Record::Move { client, start, duration, direction, bytes, ref refusal } => {
+                    let name = window.client(client).attributes.name.clone();
+                    let outcome = refusal.as_ref().map_or(String::new(), |refusal| format!(", and no more: {refusal}"));
+                    let text = format!(
+                        "{name} moved {} {} in {}{outcome}",
+                        ByteSize(bytes),
+                        direction.name(),
+                        show_duration(duration)
+                    );
+                    let event = |span: Span| PolicyEvent { at_ns: span.start, kind: "move", text: text.into() };
+                    window.events.extend(cut(start, start.saturating_add(duration)).map(event));
                 }
                 Record::Api { client, ref name, calls, time } => {
                     let sum = window.client(client).api.entry(name).or_default();
                     *sum = (sum.0.saturating_add(calls), sum.1.saturating_add(time));
                 }
                 Record::Dropped { count, .. } => window.dropped = window.dropped.saturating_add(count),
-                Record::Queue { .. } | Record::Mode { .. } | Record::Synchronized { .. } => {}
+                Record::Queue { .. } | Record::Mode { .. } | Record::Synchronized { .. } | Record::Residency { .. } => {
+                }
             }
         }
         // A client that is never opened again counts as closed until its last work ends.

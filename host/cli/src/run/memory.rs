@@ -1,4 +1,4 @@
-//! `--memory`, and the ledger in which the job's processes share it.
+//! The flags about memory, and the ledger in which the job's processes share their cap.
 
 use std::process::Command;
 
@@ -18,6 +18,9 @@ pub struct MemoryArgs {
     /// Count all that the job takes on the GPU, contexts and code included, as a percentage always does
     #[arg(long, env = variables::MEMORY_STRICT, value_parser = units::switch)]
     memory_strict: bool,
+    /// Let the job's device memory be moved to the host and back, so that others can use the card meanwhile
+    #[arg(long, env = variables::SWAPPABLE, value_parser = units::switch)]
+    swappable: bool,
 }
 
 fn size(text: &str) -> Result<(Size, Option<String>), ValueError> {
@@ -34,6 +37,7 @@ impl MemoryArgs {
         command.envs(cap.size.map(|size| (variables::MEMORY, size.exact())));
         command.envs(self.memory_strict.then_some((variables::MEMORY_STRICT, "true")));
 
+        command.envs(self.swappable.then_some((variables::SWAPPABLE, "true")));
         // An unlisted one serves as well for as long as we live.
         let ledger =
             Ledger::join(address, Part::Runner, cap).or_else(|_| Ledger::unlisted(Some(address), Part::Runner, cap));

@@ -47,6 +47,8 @@ struct Written {
     min_progress: Field,
     #[serde(alias = "refuse_allocations")]
     refuse_allocations: Field,
+    #[serde(alias = "swap_space")]
+    swap_space: Field,
     group: Field,
     metrics: Field,
     #[serde(alias = "max_priority")]
@@ -118,6 +120,7 @@ impl Config {
                 min_progress: reader.field("min-progress", &written.min_progress, units::fraction)?,
                 refuse_allocations: reader.field("refuse-allocations", &written.refuse_allocations, units::switch)?
                     == Some(true),
+                swap_space: reader.field("swap-space", &written.swap_space, units::size_with_unit)?,
             },
             metrics: reader.field("metrics", &written.metrics, crate::metrics::address)?,
             ..Self::default()

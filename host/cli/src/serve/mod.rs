@@ -79,6 +79,7 @@ impl Args {
             max_hold: self.rules.max_hold.or(config.rules.max_hold),
             min_progress: self.rules.min_progress.or(config.rules.min_progress),
             refuse_allocations: self.rules.refuse_allocations || config.rules.refuse_allocations,
+            swap_space: self.rules.swap_space.or(config.rules.swap_space),
         };
         let access = Access {
             group: self.group.or(config.access.group),

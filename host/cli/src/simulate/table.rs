@@ -23,9 +23,12 @@ fn stream_row(name: String, policy: &str, stream: &StreamOutcome) -> Vec<String>
     [name, policy.into()].into_iter().chain(times).chain(rest).collect()
 }
 
-fn policy_row(PolicyReport { policy, outcome, .. }: &PolicyReport) -> Vec<String> {
+fn policy_row(PolicyReport { policy, outcome, .. }: &PolicyReport, with_moves: bool) -> Vec<String> {
     let mut row = vec![policy.clone(), percent(outcome.gpu_busy), format!("{:.3}", outcome.fairness)];
     row.extend([outcome.launches, outcome.held, outcome.faults, outcome.watchdog_hits].map(|count| count.to_string()));
+    if with_moves {
+        row.extend([outcome.moves.to_string(), show_duration(outcome.moving_ns)]);
+    }
     if let Some(cost) = outcome.cost {
         row.push(format!("{:.0}", outcome.launches as f64 * SECOND as f64 / cost.elapsed_ns.max(1) as f64));
         row.push(show_duration(cost.deciding_ns / cost.decisions.max(1)));
@@ -45,10 +48,14 @@ pub(super) fn report(report: &Report) -> String {
         streams,
     );
     let mut header = vec!["policy", "GPU busy", "fairness", "launches", "held", "faults", "watchdog"];
+    let with_moves = report.policies.iter().any(|run| run.outcome.moves > 0);
+    if with_moves {
+        header.extend(["moves", "moving"]);
+    }
     if report.policies.iter().any(|run| run.outcome.cost.is_some()) {
         header.extend(["launches/real s", "per decision"]);
     }
-    let policies = render(&header, |column| column >= 1, report.policies.iter().map(policy_row));
+    let policies = render(&header, |column| column >= 1, report.policies.iter().map(|run| policy_row(run, with_moves)));
     let about = if report.about.is_empty() { String::new() } else { format!(": {}", text::line(&report.about)) };
     format!("{} on a simulated GPU{about}\n\n{streams}\n\n{policies}\n", show_duration(report.duration_ns))
 }

@@ -3,6 +3,7 @@
 use super::Scheduler;
 use crate::event::Notice;
 use crate::policy::Action;
+use crate::residency::Direction;
 use crate::text::clip;
 use crate::types::*;
 
@@ -52,6 +53,10 @@ impl Scheduler {
                 self.timers.set(token, world.now.saturating_add(delay.clamp(MICROSECOND, LONGEST_DELAY)));
             }
             Action::CancelTimer(token) => drop(self.timers.cancel(token)),
+            Action::Manage => (world.card.managed, world.card.in_use, world.card.changed) = (true, true, true),
+            Action::Evict(job) => return self.move_for_policy(job, Direction::Out),
+            Action::Restore(job) => return self.move_for_policy(job, Direction::In),
+            Action::Refuse(job) => return self.refuse_room(job),
             Action::Log(line) => {
                 let (line, log) = (clip(&line, LOG_LINE_BYTES), &mut self.record.log);
                 if log.len() == LOG_LINES {

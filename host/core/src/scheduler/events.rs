@@ -58,6 +58,12 @@ impl Scheduler {
                 self.world.job(job).hints.keep(key, value);
             }
             Event::Memory { client, bytes } => self.set_memory(client, bytes),
+            Event::Lodging(client, lodging) => self.lodge(client, lodging),
+            Event::Moved(client, moved) => self.moved(client, moved),
+            Event::ByHand(job, direction) => {
+                self.world.job(job).tenancy.by_hand = Some(direction);
+                self.world.card.changed = true;
+            }
             Event::UngatedGraphs { client, total } => {
                 let state = self.world.client(client);
                 let (more, job) = (u64::from(total).saturating_sub(state.meter.ungated_graphs), state.client.job);
@@ -75,8 +81,10 @@ impl Scheduler {
             Event::ClientLeft(client)
             | Event::Synchronized { client, .. }
             | Event::Memory { client, .. }
+            | Event::Lodging(client, _)
+            | Event::Moved(client, _)
             | Event::UngatedGraphs { client, .. } => clients.contains_key(client),
-            Event::JobChanged(job, _) | Event::Hint { job, .. } => jobs.contains_key(job),
+            Event::JobChanged(job, _) | Event::ByHand(job, _) | Event::Hint { job, .. } => jobs.contains_key(job),
             Event::QueueOpened { queue, client, .. } => clients.contains_key(client) && !queues.contains_key(queue),
             Event::QueueClosed(queue) | Event::Busy(queue) | Event::Idle(queue) | Event::Completed { queue, .. } => {
                 queues.contains_key(queue)
@@ -103,10 +111,12 @@ impl Scheduler {
         let job = self.world.client(id).client.job;
         self.tell(Hook::ClientLeft(job, id));
         self.world.clients.remove(&id);
+        (self.world.card.last_departure, self.world.card.changed) = (Some(self.world.now), true);
         let clients = &mut self.world.job(job).clients;
         clients.remove(&id);
         if clients.is_empty() {
             self.tell(Hook::JobLeft(job));
+            self.world.set_moving(job, None);
             self.world.jobs.remove(&job);
             self.exemptions.cancel(job);
         }
@@ -190,7 +200,8 @@ impl Scheduler {
         if before != bytes {
             let job = self.world.job(id);
             job.memory = job.memory - before + bytes;
-            let total = job.memory;
+            let (total, is_swappable) = (job.memory, job.tenancy.told.is_some());
+            self.world.card.changed |= is_swappable;
             self.tell(Hook::MemoryChanged(id, total));
         }
     }

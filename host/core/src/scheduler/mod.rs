@@ -2,8 +2,10 @@
 
 mod actions;
 mod events;
+mod moves;
 mod oversight;
 mod report;
+mod room;
 mod succession;
 
 use std::collections::VecDeque;
@@ -126,6 +128,8 @@ impl Scheduler {
                 self.apply_actions();
             } else if let Some(fault) = self.fault.take() {
                 self.recover(fault);
+            } else if std::mem::take(&mut self.world.card.changed) && self.world.card.in_use {
+                self.review_card();
             } else {
                 self.world.publish();
                 let Some(queue) = self.world.unsettled.pop_front() else { return };

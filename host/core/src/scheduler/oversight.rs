@@ -23,17 +23,22 @@ impl Scheduler {
     pub(super) fn next_oversight(&self) -> Option<Nanos> {
         let wait = self.longest_wait().map(|(since, _)| since.saturating_add(self.rules.max_hold));
         let window = self.world.window_start.map(|start| start.saturating_add(self.window()));
-        [wait, window, self.exemptions.first().map(|(at, _)| at)].into_iter().flatten().min()
+        [wait, window, self.world.card.review_at, self.exemptions.first().map(|(at, _)| at)].into_iter().flatten().min()
     }
 
     pub(super) fn oversee(&mut self) {
         let (now, max_hold) = (self.world.now, self.rules.max_hold);
+        if self.world.card.review_at.is_some_and(|at| at <= now) {
+            self.world.card.changed = true;
+            self.settle();
+        }
         while let Some(job) = self.exemptions.pop_due(now) {
             self.world.set_exempt(job, false);
             self.settle();
         }
         while let Some((_, job)) = self.longest_wait().filter(|(since, _)| now - since >= max_hold) {
             self.overrule(job, format!("kept its work waiting for {}", show_duration(max_hold)));
+            self.settle();
         }
         if let Some(start) = self.world.window_start.filter(|start| now - start >= self.window()) {
             self.close_window(start);
@@ -49,11 +54,13 @@ impl Scheduler {
         for job in starved {
             if self.seat.is_some() && !self.world.job(job).exempt {
                 self.overrule(job, format!("let it make almost no progress in {}", show_duration(now - start)));
+                self.settle();
             }
         }
     }
 
-    fn overrule(&mut self, id: JobId, cause: String) {
+    /// Settle afterwards.
+    pub(super) fn overrule(&mut self, id: JobId, cause: String) {
         let (now, max_hold) = (self.world.now, self.rules.max_hold);
         self.record.watchdog_hits += 1;
         let job = self.world.job(id);
@@ -65,6 +72,5 @@ impl Scheduler {
             self.world.set_exempt(id, true);
             self.exemptions.set(id, now.saturating_add(period));
         }
-        self.settle();
     }
 }

@@ -1,7 +1,8 @@
 //! Builds the status snapshot.
 
 use super::Scheduler;
-use crate::status::{ClientStatus, GpuStatus, JobStatus, State};
+use crate::residency::{Direction, Footprint};
+use crate::status::{ClientStatus, GpuStatus, JobStatus, MoveStatus, State, SwapStatus};
 use crate::types::{ClientId, Nanos};
 use crate::world::{ClientState, JobState, sorted};
 
@@ -16,6 +17,16 @@ impl Scheduler {
 
     pub fn is_busy(&self, client: ClientId) -> bool {
         self.world.clients.get(&client).is_some_and(|state| state.busy_queues > 0)
+    }
+
+    /// Whether it has work, is moving or waits for room, so that others may be waiting for it or it for us.
+    pub fn is_engaged(&self, client: ClientId) -> bool {
+        let lodger = self.world.clients.get(&client).map(|state| &state.lodger);
+        self.is_busy(client) || lodger.is_some_and(|lodger| lodger.moving || lodger.wants.is_some())
+    }
+
+    pub fn has_moves(&self) -> bool {
+        self.world.moves > 0
     }
 
     fn job_status(&self, now: Nanos, job: &JobState) -> JobStatus {
@@ -35,13 +46,39 @@ impl Scheduler {
             memory_cap_bytes: None,
             memory_strict: false,
             memory_refusals: 0,
+            lacks_bytes: job.tenancy.lacks,
+            swap: self.world.footprint(job.job.id).map(|footprint| swap_status(job, footprint)),
         }
+    }
+}
+
+fn swap_status(job: &JobState, footprint: Footprint) -> SwapStatus {
+    let (tenancy, history) = (&job.tenancy, &job.tenancy.history);
+    SwapStatus {
+        on_card_bytes: footprint.on_card,
+        off_card_bytes: footprint.off_card,
+        fixed_bytes: job.memory.saturating_sub(footprint.movable()),
+        host_bytes: footprint.host,
+        parked: tenancy.parked,
+        moving: tenancy.moving.map(|moving| moving.direction),
+        evictions: history.counts[Direction::Out as usize],
+        restores: history.counts[Direction::In as usize],
+        refused_moves: history.refused,
+        moved_bytes: history.bytes,
+        moving_ns: history.time,
+        last_move: history.last.map(|(_, last)| MoveStatus {
+            direction: last.direction,
+            bytes: last.bytes,
+            took_ns: last.took,
+            refusal: last.obstacle.map(|obstacle| obstacle.to_string()),
+        }),
     }
 }
 
 fn client_status(now: Nanos, job: &JobState, client: &ClientState) -> ClientStatus {
     let state = match client.busy_queues {
         _ if job.exempt => State::Exempt,
+        _ if client.lodger.wants.is_some() || client.lodger.moving => State::Waiting,
         0 => State::Idle,
         _ if client.stopped || client.held > 0 => State::Waiting,
         _ => State::Running,

@@ -5,6 +5,8 @@ use std::collections::VecDeque;
 use super::{Scheduler, Seat};
 use crate::event::Notice;
 use crate::policy::{Action, Fault, Hook, Policy, StartError};
+use crate::residency::Direction;
+use crate::tenancy::Whereabouts;
 use crate::timers::Timers;
 use crate::types::*;
 use crate::watchdog::Strikes;
@@ -86,6 +88,8 @@ impl Scheduler {
             let now = self.world.now;
             let job = self.world.job(id);
             job.strikes = Strikes::default();
+            job.tenancy.history.pardon();
+            job.tenancy.lacks_since = job.tenancy.lacks_since.map(|_| now);
             job.progress.close_window(now, now);
         }
         self.world.window_start = self.world.window_start.map(|_| self.world.now);
@@ -128,6 +132,9 @@ impl Scheduler {
 /// Tells a fresh instance the live state. Held launches follow once its modes are known.
 fn replay(world: &World, policy: &mut dyn Policy, actions: &mut Vec<Action>) -> Result<(), Fault> {
     let mut tell = |hook: Hook<'_>| policy.call(world.now, hook, actions);
+    if let Some(free) = world.card.free {
+        tell(Hook::CardChanged(free))?;
+    }
     for id in sorted(&world.jobs) {
         let job = &world.jobs[&id];
         tell(Hook::JobJoined(&job.job))?;
@@ -139,6 +146,15 @@ fn replay(world: &World, policy: &mut dyn Policy, actions: &mut Vec<Action>) -> 
         }
         if job.memory > 0 {
             tell(Hook::MemoryChanged(id, job.memory))?;
+        }
+        if let Some(Whereabouts { on_card, off_card, fixed }) = job.tenancy.told {
+            tell(Hook::ResidencyChanged { job: id, on_card, off_card, fixed })?;
+        }
+        if let Some(moving) = job.tenancy.moving {
+            tell(Hook::MoveBegan { job: id, out: moving.direction == Direction::Out })?;
+        }
+        if job.tenancy.lacks > 0 {
+            tell(Hook::RoomWanted(id, job.tenancy.lacks))?;
         }
         for (key, value) in job.hints.iter() {
             tell(Hook::Hint { job: id, key, value })?;

@@ -4,7 +4,7 @@ pub mod allowance;
 mod blueprint;
 pub mod change;
 pub mod executable;
-mod objects;
+pub mod objects;
 mod order;
 pub mod outline;
 mod splice;

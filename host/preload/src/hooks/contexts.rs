@@ -42,6 +42,8 @@ fn after_end(session: &Session, ended: Option<Handle>, forgotten: &[Arc<Context>
     for context in parts.map(|context| context.handle).chain(ended) {
         capture::forget_context(context);
         session.allocations.forget_context(context);
+        let tenants = session.tenants.into_iter().flat_map(|tenants| tenants.all());
+        tenants.for_each(|tenant| tenant.with(|arena| arena.forget_context(context)));
         session.budgets.all().for_each(|budget| budget.forget_context(context));
     }
     session.kernels.forget_all();

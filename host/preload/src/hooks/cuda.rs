@@ -4,14 +4,15 @@
 use std::ffi::{c_char, c_uint};
 
 use cugate_cuda::graph::node_type;
-use cugate_cuda::memory::{AllocationProperties, Array, FlatArray, Location, Place};
+use cugate_cuda::memory::{Access, Array, FlatArray, Location, PhysicalProperties, Place, PoolProperties};
 use cugate_cuda::*;
 
 use super::launches::{launch, launch_and_wait, launch_kernel};
-use super::memory::after_shrinking;
+use super::memory::{after_shrinking, after_waiting};
+use super::residence::{allocating, ending, needing_room, steady, using};
 use super::resolver::resolve;
 use super::symbol::Library;
-use super::{contexts, footprint, graphs, memory, sizes, streams};
+use super::{contexts, footprint, graphs, memory, movable, physical, pointers, sizes, streams};
 use crate::device::capture::{self, Target};
 use crate::graphs::change::Change;
 use crate::queues::signature::Signature;
@@ -42,10 +43,10 @@ hooks! { CUDA, |call, call_with, name| {
         => config.as_ref().map_or_else(call, |c| launch_kernel(on(c.stream), Signature::configured(f, c), call));
 
     cuGraphInstantiate | cuGraphInstantiate_v2: (it: *mut Handle, graph: Handle, failed: Opaque, log: Opaque, n: usize)
-        => graphs::instantiate(it, graph, 0, call);
-    cuGraphInstantiateWithFlags: (it: *mut Handle, graph: Handle, flags: u64) => graphs::instantiate(it, graph, flags, call);
+        => needing_room(None, || using(|| graphs::instantiate(it, graph, 0, call)));
+    cuGraphInstantiateWithFlags: (it: *mut Handle, graph: Handle, flags: u64) => needing_room(None, || using(|| graphs::instantiate(it, graph, flags, call)));
     cuGraphInstantiateWithParams | cuGraphInstantiateWithParams_ptsz: (it: *mut Handle, graph: Handle, flags: *mut u64)
-        => graphs::instantiate(it, graph, flags.as_ref().map_or(0, |flags| *flags), call);
+        => needing_room(None, || using(|| graphs::instantiate(it, graph, flags.as_ref().map_or(0, |flags| *flags), call)));
     cuGraphLaunch | cuGraphLaunch_ptsz: (it: Handle, s: Handle) => graphs::launch(it, on(s), &|chosen| call_with(chosen, s));
     cuGraphUpload | cuGraphUpload_ptsz: (it: Handle, s: Handle) => graphs::upload(it, on(s), call);
     cuGraphExecDestroy: (it: Handle) => graphs::destroy(it, &|| footprint::releasing(call));
@@ -125,18 +126,18 @@ hooks! { CUDA, |call, call_with, name| {
     cuMemsetD2D16Async | cuMemsetD2D16Async_ptsz: (to: u64, pitch: usize, value: u16, w: usize, h: usize, s: Handle) => launch(on(s), Signature::memset(2, w, h), call);
     cuMemsetD2D32Async | cuMemsetD2D32Async_ptsz: (to: u64, pitch: usize, value: u32, w: usize, h: usize, s: Handle) => launch(on(s), Signature::memset(4, w, h), call);
 
-    cuStreamCreate: (s: *mut Handle, flags: c_uint) => streams::create(s, call);
-    cuStreamCreateWithPriority: (s: *mut Handle, flags: c_uint, priority: c_int) => streams::create(s, call);
+    cuStreamCreate: (s: *mut Handle, flags: c_uint) => needing_room(None, || streams::create(s, call));
+    cuStreamCreateWithPriority: (s: *mut Handle, flags: c_uint, priority: c_int) => needing_room(None, || streams::create(s, call));
     cuGreenCtxStreamCreate: (s: *mut Handle, green: Handle, flags: c_uint, priority: c_int) => streams::create(s, call);
     cuStreamDestroy | cuStreamDestroy_v2: (s: Handle) => streams::destroy(s, call);
-    cuStreamSynchronize | cuStreamSynchronize_ptsz: (s: Handle) => after_shrinking(streams::synchronize(on(s), call));
-    cuCtxSynchronize: () => after_shrinking(streams::synchronize_context(0, call));
-    cuCtxSynchronize_v2: (context: Handle) => after_shrinking(streams::synchronize_context(context, call));
+    cuStreamSynchronize | cuStreamSynchronize_ptsz: (s: Handle) => after_waiting(streams::synchronize(on(s), call));
+    cuCtxSynchronize: () => after_waiting(streams::synchronize_context(0, call));
+    cuCtxSynchronize_v2: (context: Handle) => after_waiting(streams::synchronize_context(context, call));
     cuEventRecord | cuEventRecord_ptsz: (event: Handle, s: Handle) => streams::record(event, on(s), call);
     cuEventRecordWithFlags | cuEventRecordWithFlags_ptsz: (event: Handle, s: Handle, flags: c_uint) => streams::record(event, on(s), call);
     cuCtxRecordEvent | cuGreenCtxRecordEvent: (context: Handle, event: Handle) => streams::forget_event(event, call);
     cuEventDestroy | cuEventDestroy_v2: (event: Handle) => streams::forget_event(event, call);
-    cuEventSynchronize: (event: Handle) => after_shrinking(streams::synchronize_event(event, call));
+    cuEventSynchronize: (event: Handle) => after_waiting(streams::synchronize_event(event, call));
     cuStreamWaitEvent | cuStreamWaitEvent_ptsz: (s: Handle, event: Handle, flags: c_uint) => streams::wait(on(s), event, call);
 
     cuStreamBeginCapture | cuStreamBeginCapture_ptsz: (s: Handle) => streams::begin_capture(on(s), Target::Graph, call);
@@ -150,52 +151,109 @@ hooks! { CUDA, |call, call_with, name| {
     cuStreamEndCapture | cuStreamEndCapture_ptsz: (s: Handle, graph: Opaque) => capture::end(on(s), call);
 
     cuDevicePrimaryCtxRetain: (context: *mut Handle, device: Ordinal)
-        => footprint::retain_primary(context, device, &|| contexts::retain_primary(context, device, call));
-    cuCtxCreate_v2: (context: *mut Handle, flags: c_uint, device: Ordinal) => footprint::create_context(context, device, call);
-    cuCtxCreate_v3: (context: *mut Handle, affinity: Opaque, n: c_int, flags: c_uint, device: Ordinal) => footprint::create_context(context, device, call);
-    cuCtxCreate_v4: (context: *mut Handle, parameters: Opaque, flags: c_uint, device: Ordinal) => footprint::create_context(context, device, call);
-    cuCtxSetLimit: (which: c_int, value: usize) => footprint::set_limit(which, value, call);
-    cuDevicePrimaryCtxRelease | cuDevicePrimaryCtxRelease_v2: (device: Ordinal) => contexts::release_primary(device, call);
-    cuDevicePrimaryCtxReset | cuDevicePrimaryCtxReset_v2: (device: Ordinal) => contexts::reset_primary(device, call);
-    cuCtxDestroy | cuCtxDestroy_v2 | cuCtxDetach: (context: Handle) => contexts::destroy_context(context, call);
-    cuGreenCtxDestroy: (green: Handle) => contexts::destroy_green(green, call);
-    cuModuleLoad | cuModuleLoadData | cuModuleLoadFatBinary: (code: *mut Handle, image: Opaque) => footprint::measured(code, Driver::module_unload, call);
-    cuModuleLoadDataEx: (code: *mut Handle, image: Opaque, n: c_uint, options: Opaque, values: Opaque) => footprint::measured(code, Driver::module_unload, call);
+        => needing_room(Some(device), || footprint::retain_primary(context, device, &|| contexts::retain_primary(context, device, call)));
+    cuCtxCreate_v2: (context: *mut Handle, flags: c_uint, device: Ordinal) => needing_room(Some(device), || footprint::create_context(context, device, call));
+    cuCtxCreate_v3: (context: *mut Handle, affinity: Opaque, n: c_int, flags: c_uint, device: Ordinal) => needing_room(Some(device), || footprint::create_context(context, device, call));
+    cuCtxCreate_v4: (context: *mut Handle, parameters: Opaque, flags: c_uint, device: Ordinal) => needing_room(Some(device), || footprint::create_context(context, device, call));
+    cuCtxSetLimit: (which: c_int, value: usize) => needing_room(None, || footprint::set_limit(which, value, call));
+    cuDevicePrimaryCtxRelease | cuDevicePrimaryCtxRelease_v2: (device: Ordinal) => ending(|| contexts::release_primary(device, call));
+    cuDevicePrimaryCtxReset | cuDevicePrimaryCtxReset_v2: (device: Ordinal) => ending(|| contexts::reset_primary(device, call));
+    cuCtxDestroy | cuCtxDestroy_v2 | cuCtxDetach: (context: Handle) => ending(|| contexts::destroy_context(context, call));
+    cuGreenCtxDestroy: (green: Handle) => ending(|| contexts::destroy_green(green, call));
+    cuModuleLoad | cuModuleLoadData | cuModuleLoadFatBinary: (code: *mut Handle, image: Opaque) => needing_room(None, || footprint::measured(code, Driver::module_unload, call));
+    cuModuleLoadDataEx: (code: *mut Handle, image: Opaque, n: c_uint, options: Opaque, values: Opaque) => needing_room(None, || footprint::measured(code, Driver::module_unload, call));
     cuLibraryLoadData | cuLibraryLoadFromFile: (code: *mut Handle, image: Opaque, jit: Opaque, jit_values: Opaque, jit_n: c_uint, options: Opaque, values: Opaque, n: c_uint)
-        => footprint::measured(code, Driver::library_unload, call);
+        => needing_room(None, || footprint::measured(code, Driver::library_unload, call));
     cuModuleUnload | cuLibraryUnload: (code: Handle) => contexts::unload_code(&|| footprint::releasing(call));
+    // Lazy loading puts code on the card in these.
+    cuModuleGetFunction: (function: Opaque, module: Handle, wanted: *const c_char) => needing_room(None, call);
+    cuKernelGetFunction | cuLibraryGetModule: (found: Opaque, code: Handle) => needing_room(None, call);
 
-    cuMemAlloc_v2: (at: *mut u64, n: usize) => memory::allocate(at, n, false, call);
+    cuMemAlloc_v2: (at: *mut u64, n: usize) => allocating(None, n, || memory::allocate(at, n, false, &|| movable::allocate(at, n, call)));
     cuMemAllocManaged: (at: *mut u64, n: usize, flags: c_uint) => memory::allocate(at, n, true, call);
     cuMemAllocPitch_v2: (at: *mut u64, pitch: *mut usize, width: usize, height: usize, element: c_uint)
-        => memory::allocate_pitched(at, width, height, call);
-    cuMemFree_v2: (at: u64) => after_shrinking(memory::giving_back(call, |all| all.free(at, call)));
+        => allocating(None, width.saturating_mul(height), || {
+            memory::allocate_pitched(at, width, height, &|| movable::allocate_pitched(at, pitch, [width, height], element, call))
+        });
+    cuMemFree_v2: (at: u64) => after_waiting(memory::giving_back(call, |all| all.free(at, &|| movable::free(at, call))));
 
-    cuMemAllocAsync | cuMemAllocAsync_ptsz: (at: *mut u64, n: usize, s: Handle) => memory::allocate_on(on(s), None, at, n, call);
-    cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz: (at: *mut u64, n: usize, pool: Handle, s: Handle) => memory::allocate_on(on(s), Some(pool), at, n, call);
-    cuMemFreeAsync | cuMemFreeAsync_ptsz: (at: u64, s: Handle) => memory::giving_back(call, |all| all.free(at, call));
-    cuMemPoolCreate: (pool: *mut Handle, properties: *const AllocationProperties) => memory::locate_pool(pool, || (*properties).place(), call);
-    cuMemGetDefaultMemPool | cuMemGetMemPool: (pool: *mut Handle, at: *const Location, kind: c_int) => memory::locate_pool(pool, || (*at).place(kind), call);
-    cuDeviceGetDefaultMemPool | cuDeviceGetMemPool: (pool: *mut Handle, device: Ordinal) => memory::locate_pool(pool, || Place::Device(device), call);
-    cuMemPoolTrimTo: (pool: Handle, keep: usize) => after_shrinking(call());
+    cuMemAllocAsync | cuMemAllocAsync_ptsz: (at: *mut u64, n: usize, s: Handle) => allocating(None, n, || memory::allocate_on(on(s), None, at, n, call));
+    cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz: (at: *mut u64, n: usize, pool: Handle, s: Handle) => allocating(None, n, || memory::allocate_on(on(s), Some(pool), at, n, call));
+    cuMemFreeAsync | cuMemFreeAsync_ptsz: (at: u64, s: Handle) => memory::giving_back(call, |all| all.free(at, &|| movable::free_on(on(s), at, call)));
+    cuMemPoolCreate: (pool: *mut Handle, properties: *const PoolProperties) => memory::locate_pool(pool, || ((*properties).common.place(), (*properties).is_ordinary()), call);
+    cuMemGetDefaultMemPool | cuMemGetMemPool: (pool: *mut Handle, at: *const Location, kind: c_int) => memory::locate_pool(pool, || ((*at).place(kind), true), call);
+    cuDeviceGetDefaultMemPool | cuDeviceGetMemPool: (pool: *mut Handle, device: Ordinal) => memory::locate_pool(pool, || (Place::Device(device), true), call);
+    cuMemPoolTrimTo: (pool: Handle, keep: usize) => after_shrinking(movable::trim_pool(pool, keep, call));
     cuMemPoolDestroy: (pool: Handle) => memory::destroy_pool(pool, call);
+    cuMemPoolGetAttribute: (pool: Handle, which: c_int, value: *mut u64) => movable::read_pool(pool, which, value, call);
+    cuMemPoolSetAttribute: (pool: Handle, which: c_int, value: Opaque) => movable::set_pool(pool, which, call);
+    cuMemPoolSetAccess: (pool: Handle, list: *const Access, n: usize) => movable::share_pool(pool, list, n, call);
+    cuCtxEnablePeerAccess: (peer: Handle, flags: c_uint) => movable::enable_peer(peer, call);
 
     cuGraphAddMemAllocNode: (node: Opaque, graph: Handle, after: Opaque, n: usize, parameters: Opaque) => memory::add_node(|| true, call);
-    cuGraphAddNode: (node: Opaque, graph: Handle, after: Opaque, n: usize, kind: *const c_int) => memory::add_node(|| *kind == node_type::ALLOCATION, call);
+    cuGraphAddNode: (node: Opaque, graph: Handle, after: Opaque, n: usize, kind: *const c_int) => using(|| memory::add_node(|| *kind == node_type::ALLOCATION, call));
     cuGraphAddNode_v2 | cuGraphAddNode_v3: (node: Opaque, graph: Handle, after: Opaque, edges: Opaque, n: usize, kind: *const c_int)
-        => memory::add_node(|| *kind == node_type::ALLOCATION, call);
+        => using(|| memory::add_node(|| *kind == node_type::ALLOCATION, call));
     cuDeviceGraphMemTrim: (device: Ordinal) => after_shrinking(call());
 
-    cuArrayCreate_v2: (it: *mut Handle, shape: *const FlatArray) => memory::create_array(it, shape.as_ref().map(Array::from), 1, call);
-    cuArray3DCreate_v2: (it: *mut Handle, shape: *const Array) => memory::create_array(it, shape.as_ref().copied(), 1, call);
-    cuMipmappedArrayCreate: (it: *mut Handle, shape: *const Array, levels: c_uint) => memory::create_array(it, shape.as_ref().copied(), levels, call);
+    cuArrayCreate_v2: (it: *mut Handle, shape: *const FlatArray) => needing_room(None, || memory::create_array(it, shape.as_ref().map(Array::from), 1, call));
+    cuArray3DCreate_v2: (it: *mut Handle, shape: *const Array) => needing_room(None, || memory::create_array(it, shape.as_ref().copied(), 1, call));
+    cuMipmappedArrayCreate: (it: *mut Handle, shape: *const Array, levels: c_uint) => needing_room(None, || memory::create_array(it, shape.as_ref().copied(), levels, call));
     cuArrayDestroy | cuMipmappedArrayDestroy: (it: Handle) => memory::giving_back(call, |all| all.destroy_array(it, call));
 
-    cuMemCreate: (handle: *mut u64, n: usize, properties: *const AllocationProperties, flags: u64) => memory::create(handle, n, properties.as_ref(), call);
-    cuMemRetainAllocationHandle: (handle: *mut u64, at: Opaque) => memory::noted(call, |session| session.allocations.retained(*handle));
-    cuMemRelease: (handle: u64) => memory::giving_back(call, |all| all.release(handle, call));
-    cuMemMap: (at: u64, n: usize, offset: usize, handle: u64, flags: u64) => memory::noted(call, |session| session.allocations.mapped(at, handle));
-    cuMemUnmap: (at: u64, n: usize) => memory::giving_back(call, |all| all.unmap(at, n, call));
+    cuMemCreate: (handle: *mut u64, n: usize, at: *const PhysicalProperties, flags: u64) => memory::create(handle, n, at.as_ref(), &|| physical::create(handle, n, at.as_ref(), flags, call));
+    cuMemRetainAllocationHandle: (handle: *mut u64, at: u64)
+        => memory::noted(&|| physical::retain(handle, at, call), |session| session.allocations.retained(*handle));
+    cuMemRelease: (handle: u64) => memory::giving_back(call, |all| all.release(handle, &|| physical::release(handle, call)));
+    cuMemMap: (at: u64, n: usize, offset: usize, handle: u64, flags: u64) => memory::noted(&|| physical::map(at, n, offset, handle, flags, call), |session| session.allocations.mapped(at, handle));
+    cuMemUnmap: (at: u64, n: usize) => memory::giving_back(call, |all| all.unmap(at, n, &|| physical::unmap(at, n, call)));
+    cuMemSetAccess: (at: u64, n: usize, list: *const Access, count: usize) => physical::set_access(at, n, list, count, call);
+    cuMemGetAllocationPropertiesFromHandle: (found: *mut PhysicalProperties, handle: u64) => physical::properties(found.as_mut(), handle, call);
+
+    cuIpcGetMemHandle: (shared: Opaque, at: u64) => physical::share_by_ipc(at, call);
+    cuMemExportToShareableHandle: (shared: Opaque, handle: u64, kind: c_int, flags: u64)
+        => using(|| physical::share(handle, &|handle| call_with(shared, handle, kind, flags)));
+    cuMulticastBindMem: (group: u64, place: usize, handle: u64, offset: usize, n: usize, flags: u64)
+        => using(|| physical::share(handle, &|handle| call_with(group, place, handle, offset, n, flags)));
+    cuMulticastBindMem_v2 | cuLogicalEndpointBindMem: (group: u64, device: Ordinal, place: usize, handle: u64, offset: usize, n: usize, flags: u64)
+        => using(|| physical::share(handle, &|handle| call_with(group, device, place, handle, offset, n, flags)));
+    cuMulticastBindAddr: (group: u64, place: usize, at: u64, n: usize, flags: u64) => using(|| physical::share_range(at, n, call));
+    cuMulticastBindAddr_v2 | cuLogicalEndpointBindAddr: (group: u64, device: Ordinal, place: usize, at: u64, n: usize, flags: u64)
+        => using(|| physical::share_range(at, n, call));
+    cuMemGetHandleForAddressRange: (shared: Opaque, at: u64, n: usize, kind: c_int, flags: u64) => using(|| physical::share_range(at, n, call));
+
+    cuPointerGetAttribute: (value: Opaque, which: c_int, at: u64) => pointers::attributes(1, &which, &value, at, call);
+    cuPointerGetAttributes: (n: c_uint, which: *const c_int, values: *const Opaque, at: u64) => pointers::attributes(n, which, values, at, call);
+    cuMemGetAddressRange_v2: (start: *mut u64, n: *mut usize, at: u64) => pointers::range(start, n, at, call);
+    cuPointerSetAttribute: (value: Opaque, which: c_int, at: u64) => steady(call);
+    cuMemGetAccess: (flags: Opaque, location: Opaque, at: u64) => steady(call);
+
+    // The driver looks at the addresses in these, which are unmapped for a moment in each move.
+    cuStreamWaitValue32 | cuStreamWaitValue32_ptsz | cuStreamWaitValue32_v2 | cuStreamWaitValue32_v2_ptsz
+        | cuStreamWriteValue32 | cuStreamWriteValue32_ptsz | cuStreamWriteValue32_v2 | cuStreamWriteValue32_v2_ptsz: (s: Handle, at: u64, value: u32, flags: c_uint)
+        => using(call);
+    cuStreamWaitValue64 | cuStreamWaitValue64_ptsz | cuStreamWaitValue64_v2 | cuStreamWaitValue64_v2_ptsz
+        | cuStreamWriteValue64 | cuStreamWriteValue64_ptsz | cuStreamWriteValue64_v2 | cuStreamWriteValue64_v2_ptsz: (s: Handle, at: u64, value: u64, flags: c_uint)
+        => using(call);
+    cuStreamBatchMemOp | cuStreamBatchMemOp_ptsz | cuStreamBatchMemOp_v2 | cuStreamBatchMemOp_v2_ptsz: (s: Handle, n: c_uint, list: Opaque, flags: c_uint)
+        => using(call);
+    cuGraphAddMemcpyNode | cuGraphAddMemsetNode: (node: Opaque, graph: Handle, after: Opaque, n: usize, value: Opaque, context: Handle) => using(call);
+    cuGraphAddBatchMemOpNode: (node: Opaque, graph: Handle, after: Opaque, n: usize, value: Opaque) => using(call);
+    cuGraphAddChildGraphNode: (node: Opaque, graph: Handle, after: Opaque, n: usize, child: Handle) => using(call);
+    cuGraphMemcpyNodeSetParams | cuGraphMemsetNodeSetParams | cuGraphBatchMemOpNodeSetParams | cuGraphNodeSetParams
+        | cuGraphNodeSetParams_v2: (node: Handle, value: Opaque) => using(call);
+    cuGraphClone: (clone: Opaque, graph: Handle) => using(call);
+    cuTexObjectCreate: (it: Opaque, resource: Opaque, texture: Opaque, view: Opaque) => using(call);
+    cuTexRefSetAddress_v2: (offset: Opaque, it: Handle, at: u64, n: usize) => using(call);
+    cuTexRefSetAddress2D_v3: (it: Handle, shape: Opaque, at: u64, pitch: usize) => using(call);
+    cuTensorMapReplaceAddress: (map: Opaque, at: u64) => using(call);
+    cuTensorMapSetAllocationClass: (map: Opaque, class: c_int, found: Opaque) => using(call);
+    cuTensorMapEncodeTiled: (map: Opaque, kind: c_int, rank: u32, at: u64, sizes: Opaque, strides: Opaque, tile: Opaque, steps: Opaque, interleave: c_int, swizzle: c_int, promotion: c_int, fill: c_int)
+        => using(call);
+    cuTensorMapEncodeIm2col: (map: Opaque, kind: c_int, rank: u32, at: u64, sizes: Opaque, strides: Opaque, low: Opaque, high: Opaque, channels: u32, pixels: u32, steps: Opaque, interleave: c_int, swizzle: c_int, promotion: c_int, fill: c_int)
+        => using(call);
+    cuTensorMapEncodeIm2colWide: (map: Opaque, kind: c_int, rank: u32, at: u64, sizes: Opaque, strides: Opaque, low: c_int, high: c_int, channels: u32, pixels: u32, steps: Opaque, interleave: c_int, mode: c_int, swizzle: c_int, promotion: c_int, fill: c_int)
+        => using(call);
 
     cuMemGetInfo: (free: *mut u32, total: *mut u32) => sizes::free_and_total(free, total, call);
     cuMemGetInfo_v2: (free: *mut usize, total: *mut usize) => sizes::free_and_total(free, total, call);

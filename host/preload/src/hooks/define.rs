@@ -7,7 +7,7 @@
 /// - `call_with(..)` forwards with others in their place;
 /// - `name` is the name of the function.
 ///
-/// Only the first of the calls reaches the library, and later ones repeat its result.
+/// Only the first of the calls reaches the library, and later ones repeat its result, unless that was a lack of memory.
 macro_rules! hooks {
     (
         $library:ident, |$call:ident, $call_with:ident, $name:ident| $prelude:tt
@@ -58,7 +58,11 @@ macro_rules! hook {
                 let $name = stringify!($function);
                 $($prelude)*
                 // SAFETY: the logic reads only what the library would, and outputs only after success.
-                $library.shield(|| unsafe { $logic }).unwrap_or_else($call)
+                let status = $library.shield(|| unsafe { $logic }).unwrap_or_else($call);
+                if status == cugate_cuda::OUT_OF_MEMORY {
+                    $crate::swap::room::take_shortage();
+                }
+                status
             }
         }
     };

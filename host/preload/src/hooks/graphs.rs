@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use cugate_cuda::graph::INSTANTIATE_AND_UPLOAD;
 use cugate_cuda::{Driver, Handle, SUCCESS, Status};
 
+use super::residence::{launching, using};
 use super::{footprint, launches};
 use crate::device::capture;
 use crate::graphs::change::Change;
@@ -93,7 +94,7 @@ fn follow(handle: Handle, divisible: bool, call: &dyn Fn() -> Status, then: impl
 }
 
 pub fn update(handle: Handle, graph: Handle, call: &dyn Fn() -> Status) -> Status {
-    let status = follow(handle, true, call, |executable| executable.updated(graph));
+    let status = using(|| follow(handle, true, call, |executable| executable.updated(graph)));
     if let Some(session) = Session::running().filter(|_| status == SUCCESS) {
         session.graph_memory.note(handle, session.graph_memory.needs_of_graph(session.driver, graph));
     }
@@ -101,22 +102,23 @@ pub fn update(handle: Handle, graph: Handle, call: &dyn Fn() -> Status) -> Statu
 }
 
 pub fn change(handle: Handle, node: Handle, change: Change, call: &dyn Fn() -> Status) -> Status {
-    follow(handle, change.is_divisible(), call, |executable| executable.changed(node, change))
+    using(|| follow(handle, change.is_divisible(), call, |executable| executable.changed(node, change)))
 }
 
 pub fn upload(handle: Handle, stream: Handle, call: &dyn Fn() -> Status) -> Status {
-    mapping(handle, stream, &|| find(handle).map_or_else(call, |executable| lock(&executable).upload(stream, call)))
+    let upload = || find(handle).map_or_else(call, |executable| lock(&executable).upload(stream, call));
+    launching(|| mapping(handle, stream, &upload))
 }
 
 /// `forward` makes the call with some executable.
 pub fn launch(handle: Handle, stream: Handle, forward: &dyn Fn(Handle) -> Status) -> Status {
-    mapping(handle, stream, &|| schedule(handle, stream, forward))
+    launching(|| mapping(handle, stream, &|| schedule(handle, stream, forward)))
 }
 
 fn schedule(handle: Handle, stream: Handle, forward: &dyn Fn(Handle) -> Status) -> Status {
     let mut signature = Signature::graph(handle);
     let Some((session, executable)) = Session::get().zip(find(handle)) else {
-        return launches::launch(stream, signature, &|| forward(handle));
+        return launches::schedule(stream, signature, &|| forward(handle));
     };
     let graph = GraphLaunch::new(executable, handle, stream, forward);
     queues::launch(session.registry, stream, &mut signature, Some(&graph), &|| graph.call())

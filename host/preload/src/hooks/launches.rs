@@ -3,22 +3,28 @@
 use cugate_cuda::{Handle, Status};
 
 use super::footprint;
+use super::residence::{launching, using};
 use crate::queues::launch as queues;
 use crate::queues::signature::Signature;
 use crate::session::Session;
 
 #[inline(always)]
-pub fn launch(stream: Handle, mut signature: Signature, call: &dyn Fn() -> Status) -> Status {
+pub fn launch(stream: Handle, signature: Signature, call: &dyn Fn() -> Status) -> Status {
+    launching(|| schedule(stream, signature, call))
+}
+
+#[inline(always)]
+pub fn schedule(stream: Handle, mut signature: Signature, call: &dyn Fn() -> Status) -> Status {
     Session::start().map_or_else(call, |session| queues::launch(session.registry, stream, &mut signature, None, call))
 }
 
 #[inline(always)]
 pub fn launch_kernel(stream: Handle, signature: Signature, call: &dyn Fn() -> Status) -> Status {
-    footprint::launch(signature.handle, || launch(stream, signature, call))
+    launching(|| footprint::launch(signature.handle, || schedule(stream, signature, call)))
 }
 
 /// For a call that returns only when its work has finished.
-pub fn launch_and_wait(stream: Handle, mut signature: Signature, call: &dyn Fn() -> Status) -> Status {
-    Session::start()
-        .map_or_else(call, |session| queues::launch_and_wait(session.registry, stream, &mut signature, call))
+pub fn launch_and_wait(stream: Handle, signature: Signature, call: &dyn Fn() -> Status) -> Status {
+    let launch = |session: &Session| queues::launch_and_wait(session.registry, stream, &mut { signature }, call);
+    using(|| Session::start().map_or_else(call, launch))
 }

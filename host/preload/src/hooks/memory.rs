@@ -1,8 +1,10 @@
 //! Calls that allocate, map and free device memory.
 
-use cugate_cuda::memory::{AllocationProperties, Array, Place};
+use cugate_cuda::memory::{Array, PhysicalProperties, Place};
 use cugate_cuda::{Handle, SUCCESS, Status};
 
+use super::movable;
+use super::residence::allocating;
 use crate::device::capture;
 use crate::memory::allocations::{Allocation, Allocations};
 use crate::memory::budget::Budget;
@@ -10,7 +12,7 @@ use crate::memory::{arrays, pools};
 use crate::session::Session;
 
 /// The alignment that the driver gives the rows of a pitched allocation.
-const PITCH: usize = 512;
+pub const PITCH: usize = 512;
 
 /// The budget of the current context's GPU, and the context that owns what is allocated in it.
 #[inline]
@@ -71,11 +73,22 @@ pub unsafe fn allocate_on(
     let mut own = 0;
     // SAFETY: it only fills the handle.
     let pool = pool.or_else(|| (unsafe { session.driver.current_pool(&mut own, device) } == SUCCESS).then_some(own));
-    let found = pool.filter(|pool| *pool != 0).and_then(|pool| session.pools.find(session.budgets, pool, device));
-    let Some(found) = found else { return call() };
+    let Some(pool) = pool.filter(|pool| *pool != 0) else { return call() };
+    let Some(found) = session.pools.find(session.budgets, pool, device) else { return call() };
+    let in_our_arena =
+        || movable::draw(session.tenants.and_then(|_| session.pools.movable_on(pool))?, pool, stream, bytes);
     // SAFETY: it is read only once the driver has written it. What we take back, the application must not see.
     unsafe {
-        let drawn = pools::allocate(found, stream, bytes as u64, call, || address.replace(0));
+        let make = || in_our_arena().map_or_else(call, |made| movable::status(made.map(|made| *address = made)));
+        let take_back = |at_once: bool| {
+            let (driver, made) = (session.driver, address.replace(0));
+            if !at_once {
+                movable::free_on(stream, made, &|| driver.free_on(made, stream));
+            } else {
+                movable::free(made, &|| driver.free(made));
+            }
+        };
+        let drawn = pools::allocate(found, stream, bytes as u64, &make, take_back);
         drawn.map(|draw| session.allocations.drawn(*address, draw)).err().unwrap_or(SUCCESS)
     }
 }
@@ -85,14 +98,17 @@ pub unsafe fn allocate_on(
 pub unsafe fn create(
     handle: *mut u64,
     bytes: usize,
-    at: Option<&AllocationProperties>,
+    at: Option<&PhysicalProperties>,
     call: &dyn Fn() -> Status,
 ) -> Status {
-    let Some(Place::Device(device)) = at.filter(|_| !handle.is_null()).map(|at| at.place()) else { return call() };
+    let Some(Place::Device(device)) = at.filter(|_| !handle.is_null()).map(|at| at.common.place()) else {
+        return call();
+    };
     let Some(session) = Session::start() else { return call() };
     let Some(budget) = session.budgets.of(device) else { return call() };
     // SAFETY: the driver has written it by then.
-    session.allocations.allocate(budget, bytes as u64, false, call, || Allocation::Handle(unsafe { *handle }))
+    let made = || Allocation::Handle(unsafe { *handle });
+    allocating(Some(device), bytes, || session.allocations.allocate(budget, bytes as u64, false, call, made))
 }
 
 /// Updates the tables if the call succeeds.
@@ -105,15 +121,22 @@ pub fn noted(call: &dyn Fn() -> Status, update: impl FnOnce(&Session)) -> Status
 }
 
 /// # Safety
-/// `pool` is the call's output. `place` is called only after success.
-pub unsafe fn locate_pool(pool: *mut Handle, place: impl FnOnce() -> Place, call: &dyn Fn() -> Status) -> Status {
+/// `pool` is the call's output. `place` is called only after success, and also says whether it is ordinary.
+pub unsafe fn locate_pool(
+    pool: *mut Handle,
+    place: impl FnOnce() -> (Place, bool),
+    call: &dyn Fn() -> Status,
+) -> Status {
     Session::start();
-    // SAFETY: the driver has just written it.
-    noted(call, |session| session.pools.locate(unsafe { *pool }, place()))
+    noted(call, |session| {
+        let (place, is_ordinary) = place();
+        // SAFETY: the driver has just written it.
+        session.pools.locate(unsafe { *pool }, place, is_ordinary);
+    })
 }
 
 pub fn destroy_pool(pool: Handle, call: &dyn Fn() -> Status) -> Status {
-    Session::get().map_or_else(call, |session| session.pools.destroy(pool, call))
+    Session::get().map_or_else(call, |session| session.pools.destroy(pool, &|| movable::destroy_pool(pool, call)))
 }
 
 /// For a call that adds a node to a graph, and may make it an allocation.
@@ -129,6 +152,13 @@ pub fn add_node(allocates: impl FnOnce() -> bool, call: &dyn Fn() -> Status) -> 
 #[inline]
 pub fn giving_back(call: &dyn Fn() -> Status, update: impl FnOnce(&Allocations) -> Status) -> Status {
     Session::get().map_or_else(call, |session| update(&session.allocations))
+}
+
+/// After a call that waits for work, in which pools give back what is beyond their thresholds. Passes its status on.
+#[inline]
+pub fn after_waiting(status: Status) -> Status {
+    Session::running().into_iter().for_each(|_| movable::tidy());
+    after_shrinking(status)
 }
 
 /// After a call in which pools and graphs may have given memory back. Passes its status on.

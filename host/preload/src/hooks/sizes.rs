@@ -1,4 +1,5 @@
-//! The driver's calls that say how much memory a GPU has. Under a cap they show that.
+//! The driver's calls that say how much memory a GPU has. Under a cap they show that, and a
+//! swappable process sees the room that can be made for it.
 
 use cugate_cuda::{Ordinal, SUCCESS, Status};
 
@@ -8,7 +9,7 @@ use crate::process::job::Job;
 use crate::session::Session;
 
 /// Older variants of the calls have 32 bits, and give at most what fits.
-pub trait Bytes: Copy + Ord + TryFrom<u64> {}
+pub trait Bytes: Copy + Ord + TryFrom<u64> + TryInto<u64> {}
 impl Bytes for usize {}
 impl Bytes for u32 {}
 
@@ -21,10 +22,22 @@ unsafe fn limit<T: Bytes>(output: *mut T, most: u64) {
     }
 }
 
+/// What would be free with all of this process on the card, and all that the policy can move off it.
+fn attainable(free: u64) -> Option<u64> {
+    let session = Session::start()?;
+    let tenant = session.tenants?.on(session.registry.current()?.ordinal)?;
+    let line = tenant.link.line;
+    Some((free + line.terms().reclaimable).saturating_sub(tenant.off_card()).min(line.gpu.device.memory))
+}
+
 /// # Safety
 /// The pointers are the call's outputs.
 pub unsafe fn free_and_total<T: Bytes>(free: *mut T, total: *mut T, call: &dyn Fn() -> Status) -> Status {
     let status = call();
+    // SAFETY: passed on to the caller.
+    if let Some(free) = unsafe { free.as_mut() }.filter(|_| status == SUCCESS) {
+        *free = (*free).try_into().ok().and_then(attainable).and_then(|bytes| T::try_from(bytes).ok()).unwrap_or(*free);
+    }
     if status == SUCCESS
         && let Some(session) = Session::start().filter(|session| session.process.ledger.cap_to_claim().size.is_some())
         && let Some(view) = current(session).and_then(|(budget, _)| budget.view())

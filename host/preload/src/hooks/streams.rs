@@ -2,6 +2,7 @@
 
 use cugate_cuda::{Handle, STREAM_PER_THREAD, SUCCESS, Status};
 
+use super::residence::using;
 use crate::device::capture::{self, Target};
 use crate::device::driver::{self, current_context};
 use crate::session::Session;
@@ -65,5 +66,5 @@ pub fn wait(stream: Handle, event: Handle, call: &dyn Fn() -> Status) -> Status 
 pub fn begin_capture(stream: Handle, target: Target, call: &dyn Fn() -> Status) -> Status {
     let known = Session::running().and_then(|session| session.registry.context_of(stream));
     let context = known.map_or_else(|| driver::loaded().map_or(0, current_context), |context| context.handle);
-    capture::begin(stream, context, target, call)
+    using(|| capture::begin(stream, context, target, call))
 }

@@ -6,10 +6,12 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use cugate_cuda::OUT_OF_MEMORY;
 use libloading::os::unix::{self as dl, RTLD_LAZY};
 
 use super::loader;
 use crate::process::guard::{shield, shield_alone};
+use crate::swap::room;
 
 /// A library whose functions return a status.
 pub struct Library {
@@ -106,7 +108,7 @@ impl Symbol {
     }
 }
 
-/// One call of a hook. Whatever its logic does, the library's function is not called twice.
+/// One call of a hook. Whatever its logic does, the library's function is called again only if it lacked memory.
 #[derive(Default)]
 pub struct Forwarding(Cell<Option<c_int>>);
 
@@ -114,7 +116,11 @@ impl Forwarding {
     #[inline]
     pub fn once(&self, function: impl FnOnce() -> c_int) -> c_int {
         let status = self.0.get().unwrap_or_else(function);
-        self.0.set(Some(status));
+        if status == OUT_OF_MEMORY {
+            room::note_shortage();
+        } else {
+            self.0.set(Some(status));
+        }
         status
     }
 }

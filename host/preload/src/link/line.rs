@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 
+use cugate_core::residency::{Footprint, Lodging};
 use cugate_core::{MILLISECOND, Mode, Nanos, Notice};
 use cugate_ipc::descriptor::Descriptor;
 use cugate_ipc::futex::Bell;
@@ -13,6 +14,7 @@ use cugate_ipc::message::Report;
 use cugate_ipc::now;
 use cugate_ipc::page::SharedPage;
 use cugate_trace::Record;
+use rustc_hash::FxHashMap;
 
 use super::roster::Roster;
 use super::tracer::Tracer;
@@ -27,6 +29,22 @@ pub type Generation = u32;
 /// How long past `max_hold` we leave the scheduler's watchdog to act, before we do.
 pub(super) const GRACE: Nanos = 100 * MILLISECOND;
 
+/// What the scheduler is told about swapping.
+#[derive(Default)]
+pub(super) struct Lodger {
+    pub footprint: Option<Footprint>,
+    /// For each waiting thread, what it is to allocate, and how many refusals there had been when it asked.
+    pub wants: FxHashMap<u64, (u64, u32)>,
+}
+
+impl Lodger {
+    pub fn lodging(&self, line: &Line) -> Lodging {
+        let refusals = line.page.terms.get().refusals;
+        let unanswered = self.wants.values().filter(|(_, then)| *then == refusals).map(|(bytes, _)| *bytes);
+        Lodging { footprint: self.footprint, wants: unanswered.max(), refusals, free: None }
+    }
+}
+
 pub struct Line {
     pub process: &'static Process,
     pub gpu: Gpu,
@@ -38,11 +56,15 @@ pub struct Line {
     pub(super) ungated_graphs: AtomicU32,
     /// Even if it has changed back. The monitor then plans another round, so that allocations need not wake it.
     pub(super) memory_changed: AtomicBool,
+    /// Locked while it is reported, like the roster.
+    pub(super) lodger: Mutex<Lodger>,
     generation: AtomicU32,
     /// Locked while a change to it is reported, so that a new scheduler hears of each queue exactly once.
     roster: Mutex<Roster>,
     /// Whether any queue is busy, for the watchdog, which takes no lock.
     busy: AtomicBool,
+    /// How many threads are moving memory or waiting for room, which counts as work too.
+    engaged: AtomicU32,
     became_busy: Bell,
     /// How many threads need the gate open, whatever the scheduler wants.
     openers: AtomicU32,
@@ -65,9 +87,11 @@ impl Line {
             max_hold: process.settings.rules.max_hold.into(),
             ungated_graphs: 0.into(),
             memory_changed: false.into(),
+            lodger: Mutex::default(),
             generation: 0.into(),
             roster: Mutex::default(),
             busy: false.into(),
+            engaged: 0.into(),
             became_busy: Bell::new(),
             openers: 0.into(),
             heard: Default::default(),
@@ -100,6 +124,8 @@ impl Line {
 
     /// Tells a new scheduler all that there is, and from then on obeys it.
     pub(super) fn connect(&self, generation: Generation, send: impl Fn(&mut dyn Iterator<Item = Report>)) {
+        // Each thread that waits for room asks this scheduler afresh.
+        lock(&self.lodger).wants.clear();
         let roster = lock(&self.roster);
         for entry in roster.entries() {
             send(&mut entry.announcement(self.tracer.for_arbiter(&entry.record(self.tracer.client))));
@@ -113,6 +139,13 @@ impl Line {
             Report::UngatedGraphs(self.ungated_graphs.load(Relaxed)),
         ];
         send(&mut hints::latest().into_iter().chain(totals));
+        let lodger = lock(&self.lodger);
+
+        if lodger.footprint.is_some() {
+            send(&mut [Report::Lodging(lodger.lodging(self))].into_iter());
+        }
+        drop(lodger);
+        self.page.terms.bell.ring();
         if idle {
             self.let_gate_close();
         }
@@ -135,7 +168,14 @@ impl Line {
 
     /// Whether there is work that a scheduler knows of.
     pub(super) fn has_work(&self) -> bool {
-        self.busy.load(SeqCst) && self.generation() != 0
+        (self.busy.load(SeqCst) || self.engaged.load(SeqCst) > 0) && self.generation() != 0
+    }
+
+    /// The two sides watch each other's pulse until the result is dropped.
+    pub fn engage(&self) -> Engaged<'_> {
+        self.engaged.fetch_add(1, SeqCst);
+        self.became_busy.ring();
+        Engaged(self)
     }
 
     pub(super) fn wait_for_work(&self) {
@@ -147,6 +187,7 @@ impl Line {
         self.generation.store(0, SeqCst);
         self.page.force_gate(true);
         self.page.bell.ring();
+        self.page.terms.bell.ring();
     }
 
     /// Keeps the gate open until the result is dropped.
@@ -179,6 +220,14 @@ impl Line {
             _ => return,
         };
         self.process.ledger.raise(counter, self.heard[index].fetch_add(1, Relaxed) + 1);
+    }
+}
+
+pub struct Engaged<'a>(&'a Line);
+
+impl Drop for Engaged<'_> {
+    fn drop(&mut self) {
+        self.0.engaged.fetch_sub(1, SeqCst);
     }
 }
 

@@ -5,6 +5,7 @@ pub mod client;
 mod embedded;
 pub mod gpus;
 pub mod line;
+pub mod lodging;
 mod policy;
 mod remote;
 mod roster;

@@ -19,7 +19,9 @@ pub fn start_arbiter(process: &Process) -> bool {
         return false;
     }
     let is_sound = |name: &&str| settings.ignored.iter().all(|(ignored, _)| ignored != name);
-    let ours = [DIR, CACHE, MAX_HOLD, MIN_PROGRESS, REFUSE_ALLOCATIONS, POLICY_LIMITS].into_iter().filter(is_sound);
+    let ours = [DIR, CACHE, MAX_HOLD, MIN_PROGRESS, REFUSE_ALLOCATIONS, SWAP_SPACE, POLICY_LIMITS]
+        .into_iter()
+        .filter(is_sound);
     let entry = |name: &str| CString::new([name.as_bytes(), b"=", variable(name)?.as_bytes()].concat()).ok();
     let words = [settings.loader.compiler.as_os_str(), OsStr::new("repair"), OsStr::new("arbiter")];
     let command = Command {

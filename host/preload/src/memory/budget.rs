@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use cugate_core::cap::View;
 use cugate_cuda::{Driver, Handle, OUT_OF_MEMORY, SUCCESS, Status};
 
-use super::charge::{self, Changing, Charge, MOST, Purse};
+use super::charge::{self, Changing, Charge, MOST, OwnPools, Purse};
 use super::meter;
 use super::overhead::Overhead;
 use super::reserve::{Draw, Reserve, Source};
@@ -41,7 +41,7 @@ pub struct Budget {
 
 impl Budget {
     pub(super) fn new(link: &'static Link, driver: &'static Driver) -> Self {
-        let purse = &*Box::leak(Box::new(Purse { line: link.line, managed: 0.into() }));
+        let purse = &*Box::leak(Box::new(Purse { line: link.line, managed: 0.into(), own_pools: Default::default() }));
         let graphs = Reserve::new(driver, purse, Source::Graphs, false);
         let (reserves, overhead) = (Mutex::new(vec![graphs.clone()]), Mutex::new(Overhead::new(purse)));
         Self { link, driver, purse, graphs, reserves, overhead, drift: 0.into(), held_at_change: Mutex::default() }
@@ -61,6 +61,10 @@ impl Budget {
     /// What the driver takes when each of those grows by this much.
     pub fn stacks(&self, change: i64) -> i64 {
         change.saturating_mul(self.threads() as i64)
+    }
+
+    pub fn stand_in_for_pools(&self, pools: &'static dyn OwnPools) {
+        self.purse.own_pools.get_or_init(|| pools);
     }
 
     pub(super) fn add_pool(&self, pool: Handle, managed: bool) -> Arc<Reserve> {

@@ -2,7 +2,9 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use cugate_cuda::Handle;
 
 use crate::link::line::Line;
 use crate::process::state::Process;
@@ -26,11 +28,18 @@ pub fn standstill() -> Option<RwLockWriteGuard<'static, ()>> {
     CHANGING.try_write().ok()
 }
 
+/// In a swappable process, what we keep for pools in the driver's place.
+pub trait OwnPools: Sync {
+    fn reserved(&self, pool: Handle) -> u64;
+    fn trim(&self, pool: Handle);
+}
+
 /// What this process's charges on one GPU share.
 pub struct Purse {
     pub line: &'static Line,
     /// The part of them that is managed memory, which the driver does not put down to any process.
     pub managed: AtomicU64,
+    pub own_pools: OnceLock<&'static dyn OwnPools>,
 }
 
 /// They stay on the account until this is dropped.

@@ -1,10 +1,10 @@
-//! What NVML says that this process takes on a GPU.
+//! What NVML says that this process takes on a GPU, and what is free there.
 
 use std::ffi::CString;
 use std::sync::Mutex;
 
-use cugate_cuda::nvml::{INSUFFICIENT_SIZE, Nvml, ProcessInfo, UNINITIALIZED};
-use cugate_cuda::{SUCCESS, Status};
+use cugate_cuda::nvml::{INSUFFICIENT_SIZE, Memory, Nvml, ProcessInfo, UNINITIALIZED};
+use cugate_cuda::{Handle, SUCCESS, Status};
 
 use crate::process::guard::{self, lock};
 use crate::process::once::Once;
@@ -40,19 +40,33 @@ fn own_entry(list: impl Fn(&mut u32, *mut ProcessInfo) -> Status) -> Option<u64>
     only.map(|entry| entry.bytes).filter(|bytes| *bytes != u64::MAX)
 }
 
-/// Nothing while the process has no context there, or if the driver knows it by the id of another PID namespace.
-pub fn own_use(uuid: &str) -> Option<u64> {
+fn read<T>(uuid: &str, reading: impl FnOnce(&Nvml, Handle) -> Option<T>) -> Option<T> {
     let (nvml, uuid, mut device) = (NVML.get()?.as_ref()?, CString::new(uuid).ok()?, 0);
     let _usable = Some(lock(&USABLE)).filter(|usable| **usable)?;
-    // SAFETY: the name is terminated, and each list is as long as its count.
+    // SAFETY: the name is terminated.
     let read = || unsafe {
         // The application may have shut it down more often than it started it.
         if nvml.device_by_uuid(uuid.as_ptr(), &mut device) == UNINITIALIZED && nvml.init() == SUCCESS {
             nvml.device_by_uuid(uuid.as_ptr(), &mut device);
         }
-        (device != 0).then_some(())?;
-        own_entry(|count, list| nvml.processes(device, count, list))
-            .or_else(|| own_entry(|count, list| nvml.mps_processes(device, count, list)))
+        (device != 0).then(|| reading(nvml, device))?
     };
     threads::on_large_stack(read).ok()?
+}
+
+/// Nothing while the process has no context there, or if the driver knows it by the id of another PID namespace.
+pub fn own_use(uuid: &str) -> Option<u64> {
+    // SAFETY: each list is as long as its count.
+    read(uuid, |nvml, device| unsafe {
+        own_entry(|count, list| nvml.processes(device, count, list))
+            .or_else(|| own_entry(|count, list| nvml.mps_processes(device, count, list)))
+    })
+}
+
+/// For a process that has no context to ask with.
+pub fn free(uuid: &str) -> Option<u64> {
+    prepare();
+    let mut memory = Memory::default();
+    // SAFETY: it only fills the sizes.
+    read(uuid, |nvml, device| (unsafe { nvml.memory(device, &mut memory) } == SUCCESS).then_some(memory.free))
 }

@@ -44,7 +44,7 @@ impl Overhead {
 
     /// The rest of the process's account, but for managed memory.
     pub fn allocated(&self) -> u64 {
-        let Purse { line, managed } = self.charge.purse;
+        let Purse { line, managed, .. } = self.charge.purse;
         line.account.own().saturating_sub(self.charge.bytes() + managed.load(SeqCst))
     }
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use cugate_cuda::memory::Place;
-use cugate_cuda::{DevicePointer, Driver, Handle, OUT_OF_MEMORY, Ordinal, SUCCESS, Status};
+use cugate_cuda::{Handle, OUT_OF_MEMORY, Ordinal, SUCCESS, Status};
 use rustc_hash::FxHashMap;
 
 use super::budget::Budget;
@@ -15,6 +15,8 @@ use crate::process::guard::lock;
 
 struct Pool {
     place: Place,
+    /// We can stand in for it.
+    is_ordinary: bool,
     /// From its first allocation on, with the GPU that it is charged to.
     reserve: Option<(Ordinal, Arc<Reserve>)>,
 }
@@ -23,8 +25,16 @@ struct Pool {
 pub struct Pools(Mutex<FxHashMap<Handle, Pool>>);
 
 impl Pools {
-    pub fn locate(&self, pool: Handle, place: Place) {
-        lock(&self.0).entry(pool).or_insert(Pool { place, reserve: None });
+    pub fn locate(&self, pool: Handle, place: Place, is_ordinary: bool) {
+        lock(&self.0).entry(pool).or_insert(Pool { place, is_ordinary, reserve: None });
+    }
+
+    /// The pool's GPU, if its memory can be made to move.
+    pub fn movable_on(&self, pool: Handle) -> Option<Ordinal> {
+        match lock(&self.0).get(&pool)? {
+            &Pool { place: Place::Device(device), is_ordinary: true, .. } => Some(device),
+            _ => None,
+        }
     }
 
     /// Nothing for a pool on the host. One that we have not seen made is on the stream's GPU.
@@ -47,7 +57,7 @@ impl Pools {
         let budget = budgets.of(device)?;
         budgets.expect_reserves();
         let mut pools = lock(&self.0);
-        let entry = &mut pools.entry(pool).or_insert(Pool { place, reserve: None }).reserve;
+        let entry = &mut pools.entry(pool).or_insert(Pool { place, is_ordinary: true, reserve: None }).reserve;
         Some((budget, entry.get_or_insert_with(|| (device, budget.add_pool(pool, managed))).1.clone()))
     }
 
@@ -67,13 +77,13 @@ impl Pools {
 }
 
 /// Only the driver knows whether it can reuse what the pool keeps. So the call is made if that would be enough, and is
-/// taken back if the pool grew past the cap instead. `address` is the call's output.
+/// taken back if the pool grew past the cap instead. `take_back` frees it, at once if it is told that it may.
 pub fn allocate(
     (budget, reserve): (&Budget, Arc<Reserve>),
     stream: Handle,
     bytes: u64,
     call: &dyn Fn() -> Status,
-    address: impl FnOnce() -> DevicePointer,
+    take_back: impl FnOnce(bool),
 ) -> Result<Draw, Status> {
     budget.link.may_allocate(bytes.min(MOST)).then_some(()).ok_or(OUT_OF_MEMORY)?;
     let (draw, changing) = budget.draw(&reserve, bytes)?;
@@ -85,17 +95,10 @@ pub fn allocate(
     if !grew || budget.can_fit(0) {
         return Ok(draw);
     }
-    take_back(budget.driver, address(), stream);
+    // Earlier work in the stream may still be using a part of it. It then goes only at the next synchronize.
+    // SAFETY: the application is using the stream.
+    relaxed(budget.driver, || take_back(unsafe { budget.driver.stream_query(stream) } == SUCCESS));
     drop(draw);
     reserve.cut_back();
     Err(budget.refuse(bytes))
-}
-
-/// Earlier work in the stream may still be using a part of it. If there is none it can go at once, and otherwise at
-/// the next synchronize.
-fn take_back(driver: &Driver, address: DevicePointer, stream: Handle) {
-    // SAFETY: the application is using the stream, and has not been given the address.
-    relaxed(driver, || unsafe {
-        if driver.stream_query(stream) == SUCCESS { driver.free(address) } else { driver.free_on(address, stream) }
-    });
 }

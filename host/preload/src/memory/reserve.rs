@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use cugate_cuda::memory::{GRAPHS_RESERVED_NOW, POOL_RESERVED_NOW};
+use cugate_cuda::memory::{GRAPHS_RESERVED_NOW, pool_attribute};
 use cugate_cuda::{Driver, Handle, SUCCESS};
 
 use super::charge::{Charge, MOST, Purse};
@@ -88,11 +88,14 @@ impl Reserve {
         // SAFETY: the lock keeps the pool from being destroyed, and the calls only fill the value.
         let status = relaxed(driver, || unsafe {
             match state.source {
-                Source::Pool(pool) => driver.pool_attribute(pool, POOL_RESERVED_NOW, &mut reserved),
+                Source::Pool(pool) => driver.pool_attribute(pool, pool_attribute::RESERVED_NOW, &mut reserved),
                 Source::Graphs => driver.graph_memory_attribute(line.gpu.ordinal, GRAPHS_RESERVED_NOW, &mut reserved),
                 Source::Gone => SUCCESS,
             }
         });
+        if let (Source::Pool(pool), Some(own)) = (state.source, state.charge.purse.own_pools.get()) {
+            reserved += own.reserved(pool);
+        }
         let is_rounding = (charged..charged + STEP).contains(&reserved) && !line.process.ledger.is_strict();
         let due = if status != SUCCESS {
             0
@@ -137,6 +140,9 @@ impl Reserve {
                 Source::Gone => SUCCESS,
             }
         });
+        if let (Source::Pool(pool), Some(own)) = (state.source, state.charge.purse.own_pools.get()) {
+            own.trim(pool);
+        }
         self.settle_locked(state);
         state.overgrown = state.overgrown && !line.account.has_room(0);
     }

@@ -23,6 +23,7 @@ pub struct Settings {
     pub gate_spacing: Option<Nanos>,
     pub trace: Option<PathBuf>,
     pub cupti: bool,
+    pub swappable: bool,
     /// Each variable that was bad, and why.
     pub ignored: Vec<(&'static str, String)>,
 }
@@ -56,6 +57,7 @@ impl Settings {
             max_hold: reader.read(MAX_HOLD, units::max_hold).unwrap_or(usual.max_hold),
             min_progress: reader.read(MIN_PROGRESS, units::fraction).unwrap_or(usual.min_progress),
             refuse_allocations: reader.read(REFUSE_ALLOCATIONS, units::switch).unwrap_or(usual.refuse_allocations),
+            swap_space: reader.read(SWAP_SPACE, units::size_with_unit).unwrap_or(usual.swap_space),
             ..usual
         };
         Self {
@@ -69,6 +71,7 @@ impl Settings {
             gate_spacing: reader.read(GATE_SPACING, units::duration),
             trace: variable(TRACE).map(Into::into),
             cupti: variable(CUPTI).is_some(),
+            swappable: reader.read(SWAPPABLE, units::switch) == Some(true),
             ignored: reader.ignored,
         }
     }

@@ -94,6 +94,11 @@ impl Registry {
         Some(lock(&self.contexts).entry(handle).or_insert(context).clone())
     }
 
+    /// The contexts that we know, without the green ones that are part of them.
+    pub fn owners(&self) -> Vec<Identity> {
+        lock(&self.contexts).values().map(|context| context.identity).filter(|it| it.owner == it.handle).collect()
+    }
+
     pub fn known_context(&self, handle: Handle) -> Option<Identity> {
         lock(&self.contexts).get(&handle).map(|context| context.identity)
     }

@@ -21,6 +21,19 @@ pub fn count() -> Option<usize> {
     number("CUGATE_SIM_GPUS", 0..=16, 1).map(|count| count as usize)
 }
 
+/// The size of each GPU. A bad one is reported, and gives nothing.
+pub fn memory() -> Option<u64> {
+    let Some(text) = std::env::var_os("CUGATE_SIM_MEMORY").filter(|text| !text.is_empty()) else {
+        return Some(cugate_sim_gpu::Spec::H100.memory);
+    };
+    let size = text.to_str().and_then(|text| text.trim().parse().ok()).map(|size: bytesize::ByteSize| size.0);
+    let size = size.filter(|bytes| (2 << 20..=4 << 40).contains(bytes));
+    if size.is_none() {
+        eprintln!("cugate: CUGATE_SIM_MEMORY is {text:?}; set it to a size from 2MiB to 4TiB, such as 24GiB");
+    }
+    size
+}
+
 /// Processes with the same one share the GPUs.
 pub fn folder() -> Option<PathBuf> {
     std::env::var_os("CUGATE_DIR").filter(|folder| !folder.is_empty()).map(PathBuf::from)

@@ -59,11 +59,25 @@ impl Row {
         self.store(2, [used.bytes, used.listed.map_or(0, |bytes| bytes + 1)]);
     }
 
-    fn store(&self, at: usize, values: [u64; 2]) {
-        // SAFETY: the mapping has `ROWS` of these, and any bytes are valid for atomics.
-        let words = unsafe { &*self.0.as_ptr().cast::<[AtomicU64; 4]>().add(self.1) };
-        words[at..].iter().zip(values).for_each(|(word, value)| word.store(value, SeqCst));
+    /// What all other processes use, and what those that have ended last used. It needs no system call.
+    pub fn others_at_most(&self) -> u64 {
+        let others = self.rows().iter().enumerate().filter(|(row, _)| *row != self.1);
+        others.fold(0, |sum, (_, [_, _, bytes, _])| sum.saturating_add(bytes.load(SeqCst)))
     }
+
+    fn rows(&self) -> &[[AtomicU64; 4]; ROWS] {
+        // SAFETY: the mapping is this large, and any bytes are valid for atomics.
+        unsafe { &*self.0.as_ptr().cast() }
+    }
+
+    fn store(&self, at: usize, values: [u64; 2]) {
+        self.rows()[self.1][at..].iter().zip(values).for_each(|(word, value)| word.store(value, SeqCst));
+    }
+}
+
+/// What the living processes use together.
+pub fn total(gpu: usize) -> u64 {
+    all(gpu).iter().fold(0, |sum, (_, used)| sum.saturating_add(used.bytes))
 }
 
 /// Each living process, with its id if it is in the caller's PID namespace.

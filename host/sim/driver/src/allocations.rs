@@ -106,10 +106,10 @@ impl Allocations {
 impl Driver {
     /// When the GPU is full, pools give back what they keep.
     pub fn charge(&mut self, gpu: usize, bytes: u64) -> Result {
-        if bytes > self.gpus[gpu].usage.free() {
+        self.gpus[gpu].usage.take(bytes).or_else(|_| {
             self.trim_pools(true);
-        }
-        self.gpus[gpu].usage.take(bytes)
+            self.gpus[gpu].usage.take(bytes)
+        })
     }
 
     /// For what has no address, and goes when its context does.

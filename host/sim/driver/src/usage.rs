@@ -1,6 +1,6 @@
 //! How much of a GPU's memory this process takes, and what the driver itself takes of it.
 
-use cugate_sim_card::users::{Row, Use};
+use cugate_sim_card::users::{self, Row, Use};
 
 use crate::driver::SPEC;
 use crate::error::*;
@@ -15,6 +15,8 @@ const MODULE: u64 = 24 << 20;
 pub const FIRST_STACK: usize = 1024;
 
 pub struct Usage {
+    gpu: usize,
+    pub size: u64,
     used: u64,
     contexts: u64,
     /// Whether contexts and modules take any.
@@ -34,23 +36,45 @@ pub fn stacks(size: usize) -> u64 {
 }
 
 impl Usage {
-    pub fn new(gpu: usize, overhead: bool) -> Self {
-        Self { used: 0, contexts: 0, overhead, row: Row::take(gpu) }
+    pub fn new(gpu: usize, size: u64, overhead: bool) -> Self {
+        Self { gpu, size, used: 0, contexts: 0, overhead, row: Row::take(gpu) }
     }
 
     pub fn free(&self) -> u64 {
-        SPEC.memory - self.used
+        self.size.saturating_sub(self.in_all())
+    }
+
+    /// What all processes use.
+    fn in_all(&self) -> u64 {
+        if self.row.as_ref().is_some_and(|row| row.others_at_most() > 0) {
+            users::total(self.gpu).max(self.used)
+        } else {
+            self.used
+        }
+    }
+
+    /// Whether the card has room for what is published.
+    fn holds_all(&self) -> bool {
+        self.row.as_ref().is_none_or(|row| row.others_at_most() <= self.size - self.used) || self.in_all() <= self.size
     }
 
     pub fn module(&self) -> u64 {
         MODULE * u64::from(self.overhead)
     }
 
+    /// No lock is shared, so it claims first and checks afterwards. Two that claim at once both step back.
     pub fn take(&mut self, bytes: u64) -> Result {
-        ensure(bytes <= self.free(), OUT_OF_MEMORY)?;
-        self.used += bytes;
-        self.publish();
-        Ok(())
+        ensure(bytes <= self.size - self.used, OUT_OF_MEMORY)?;
+        loop {
+            self.used += bytes;
+            self.publish();
+            if bytes == 0 || self.holds_all() {
+                return Ok(());
+            }
+            self.give_back(bytes);
+            std::thread::sleep(std::time::Duration::from_micros(u64::from(std::process::id() % 64) * 4));
+            ensure(bytes <= self.free(), OUT_OF_MEMORY)?;
+        }
     }
 
     pub fn give_back(&mut self, bytes: u64) {
@@ -59,10 +83,10 @@ impl Usage {
     }
 
     pub fn open_context(&mut self) -> Result {
-        let bytes = CONTEXT * u64::from(self.overhead);
-        ensure(bytes <= self.free(), OUT_OF_MEMORY)?;
+        self.take(CONTEXT * u64::from(self.overhead))?;
         self.contexts += 1;
-        self.take(bytes)
+        self.publish();
+        Ok(())
     }
 
     pub fn close_context(&mut self) {

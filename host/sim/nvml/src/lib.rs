@@ -6,7 +6,6 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 
 use cugate_sim_card::{self as card, users};
-use cugate_sim_gpu::Spec;
 
 type Result<T = ()> = std::result::Result<T, i32>;
 /// An output, which may be null.
@@ -74,8 +73,8 @@ unsafe fn set_list<T: Copy>(out: *mut T, capacity: u32, values: &[T]) -> Result 
 
 /// Total, free and used.
 fn memory(device: usize) -> Result<[u64; 3]> {
-    let total = Spec::H100.memory;
-    let used = users::all(index(device)?).iter().fold(0u64, |sum, (_, used)| sum.saturating_add(used.bytes)).min(total);
+    let total = card::memory().ok_or(INVALID_ARGUMENT)?;
+    let used = users::total(index(device)?).min(total);
     Ok([total, total - used, used])
 }
 

@@ -14,6 +14,9 @@ pub struct Outcome {
     pub launches: u64,
     /// Launches whose thread waited for the policy.
     pub held: u64,
+    /// Of a process to the host or back, and the time for which they held it.
+    pub moves: u64,
+    pub moving_ns: Nanos,
     pub faults: u64,
     pub watchdog_hits: u64,
     pub ignored_actions: u64,
@@ -24,7 +27,7 @@ pub struct Outcome {
     pub messages: Vec<String>,
     /// How often the scheduler woke for a timer while no job had work.
     pub idle_wakes: u64,
-    /// A hash of every mode change and release with its time. Policies that decide alike have the same one.
+    /// A hash of every mode change, release and move with its time. Policies that decide alike have the same one.
     pub digest: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<Cost>,
@@ -50,6 +53,8 @@ pub struct StreamOutcome {
     pub gpu_share: f64,
     /// The longest time that it had work and none finished.
     pub longest_stall_ns: Nanos,
+    /// Its job, or a copy of it, failed because its memory did not fit.
+    pub out_of_memory: bool,
 }
 
 /// Real time, which alone differs from run to run.
@@ -116,6 +121,9 @@ impl Digest {
             Decision::ClientMode { client, mode, stopped } => [0, client.into(), mode as u64 * 2 + u64::from(stopped)],
             Decision::QueueMode { queue, mode } => [1, queue.into(), mode.map_or(0, |mode| mode as u64 + 1)],
             Decision::Release { queue, ticket, .. } => [2, queue.into(), ticket],
+            Decision::Terms { client, terms } => {
+                [3 + terms.direction as u64, client.into(), u64::from(terms.order) << 32 | u64::from(terms.refusals)]
+            }
             Decision::Notice(_) => return,
         };
         std::hash::Hash::hash(&(now, words), &mut self.0);

@@ -4,7 +4,7 @@
 A policy has no files, so import what it needs at the top of a module, which runs when it is built.
 """
 
-from wit_world.imports import host, sharing
+from wit_world.imports import host, residency, sharing
 from wit_world.imports.types import (
     Client,
     Device,
@@ -45,5 +45,6 @@ __all__ = [
     "export",
     "host",
     "parse",
+    "residency",
     "sharing",
 ]

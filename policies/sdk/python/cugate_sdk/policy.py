@@ -91,6 +91,21 @@ class Policy:
         """False fails the allocation. Asked only under `--refuse-allocations`."""
         return True
 
+    def card_changed(self, free: int, /) -> None:
+        """The card has this many bytes free."""
+
+    def residency_changed(self, job: int, on_card: int, off_card: int, fixed: int, /) -> None:
+        """A swappable job's memory: what could leave the card, what has left it, and what cannot."""
+
+    def room_wanted(self, job: int, size: int, /) -> None:
+        """The job waits until this much is free, or with zero no longer waits. Comes after `residency.manage`."""
+
+    def move_began(self, job: int, out: bool, /) -> None:
+        """Whoever asked for it."""
+
+    def move_ended(self, job: int, done: bool, took: int, /) -> None:
+        """It held the job's threads for `took`. Unless it is `done`, some or all of the memory is where it was."""
+
 
 P = TypeVar("P", bound=type[Policy])
 

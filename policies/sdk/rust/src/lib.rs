@@ -42,18 +42,18 @@ mod settings;
 pub mod bindings {
     wit_bindgen::generate!({
         path: "wit",
-        world: "policy",
+        world: "swapping-policy",
         pub_export_macro: true,
         export_macro_name: "export_bindings",
         additional_derives: [PartialEq, Eq],
     });
 }
 
-pub use bindings::cugate::scheduler::sharing;
 pub use bindings::cugate::scheduler::types::{
     Client, ClientId, Device, Dim3, Job, JobId, Launch, LaunchId, LaunchKind, Mode, Nanos, Pair, Placement, Queue,
     QueueId, Setup, Verdict, Work,
 };
+pub use bindings::cugate::scheduler::{residency, sharing};
 #[doc(hidden)]
 pub use exports::Exports;
 pub use policy::Policy;

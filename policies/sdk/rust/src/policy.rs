@@ -72,4 +72,16 @@ trait_and_exports! {
             true
         }
     }
+
+    interface residency_hooks {
+        /// The card has this much free.
+        fn card_changed(&mut self, free: u64) {}
+        /// A swappable job's memory: what could leave the card, what has left it, and what cannot.
+        fn residency_changed(&mut self, job: JobId, on_card: u64, off_card: u64, fixed: u64) {}
+        /// The job waits until this much is free, or with zero no longer waits. Comes after [`residency::manage`].
+        fn room_wanted(&mut self, job: JobId, bytes: u64) {}
+        fn move_began(&mut self, job: JobId, out: bool) {}
+        /// It held the job's threads for `took`. Unless it is `done`, some or all of the memory is where it was.
+        fn move_ended(&mut self, job: JobId, done: bool, took: Nanos) {}
+    }
 }

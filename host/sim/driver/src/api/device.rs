@@ -71,7 +71,7 @@ api! {
     fn cuDeviceGetUuid @9020: (out: Out<[u8; 16]>, device: i32) { |d| out.set(uuid(index(d, device)?, false)) }
     fn cuDeviceGetUuid_v2 @11040: (out: Out<[u8; 16]>, device: i32) { |d| out.set(instance_uuid(index(d, device)?)?) }
     fn cuDeviceTotalMem @2000: (out: Out<u32>, device: i32) { |d| d.ordinal(device).and_then(|_| out.set(u32::MAX)) }
-    fn cuDeviceTotalMem_v2 @3020: (out: Out<u64>, device: i32) { |d| d.ordinal(device).and_then(|_| out.set(SPEC.memory)) }
+    fn cuDeviceTotalMem_v2 @3020: (out: Out<u64>, device: i32) { |d| out.set(d.gpus[d.ordinal(device)?].usage.size) }
     fn cuDeviceGetAttribute @2000: (out: Out<u32>, which: u32, device: i32) { |d|
         out.set(attribute(which as usize, index(d, device)?)?)
     }

@@ -49,7 +49,7 @@ fn open_gpu(index: usize) -> Result<Gpu> {
         eprintln!("cugate: this simulated GPU is not shared: {folder:?}: {error}; set CUGATE_DIR to a writable folder");
         Lease::open(None, index, clock())
     });
-    let usage = Usage::new(index, number("CUGATE_SIM_OVERHEAD", 0..=1, 0)? == 1);
+    let usage = Usage::new(index, card::memory().ok_or(INVALID_VALUE)?, number("CUGATE_SIM_OVERHEAD", 0..=1, 0)? == 1);
     Ok(Gpu::new(index, lease.map_err(|_| OPERATING_SYSTEM)?, usage))
 }
 

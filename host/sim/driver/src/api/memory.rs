@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::allocations::{Allocation, Origin};
-use crate::driver::SPEC;
+
 use crate::usage::in_pages;
 
 const PITCH: usize = 512;
@@ -42,10 +42,14 @@ fn pointer_attribute(d: &Call, out: Out<usize>, which: u32, address: usize) -> R
     let found = d.allocations.find(address);
     let of = |value: &dyn Fn(usize, &Allocation) -> usize| found.map_or(0, |(start, found)| value(start, found));
     let host = |found: &Allocation| matches!(found.origin, Origin::Host | Origin::Registered);
+    let on_host = |found: &Allocation| match found.origin {
+        Origin::Mapped(physical) => d.physicals.get(physical).is_ok_and(|physical| physical.gpu.is_none()),
+        _ => host(found),
+    };
     let narrow = |value: usize| out.cast().set(value as u32);
     match which {
         1 => out.set(of(&|_, found| found.context)),
-        2 => narrow(of(&|_, found| if host(found) { 1 } else { 2 })),
+        2 => narrow(of(&|_, found| if on_host(found) { 1 } else { 2 })),
         3 => out.set(of(&|_, _| address)),
         4 => out.set(of(&|_, found| if host(found) || found.origin == Origin::Managed { address } else { 0 })),
         7 | 11 => out.set(of(&|start, _| start)),
@@ -68,7 +72,7 @@ api! {
         let gpu = d.usable(0)?.gpu;
         d.catch_up(gpu);
         free.set_optional(d.gpus[gpu].usage.free())?;
-        total.set_optional(SPEC.memory)
+        total.set_optional(d.gpus[gpu].usage.size)
     }
     fn cuMemAlloc_v2 @3020: (out: Out<usize>, size: usize) { |d| allocate(d, out, size, Origin::Device, 0) }
     fn cuMemAllocPitch_v2 @3020: (out: Out<usize>, pitch: Out<usize>, width: usize, height: usize, element: u32) { |d|
@@ -83,7 +87,8 @@ api! {
     }
     fn cuMemFree_v2 @3020: (address: usize) { |d|
         let fits = |origin| matches!(origin, Origin::Device | Origin::Managed | Origin::Pool(_) | Origin::Graph);
-        if address == 0 { Ok(()) } else { free(d, address, fits, INVALID_VALUE) }
+        d.usable(0).err().filter(|error| *error == LAUNCH_FAILED || *error == ILLEGAL_ADDRESS).map_or(Ok(()), Err)?;
+        if address == 0 { d.forbid_unsafe_call() } else { free(d, address, fits, INVALID_VALUE) }
     }
     fn cuMemAllocHost_v2 @3020: (out: Out<usize>, size: usize) { |d| allocate(d, out, size, Origin::Host, 0) }
     fn cuMemHostAlloc @2020: (out: Out<usize>, size: usize, flags: u32) { |d|
@@ -120,6 +125,11 @@ api! {
     }
     fn cuPointerGetAttributes @7000: (count: u32, which: In<u32>, out: In<Out<usize>>, address: usize) { |d|
         (0..count as usize).try_for_each(|i| pointer_attribute(d, out.at(i)?, which.at(i)?, address))
+    }
+    // No other process can open the handle.
+    fn cuIpcGetMemHandle @4010: (out: Out<[usize; 8]>, address: usize) { |d|
+        d.allocations.find(address).filter(|(_, found)| found.origin == Origin::Device).ok_or(INVALID_VALUE)?;
+        out.set([address; 8])
     }
     fn cuMemAdvise @8000, cuMemAdvise_v2 @12020: (address: usize, size: usize) { |d| managed(d, address, size) }
     fn cuMemPrefetchAsync @8000, cuMemPrefetchAsync_ptsz @8000: (address: usize, size: usize, _device: i32, stream: Handle) { |d|

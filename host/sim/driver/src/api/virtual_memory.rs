@@ -115,6 +115,12 @@ api! {
         out.set(handle)?;
         d.physicals.get_mut(handle).map(|physical| physical.references += 1)
     }
+    // No other process can import the descriptor.
+    fn cuMemExportToShareableHandle @10020: (out: Out<i32>, handle: Handle, kind: u32, flags: u64) { |d|
+        let [_, kinds, ..] = d.physicals.get(handle)?.properties;
+        ensure(kind == 1 && kinds & kind != 0 && flags == 0, INVALID_VALUE).and(out.check())?;
+        out.set(std::os::fd::IntoRawFd::into_raw_fd(std::fs::File::open("/dev/null").map_err(|_| OPERATING_SYSTEM)?))
+    }
     fn cuMemGetAllocationPropertiesFromHandle @10020: (out: Out<[u32; 8]>, handle: Handle) { |d|
         out.set(d.physicals.get(handle)?.properties)
     }

@@ -8,6 +8,7 @@ use cugate_sim_gpu::ContextId;
 use cugate_trace::Record;
 use rustc_hash::FxBuildHasher;
 
+use super::memory::Memory;
 use super::queues::QueueState;
 use super::threads::Thread;
 use super::{Due, Machine, id};
@@ -32,6 +33,7 @@ pub struct Process<'a> {
     pub openings: u32,
     pub gone: bool,
     pub held_threads: u32,
+    pub memory: Memory,
     /// The duration that each shape last had; zero before its first run.
     pub estimates: Vec<Nanos>,
 }
@@ -96,6 +98,7 @@ impl<'a> Machine<'a, '_> {
                     openings: 0,
                     gone: false,
                     held_threads: 0,
+                    memory: Memory::new(plan.memory, plan.swappable),
                     estimates: vec![0; process.shapes.len()],
                 });
             }
@@ -128,8 +131,7 @@ impl<'a> Machine<'a, '_> {
                 self.record(|_| Record::Queue { client, queue, cuda_priority });
                 self.tell(Event::QueueOpened { queue, client, thread, cuda_priority });
             }
-            // A process launches only once it knows its mode.
-            self.processes[process].threads.clone().for_each(|thread| self.next_request(thread, super::REACTION));
+            self.start(process);
         }
     }
 
@@ -150,6 +152,19 @@ impl<'a> Machine<'a, '_> {
             self.processes[process].queues.clone().for_each(|queue| self.drop_queue(queue));
             self.tell(Event::ClientLeft(id(process)));
         }
+        if self.jobs[index].plan.memory > 0 {
+            self.room_changed();
+        }
+    }
+
+    /// The job fails, as a program does whose allocation does.
+    pub(super) fn run_out_of_memory(&mut self, index: usize) {
+        let (at, name) = (units::show_duration(self.now()), text::line(&self.jobs[index].attributes.name));
+        if self.outcome.messages.len() < super::MESSAGES {
+            self.outcome.messages.push(format!("at {at}, job `{name}` ran out of memory"));
+        }
+        self.jobs[index].processes.clone().for_each(|process| self.note_out_of_memory(process));
+        self.leave(index);
     }
 
     pub(super) fn set_mode(&mut self, index: usize, mode: Mode, stopped: bool) {

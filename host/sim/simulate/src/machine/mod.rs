@@ -1,6 +1,7 @@
 //! The loop that moves virtual time, and the scheduler's side of it.
 
 mod jobs;
+mod memory;
 mod queues;
 mod threads;
 
@@ -84,6 +85,10 @@ enum Due {
     Visit(usize),
     /// A process has begun to hold a thread, so its monitor visits every queue.
     Hurry(usize),
+    /// A process takes its memory.
+    Allocate(usize),
+    /// Its memory has been copied.
+    Moved(usize),
 }
 
 struct Machine<'a, 't> {
@@ -192,6 +197,8 @@ impl<'a, 't> Machine<'a, 't> {
                     Due::Leave(job) => self.leave(job),
                     Due::Thread(thread) => self.resume(thread),
                     Due::Retry(thread) => self.retry(thread),
+                    Due::Allocate(process) => self.allocate(process, true),
+                    Due::Moved(process) => self.end_move(process),
                     Due::Visit(queue) => self.visit(queue, false),
                     Due::Hurry(process) => {
                         self.processes[process].queues.clone().for_each(|queue| self.visit(queue, true))
@@ -244,6 +251,7 @@ impl<'a, 't> Machine<'a, 't> {
             Some(Decision::ClientMode { client, mode, stopped }) => self.set_mode(client as usize - 1, mode, stopped),
             Some(Decision::QueueMode { queue, mode }) => self.set_queue_mode(queue as usize - 1, mode),
             Some(Decision::Release { queue, waited, .. }) => self.released(queue as usize - 1, waited),
+            Some(Decision::Terms { client, terms }) => self.set_terms(client as usize - 1, terms),
             Some(Decision::Notice(_)) | None => {}
         }
     }

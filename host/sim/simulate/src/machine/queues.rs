@@ -166,7 +166,7 @@ impl Machine<'_, '_> {
         let (now, orders) = (self.now(), self.orders(index));
         let queue = &mut self.queues[index];
         let Some(Planned { plan, estimate, ticket, .. }) = queue.planned.take() else { return 0 };
-        let process = self.processes[queue.process].plan;
+        let (process, slowdown) = (self.processes[queue.process].plan, self.processes[queue.process].memory.slowdown());
         let whole = [Piece { gate: false, duration: step.duration, occupancy: process.shapes[step.shape].1 }];
         // A graph's nodes matter only where a gate or another process's kernel can come between them.
         let nodes = process.graphs.get(&step.shape).filter(|_| plan.gated || self.mps_server.is_some());
@@ -178,10 +178,14 @@ impl Machine<'_, '_> {
                 gates += 1;
             }
             let tag = if place + 1 == pieces.len() { index as u64 } else { WITHIN_GRAPH };
-            self.gpu.submit(queue.stream, Op::Run { duration: duration + u64::from(gate) * GATE_GPU, occupancy }, tag);
+            self.gpu.submit(
+                queue.stream,
+                Op::Run { duration: duration * slowdown + u64::from(gate) * GATE_GPU, occupancy },
+                tag,
+            );
         }
         queue.in_flight.push_back((step, issued));
-        let launched = Launched { accepted: true, estimate, ticket, detail: Some(step.duration) };
+        let launched = Launched { accepted: true, estimate, ticket, detail: Some(step.duration * slowdown) };
         let Committed { watch, hurry } = queue.pacer.commit(|| now, orders, launched);
         if plan.marker {
             let position = queue.pacer.checkpoint();

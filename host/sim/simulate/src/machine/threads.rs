@@ -15,7 +15,7 @@ const WAKE: Nanos = 5 * MICROSECOND;
 enum Next {
     BeginRound,
     Admit,
-    /// Blocked until the driver has room.
+    /// Blocked until the driver has room, or its memory is back.
     Room,
     Throttle,
     /// Blocked until its queue is shallow.
@@ -72,7 +72,7 @@ impl<'a> Thread<'a> {
     }
 }
 
-impl Machine<'_, '_> {
+impl<'a> Machine<'a, '_> {
     /// The thread is free for another request after `delay`.
     pub(super) fn next_request(&mut self, index: usize, delay: Nanos) {
         let free = self.now() + delay;
@@ -102,6 +102,12 @@ impl Machine<'_, '_> {
                 self.schedule(now + round.steps[0].cpu, Due::Thread(index));
             }
             Next::Admit => {
+                let owner = thread.process;
+                if !self.is_resident(owner) {
+                    self.threads[index].next = Next::Room;
+                    return;
+                }
+                let thread = &mut self.threads[index];
                 let step = &round.steps[thread.steps];
                 (thread.next, thread.issued) = (Next::Submit, now);
                 match self.admit(first_queue + step.queue, index, step) {
@@ -176,6 +182,29 @@ impl Machine<'_, '_> {
             self.schedule(now + WAKE, Due::Thread(index));
         }
         self.retry(index);
+        self.copy_if_drained(self.threads[index].process);
+    }
+
+    fn threads_of(&mut self, process: usize) -> &mut [Thread<'a>] {
+        &mut self.threads[self.processes[process].threads.clone()]
+    }
+
+    /// Whether none of the process's threads has work on the GPU, or is in the middle of a launch.
+    pub(super) fn is_at_rest(&mut self, process: usize) -> bool {
+        let is_launching = |thread: &Thread| matches!(thread.next, Next::Throttle | Next::Throttled | Next::Submit);
+        self.threads_of(process).iter().all(|thread| thread.unfinished == 0 && !is_launching(thread))
+    }
+
+    /// Time off the card has a limit of its own, and is no stall.
+    pub(super) fn forgive_stalls(&mut self, process: usize) {
+        let now = self.now();
+        self.threads_of(process).iter_mut().for_each(|thread| thread.moved = now);
+    }
+
+    pub(super) fn note_out_of_memory(&mut self, process: usize) {
+        for thread in self.processes[process].threads.clone() {
+            self.tallies[self.threads[thread].tally].outcome.out_of_memory = true;
+        }
     }
 
     /// Lets a thread that found no room, or is throttled, look again.
@@ -195,7 +224,7 @@ impl Machine<'_, '_> {
         let tally = &mut self.tallies[thread.tally];
         if self.processes[thread.process].gone || now <= thread.origin {
             return;
-        } else if thread.next != Next::BeginRound {
+        } else if thread.next != Next::BeginRound && !self.processes[thread.process].memory.holds_threads() {
             tally.stalled(now - thread.moved);
         }
         while thread.program.deadline.is_some_and(|deadline| thread.arrived + deadline < now) {

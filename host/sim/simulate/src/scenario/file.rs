@@ -6,7 +6,7 @@ use cugate_core::{LaunchKind, Placement};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::value::{Rate, Span, Text, Time, Whole};
+use super::value::{Rate, Size, Span, Text, Time, Whole};
 
 pub const VERSION: i64 = 1;
 pub const MOST_LAUNCHES: i64 = 1_000_000;
@@ -40,12 +40,15 @@ pub struct File {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Gpu {
     pub slice: Option<Span>,
     pub switch: Option<Time>,
     #[serde(default)]
     pub mps: bool,
+    pub memory: Option<Size>,
+    #[serde(alias = "move_rate")]
+    pub move_rate: Option<Size>,
 }
 
 #[derive(Deserialize)]
@@ -63,6 +66,8 @@ pub struct Job {
     #[serde(default)]
     pub start: Time,
     pub stop: Option<Spanned<Time>>,
+    pub memory: Option<Spanned<Size>>,
+    pub swappable: Option<Spanned<bool>>,
     #[serde(default)]
     pub change: Vec<Change>,
     #[serde(default)]

@@ -9,7 +9,7 @@ use toml::Spanned;
 
 use super::file::{self, File, Header, MOST_LAUNCHES, Table, VERSION};
 use super::value::Text;
-use super::{Arrivals, JobPlan, ProcessPlan, Program, Round, Scenario, ScenarioError, Step};
+use super::{Arrivals, JobPlan, MOVE_RATE, ProcessPlan, Program, Round, Scenario, ScenarioError, Step};
 
 const LAUNCH_CPU: Nanos = 5 * MICROSECOND;
 const PAUSE: Nanos = 50 * MICROSECOND;
@@ -72,6 +72,7 @@ impl Source<'_> {
         let file: File = self.read()?;
         self.gpu.slice = file.gpu.slice.map_or(self.gpu.slice, |slice| slice.0);
         self.gpu.switch = file.gpu.switch.map_or(self.gpu.switch, |switch| switch.0);
+        self.gpu.memory = file.gpu.memory.map_or(self.gpu.memory, |size| size.0);
         let mut scenario = Scenario {
             about: file.about.0,
             duration: 8 * SECOND,
@@ -79,6 +80,7 @@ impl Source<'_> {
             seed: file.seed.0 as u64,
             gpu: self.gpu,
             mps: file.gpu.mps,
+            move_rate: file.gpu.move_rate.map_or(MOVE_RATE, |rate| rate.0),
             reloads: file.reload_at.iter().map(|at| at.0).collect(),
             jobs: Vec::new(),
         };
@@ -131,6 +133,19 @@ impl Source<'_> {
         if let Some(stop) = job.stop.as_ref().filter(|stop| stop.get_ref().0 <= job.start.0) {
             return Err(self.at(stop, "job.stop", "it is not after `start`; give a later time"));
         }
+        let memory = job.memory.as_ref().map_or(0, |size| size.get_ref().0);
+        let swappable = job.swappable.as_ref().filter(|swappable| *swappable.get_ref());
+        if let Some(size) =
+            job.memory.as_ref().filter(|_| memory.saturating_mul(job.processes.0 as u64) > self.gpu.memory)
+        {
+            return Err(self.at(
+                size,
+                "job.memory",
+                "its processes do not fit the GPU; give less, or raise `gpu.memory`",
+            ));
+        } else if let Some(swappable) = swappable.filter(|_| memory == 0) {
+            return Err(self.at(swappable, "job.swappable", "the job has nothing to move; give it some `memory`"));
+        }
         self.threads += job.count.0 * job.processes.0 * job.stream.len() as i64;
         if job.stream.is_empty() {
             return Err(self.at(table, "job.stream", "the job has none; add a [[job.stream]] table below it"));
@@ -156,6 +171,8 @@ impl Source<'_> {
             start: job.start.0,
             stop,
             changes,
+            memory,
+            swappable: swappable.is_some(),
             processes,
         })
     }

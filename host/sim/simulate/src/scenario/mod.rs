@@ -31,10 +31,13 @@ pub static BUILT_IN: &[(&str, &str)] = built_in![
     "limits",
     "deadlines",
     "streams",
-    "churn"
+    "churn",
+    "swapping"
 ];
 
 const LONGEST: Nanos = 3600 * SECOND;
+/// Bytes a second between the card and the host, as on an H100.
+const MOVE_RATE: u64 = 44_000_000_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ScenarioError {
@@ -62,6 +65,7 @@ pub struct Scenario {
     pub(crate) seed: u64,
     pub(crate) gpu: Spec,
     pub(crate) mps: bool,
+    pub(crate) move_rate: u64,
     /// When a fresh instance of the policy takes over.
     pub(crate) reloads: Vec<Nanos>,
     pub(crate) jobs: Vec<JobPlan>,
@@ -77,6 +81,9 @@ pub(crate) struct JobPlan {
     pub stop: Option<Nanos>,
     /// A time, and the key and value that are set then.
     pub changes: Vec<(Nanos, String, String)>,
+    /// Of each process.
+    pub memory: u64,
+    pub swappable: bool,
     pub processes: Vec<Arc<ProcessPlan>>,
 }
 
@@ -173,6 +180,8 @@ impl Scenario {
         }
         self.duration = self.duration.max(other.duration);
         self.mps |= other.mps;
+        (self.gpu.memory, self.move_rate) =
+            (self.gpu.memory.min(other.gpu.memory), self.move_rate.min(other.move_rate));
         self.about.clear();
         other.jobs.into_iter().for_each(|job| self.add_job(job));
         Ok(())

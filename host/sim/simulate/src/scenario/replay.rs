@@ -64,8 +64,17 @@ impl Scenario {
             launches().map(|launch| launch.issued).filter(|at| *at >= cut).min().ok_or(ScenarioError::NoWork)?;
         let (about, duration, gpu) = (String::new(), (end - begin).max(MILLISECOND), Spec::H100);
         let placement = Placement::Shared;
-        let mut scenario =
-            Self { about, duration, placement, seed: 0, gpu, mps: false, reloads: Vec::new(), jobs: Vec::new() };
+        let mut scenario = Self {
+            about,
+            duration,
+            placement,
+            seed: 0,
+            gpu,
+            mps: false,
+            move_rate: super::MOVE_RATE,
+            reloads: Vec::new(),
+            jobs: Vec::new(),
+        };
         for (_, attributes, members) in jobs {
             let recordings = members.iter().filter_map(|client| clients.remove(client));
             let processes: Vec<_> = recordings.filter_map(|client| client.process(begin, duration, &gpu)).collect();
@@ -74,6 +83,8 @@ impl Scenario {
                     attributes,
                     position: 0,
                     copies: 1,
+                    memory: 0,
+                    swappable: false,
                     start: 0,
                     stop: None,
                     changes: Vec::new(),

@@ -69,6 +69,20 @@ impl<const LEAST: i64, const MOST: i64> Default for Whole<LEAST, MOST> {
     }
 }
 
+/// Bytes, or bytes a second.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "Text")]
+pub struct Size(pub u64);
+
+impl TryFrom<Text> for Size {
+    type Error = ValueError;
+
+    fn try_from(Text(text): Text) -> Result<Self, ValueError> {
+        let size = Some(units::size(text.trim_end_matches("/s"))?).filter(|size| (1 << 20..=1 << 44).contains(size));
+        size.map(Self).ok_or_else(|| ValueError::new(&text, "in range; give from 1MiB to 16TiB, with a unit"))
+    }
+}
+
 /// Events a second.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "Text")]

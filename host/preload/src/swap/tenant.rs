@@ -1,0 +1,163 @@
+//! A swappable process on one GPU: its arena, kept in step with what the scheduler knows.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Mutex, MutexGuard};
+
+use cugate_core::MILLISECOND;
+use cugate_core::residency::Footprint;
+use cugate_cuda::{DevicePointer, Driver, Handle, OUT_OF_MEMORY, SUCCESS, Status};
+use cugate_ipc::now;
+use cugate_trace::Record;
+
+use super::arena::{Arena, Description};
+use super::chunk::check;
+use super::room;
+use crate::device::capture::{self, relaxed};
+use crate::device::driver::within;
+use crate::link::client::Link;
+use crate::memory::charge::OwnPools;
+use crate::process::guard::lock;
+use crate::process::threads;
+use crate::queues::registry::Registry;
+
+pub struct Tenant {
+    pub link: &'static Link,
+    pub(super) registry: &'static Registry,
+    pub(super) driver: &'static Driver,
+    arena: Mutex<Arena>,
+    off_card: AtomicU64,
+    /// Until then it runs from host memory without asking to come back.
+    pub(super) excused_until: AtomicU64,
+    /// Its footprint has changed since its mover last looked.
+    pub(super) changed: AtomicBool,
+}
+
+impl Tenant {
+    pub(super) fn new(link: &'static Link, registry: &'static Registry) -> Self {
+        let (gpu, driver) = (&link.line.gpu, registry.driver);
+        let arena = Mutex::new(Arena::new(driver, gpu.ordinal, gpu.device.memory));
+        Self { link, registry, driver, arena, off_card: 0.into(), excused_until: 0.into(), changed: false.into() }
+    }
+
+    #[inline]
+    pub fn off_card(&self) -> u64 {
+        self.off_card.load(SeqCst)
+    }
+
+    pub(super) fn free_on_card(&self) -> Option<u64> {
+        room::free_on_card(self.registry, self.link)
+    }
+
+    /// For what changes no footprint. It waits while memory is moving.
+    pub fn arena(&self) -> MutexGuard<'_, Arena> {
+        lock(&self.arena)
+    }
+
+    /// For what may, which is then reported.
+    pub fn with<T>(&self, change: impl FnOnce(&mut Arena) -> T) -> T {
+        let mut arena = self.arena();
+        let (before, result, after) = (arena.store.footprint(), change(&mut arena), arena.store.footprint());
+        if before != after {
+            self.report(before, after);
+        }
+        result
+    }
+
+    fn report(&self, before: Footprint, footprint: Footprint) {
+        let (line, Footprint { on_card, off_card, .. }) = (self.link.line, footprint);
+        self.off_card.store(off_card, SeqCst);
+        self.link.report_footprint(footprint, self.free_on_card());
+        if line.tracer.is_on() && (before.on_card, before.off_card) != (on_card, off_card) {
+            let record = Record::Residency { client: line.tracer.client, at: now(), on_card, off_card };
+            self.link.send(line.tracer.for_both(record));
+        }
+        self.changed.store(true, SeqCst);
+        if line.terms().prepares || before.off_card != off_card {
+            line.page.terms.bell.ring();
+        }
+    }
+
+    /// Makes an allocation of this size. If the card is full it tries again with what our pools keep, and then with
+    /// what streams are still freeing, as the driver would.
+    pub fn obtain<T>(&self, bytes: u64, attempt: impl Fn(&mut Arena) -> Result<T, Status>) -> Result<T, Status> {
+        let (line, mut deadline) = (self.link.line, None);
+        loop {
+            let (outcome, is_freeing) = self.with(|arena| match attempt(arena) {
+                Err(OUT_OF_MEMORY) => {
+                    arena.blocks.tidy(&mut arena.store, true);
+                    let fits_alone = arena.store.footprint().movable().saturating_add(bytes) <= line.gpu.device.memory;
+                    arena.store.overflow = if fits_alone { line.overflow() } else { 0 };
+                    let outcome = attempt(arena);
+                    arena.store.overflow = 0;
+                    (outcome, arena.blocks.is_freeing())
+                }
+                outcome => (outcome, false),
+            });
+            if !matches!(outcome, Err(OUT_OF_MEMORY)) {
+                return outcome;
+            } else if !is_freeing || now() >= *deadline.get_or_insert(now().saturating_add(line.max_hold())) {
+                room::note_shortage();
+                return outcome;
+            }
+            threads::sleep(MILLISECOND);
+        }
+    }
+
+    /// Whether the driver would take a call that allocates or frees: it does not during some captures, or after a fault.
+    pub fn is_permitted(&self) -> Result<(), Status> {
+        // SAFETY: freeing nothing has no other effect.
+        check(unsafe { self.driver.free(0) })
+    }
+
+    /// As `cuMemFree`.
+    pub fn free(&self, Description { start, owner, .. }: Description) -> Result<(), Status> {
+        if owner == 0 {
+            self.is_permitted()?;
+            self.take_back(start);
+            return Ok(());
+        }
+        let overdue = self.arena().blocks.overdue(owner);
+        let is_idle = within(self.driver, owner, || self.wait_as_a_free_does()).unwrap_or(Ok(false))?;
+        self.with(|arena| {
+            if is_idle {
+                arena.blocks.free(&mut arena.store, start);
+                arena.blocks.free_overdue(&mut arena.store, &overdue);
+            } else {
+                arena.blocks.free_later(start, None);
+            }
+        });
+        Ok(())
+    }
+
+    /// No work may be using the allocation.
+    pub fn take_back(&self, address: DevicePointer) {
+        self.with(|arena| arena.blocks.free(&mut arena.store, address));
+    }
+
+    /// Says whether the context's earlier work has surely finished. A synchronize would break a capture that another
+    /// thread begins meanwhile, so we free a byte of the driver's own instead.
+    fn wait_as_a_free_does(&self) -> Result<bool, Status> {
+        self.is_permitted()?;
+        let (driver, was_capturing, mut byte) = (self.driver, capture::any(), 0);
+        // SAFETY: the byte is ours.
+        check(relaxed(driver, || unsafe {
+            match driver.allocate(&mut byte, 1) {
+                SUCCESS => driver.free(byte),
+                _ if capture::any() => SUCCESS,
+                _ => driver.context_synchronize(),
+            }
+        }))?;
+        Ok(!was_capturing && !capture::any())
+    }
+}
+
+impl OwnPools for Tenant {
+    fn reserved(&self, pool: Handle) -> u64 {
+        self.arena().pool_figures(pool)[0]
+    }
+
+    fn trim(&self, pool: Handle) {
+        self.with(|arena| arena.trim_pool(pool, 0));
+    }
+}

@@ -1,0 +1,155 @@
+//! A swappable process as a whole: its tenant on each GPU, and the way that its calls take past them.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Mutex, PoisonError};
+
+use cugate_core::SECOND;
+use cugate_core::residency::Footprint;
+use cugate_cuda::memory::PhysicalProperties;
+use cugate_cuda::{Driver, Ordinal, SUCCESS, Status};
+use cugate_ipc::now;
+
+use super::chunk::GRAIN;
+use super::pools::ENDING;
+use super::store::ChunkId;
+use super::tenant::Tenant;
+use super::turnstile::Pass;
+use super::{handles, mover, room};
+use crate::device::capture;
+use crate::link::gpus::MAX_GPUS;
+use crate::link::lodging::Want;
+use crate::memory::budgets::Budgets;
+use crate::process::guard::lock;
+use crate::process::once::Once;
+use crate::process::say::say;
+use crate::process::threads;
+use crate::queues::registry::Registry;
+
+/// The first with `cuCtxRecordEvent`.
+const OLDEST_DRIVER: i32 = 12050;
+
+pub struct Tenants {
+    registry: &'static Registry,
+    budgets: &'static Budgets,
+    by_ordinal: [Once<Option<&'static Tenant>>; MAX_GPUS],
+    all: Mutex<Vec<&'static Tenant>>,
+    complaints: Mutex<Vec<&'static str>>,
+}
+
+fn can_swap(driver: &Driver, device: Ordinal) -> bool {
+    let (mut version, mut grain) = (0, 0);
+    // SAFETY: each only fills its output.
+    unsafe {
+        let mut suits = |properties: &PhysicalProperties| {
+            driver.granularity(&mut grain, properties, 0) == SUCCESS && GRAIN.is_multiple_of(grain as u64)
+        };
+        let has_both = suits(&PhysicalProperties::on_device(device)) && suits(&driver.host_memory_near(device));
+        has_both && driver.version(&mut version) == SUCCESS && version >= OLDEST_DRIVER
+    }
+}
+
+impl Tenants {
+    pub fn new(registry: &'static Registry, budgets: &'static Budgets) -> Self {
+        let (all, complaints) = Default::default();
+        Self { registry, budgets, by_ordinal: [const { Once::new() }; MAX_GPUS], all, complaints }
+    }
+
+    /// Makes it on first use. Nothing if this GPU's memory cannot move.
+    pub fn on(&self, device: Ordinal) -> Option<&'static Tenant> {
+        *self.by_ordinal.get(usize::try_from(device).ok()?)?.get_or_set_up(|| self.settle_on(device))?
+    }
+
+    fn settle_on(&self, device: Ordinal) -> Option<&'static Tenant> {
+        let budget = self.budgets.of(device)?;
+        if !can_swap(self.registry.driver, device) {
+            say(format_args!(
+                "--swappable does nothing on GPU {device}: it needs a driver of CUDA 12.5 or later that can map host \
+                 memory with cuMemCreate"
+            ));
+            return None;
+        }
+        let (tenant, line) = (&*Box::leak(Box::new(Tenant::new(budget.link, self.registry))), budget.link.line);
+        let complain = |error| say(format_args!("--swappable does nothing on GPU {device}: no thread starts: {error}"));
+        threads::spawn("cugate-mover", || tenant.obey()).map_err(complain).ok()?;
+        budget.stand_in_for_pools(tenant);
+        lock(&self.all).push(tenant);
+        tenant.link.report_footprint(Footprint::default(), tenant.free_on_card());
+        // Programs size themselves by their first look at the card, which depends on the terms.
+        line.page.terms.bell.wait(Some(now() + SECOND), || line.generation() == 0 || line.terms().is_swappable);
+        Some(tenant)
+    }
+
+    pub fn all(&self) -> Vec<&'static Tenant> {
+        lock(&self.all).clone()
+    }
+
+    /// The tenant and the chunk behind a handle of ours.
+    pub fn behind(&self, handle: u64) -> Option<(&'static Tenant, ChunkId)> {
+        let (device, chunk) = handles::decode(handle)?;
+        Some(((*self.by_ordinal.get(device as usize)?.get()?)?, chunk))
+    }
+
+    /// Makes a call while no memory moves.
+    pub fn steady<T>(&self, call: impl FnOnce() -> T) -> T {
+        let _pass = Pass::take();
+        call()
+    }
+
+    /// The same for a call that may end a context.
+    pub fn ending<T>(&self, call: impl FnOnce() -> T) -> T {
+        let (_pass, _ending) = (Pass::take(), ENDING.write().unwrap_or_else(PoisonError::into_inner));
+        call()
+    }
+
+    /// The same for a call that uses memory, which first waits for that of its context's GPU to come back.
+    #[inline(never)]
+    pub fn using(&self, call: &dyn Fn() -> Status) -> Status {
+        let tenant =
+            self.registry.current().and_then(|context| *self.by_ordinal.get(context.ordinal as usize)?.get()?);
+        loop {
+            let pass = Pass::take();
+            let Some(tenant) = tenant.filter(|tenant| tenant.off_card() > 0 && tenant.must_return()) else {
+                return call();
+            };
+            drop(pass);
+            tenant.await_return();
+        }
+    }
+
+    /// Says once why memory could not be shared.
+    pub fn complain(&self, why: &'static str) {
+        let mut made = lock(&self.complaints);
+        if !made.contains(&why) {
+            made.push(why);
+            say(why);
+        }
+    }
+
+    /// At exit.
+    pub fn finish(&self) {
+        mover::wait_for_end();
+    }
+}
+
+impl Tenant {
+    /// A capture would keep the move from starting.
+    fn must_return(&self) -> bool {
+        let line = self.link.line;
+        let is_excused = line.terms().parked || capture::any() || now() < self.excused_until.load(SeqCst);
+        self.off_card() > 0 && !is_excused && line.process.is_scheduled()
+    }
+
+    #[cold]
+    fn await_return(&self) {
+        let (line, mut want) = (self.link.line, Want::new(self.link));
+        while self.must_return() && line.terms().waits && !want.is_over() {
+            want.ask(0, self.free_on_card());
+            line.page.terms.bell.wait(Some(now() + room::POLL), || self.off_card() == 0 || want.is_over());
+        }
+        let is_on_its_own = !line.terms().waits || want.is_over();
+        want.end(None);
+        if is_on_its_own {
+            self.help_itself(|| self.must_return());
+        }
+    }
+}

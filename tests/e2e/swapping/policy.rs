@@ -1,0 +1,122 @@
+//! The bundled policy, and waiting for room.
+
+use super::*;
+
+#[test]
+fn idle_jobs_that_do_not_fit_together_are_asked_in_turn() {
+    for kind in KINDS {
+        let machine = Machine::new();
+        let _arbiter = machine.serve("--policy swap");
+        let start = |name| started(&machine, &format!("--swappable --name {name}"), &format!("keep {kind} {LARGE}"));
+        let mut jobs = [start("first"), start("second")];
+        for turn in 0..4 {
+            ask(&mut jobs[turn % 2]);
+        }
+        assert!(figure(&settled(&machine, "first"), "restores") >= 2, "{kind}");
+        assert_eq!(policy_status(&machine)["watchdog_hits"], 0);
+        jobs.into_iter().for_each(|job| assert_eq!(ends_right(job).stderr, ""));
+    }
+}
+
+#[test]
+fn busy_jobs_take_turns_even_while_they_are_gated() {
+    let machine = Machine::new();
+    let _arbiter = machine.serve("--policy swap --set moving=50%");
+    let _server = started(&machine, "--priority 10", "busy plain 1024");
+    let start = |name| started(&machine, &format!("--swappable --name {name}"), &format!("busy plain {LARGE}"));
+    let jobs = [start("first"), start("second")];
+    machine.wait_for_job("second", |job| figure(job, "restores") >= 2);
+    assert_eq!(policy_status(&machine)["watchdog_hits"], 0);
+    drop(_server);
+    jobs.into_iter().for_each(|job| drop(ends_right(job)));
+}
+
+#[test]
+fn nothing_moves_while_everything_fits() {
+    let machine = Machine::new();
+    let _arbiter = machine.serve("--policy swap");
+    let mut idle = started(&machine, "--swappable --name idle", "keep plain 40960");
+    let busy = started(&machine, "--swappable --name busy --priority 10", "busy async 40960");
+    ask(&mut idle);
+    for name in ["idle", "busy"] {
+        assert_eq!(["moved_bytes", "host_bytes"].map(|key| figure(&settled(&machine, name), key)), [0, 0]);
+    }
+    [busy, idle].into_iter().for_each(|job| drop(ends_right(job)));
+}
+
+#[test]
+fn room_is_made_for_a_job_that_is_not_swappable_and_it_is_never_moved() {
+    for kind in KINDS {
+        let machine = Machine::new();
+        let _arbiter = machine.serve("--policy swap");
+        let mut notebook =
+            started(&machine, "--swappable --name notebook --priority 10", &format!("keep plain {LARGE}"));
+        let mut other = started(&machine, "--name other", &format!("keep {kind} {LARGE}"));
+        // No room can be made for it now, so it runs where it is.
+        ask(&mut notebook);
+        ask(&mut other);
+        assert!(machine.wait_for_job("other", |_| true)["swap"].is_null());
+        assert!(figure(&settled(&machine, "notebook"), "off_card_bytes") > 0);
+        ends_right(other);
+        wait_until("its return", || {
+            ask(&mut notebook);
+            figure(&settled(&machine, "notebook"), "off_card_bytes") == 0
+        });
+        ends_right(notebook);
+    }
+}
+
+#[test]
+fn room_is_made_for_a_context_and_for_arrays() {
+    for (fill, script) in [(1400, "gpu 0 spin 10 sync"), (600, "gpu 0 allocate array 512")] {
+        let machine = Machine::new();
+        let _arbiter = machine.serve("--policy swap");
+        let sized =
+            |mut command: Command| command.env("CUGATE_SIM_MEMORY", "2GiB").env("CUGATE_SIM_OVERHEAD", "1").start();
+        let hold = format!("gpu 0 allocate plain {} allocate plain 128 say ready await-line", fill - 128);
+        let mut first = sized(machine.run("--swappable --name first", &hold));
+        first.wait_for_stdout("ready");
+        assert!(!sized(machine.native(script)).finish().status.success());
+        sized(machine.run("", script)).succeeds();
+        assert_eq!(figure(&settled(&machine, "first"), "evictions"), 1);
+    }
+}
+
+#[test]
+fn without_room_to_make_the_drivers_error_comes_long_before_the_watchdog() {
+    for (policy, holder) in [("swap", ""), ("priority", "--swappable")] {
+        let machine = Machine::new();
+        let _arbiter = machine.serve(&format!("--policy {policy} --max-hold 1h"));
+        let holder = started(&machine, holder, &format!("keep plain {LARGE}"));
+        for (flags, kind) in KINDS.into_iter().flat_map(|kind| [("", kind), ("--swappable", kind)]).step_by(3) {
+            let outcome = launch(&machine, flags, &format!("keep {kind} {LARGE}")).succeeds();
+            assert_eq!(outcome.numbers("status"), [2], "{policy} {flags} {kind}");
+        }
+        ends_right(holder);
+    }
+}
+
+#[test]
+fn nobody_is_evicted_for_an_allocation_that_its_cap_refuses_or_that_could_never_fit() {
+    let machine = Machine::new();
+    let _arbiter = machine.serve("--policy swap --max-hold 1h");
+    let _fixed = started(&machine, "", "keep plain 20480");
+    let holder = started(&machine, "--swappable --name holder", &format!("keep plain {LARGE}"));
+    for (flags, size) in [("--memory 70MiB", LARGE), ("--swappable --memory 70MiB", LARGE), ("", 120 << 10)] {
+        assert_eq!(launch(&machine, flags, &format!("keep plain {size}")).succeeds().numbers("status"), [2]);
+    }
+    assert_eq!(figure(&settled(&machine, "holder"), "evictions"), 0);
+    ends_right(holder);
+}
+
+#[test]
+fn a_swappable_job_sees_the_room_that_can_be_made_for_it() {
+    for (policy, flags, free) in [("swap", "--swappable", 126), ("swap", "", 48), ("priority", "--swappable", 46)] {
+        let machine = Machine::new();
+        let _arbiter = machine.serve(&format!("--policy {policy}"));
+        let _holder = started(&machine, "--swappable --name holder", &format!("keep plain {LARGE}"));
+        machine.wait_for_job("holder", |job| figure(job, "on_card_bytes") == 80 * MIB);
+        let seen = on_small_card(machine.run(flags, "gpu 0 memory-info")).succeeds().numbers("memory")[0];
+        assert!((free..=free + 2).contains(&seen), "{policy} {flags}: {seen}");
+    }
+}

@@ -1,0 +1,97 @@
+//! A program cannot tell that its memory is ours, or that it moves.
+
+use super::*;
+use crate::wat_policy::assert_says;
+
+fn without_pid(stdout: &str) -> &str {
+    stdout.split_once('\n').unwrap().1
+}
+
+#[test]
+fn threads_that_do_everything_during_moves_keep_every_byte() {
+    for seed in 1..=4 {
+        let machine = Machine::new();
+        // The low one is closed much of the time.
+        let _arbiter = machine.serve("--policy limit --max-hold 1min");
+        let flags = format!("--swappable --name job {}", if seed % 2 == 0 { "--label limit=30%" } else { "" });
+        let job = machine.runner(&flags).arg(client()).args(["random", &seed.to_string(), "4"]).start();
+        machine.wait_for_job("job", |job| figure(job, "on_card_bytes") > 0);
+        for _ in 0..12 {
+            machine.cugate("evict job").succeeds();
+            machine.cugate("restore job").succeeds();
+        }
+        assert_eq!(figure(&settled(&machine, "job"), "evictions"), 12);
+        let outcome = job.succeeds();
+        assert!(outcome.numbers("steps")[0] >= 800 && outcome.stderr.is_empty(), "{outcome:?}");
+    }
+}
+
+#[test]
+fn questions_and_mistakes_get_the_drivers_answers_wherever_the_memory_is() {
+    let machine = Machine::new();
+    let native = machine.command(client()).arg("questions").env("LD_LIBRARY_PATH", simulated_driver()).succeeds();
+    for (flags, evicted) in [("", false), ("", true), ("--memory 1GiB --memory-strict", true)] {
+        let mut job = machine.runner(&format!("--swappable --name job {flags}")).arg(client()).arg("questions").start();
+        job.wait_for_stdout("ready");
+        if evicted {
+            machine.cugate("evict job").succeeds();
+        }
+        job.send_line();
+        job.wait_for_stdout("reset\n");
+        let is_empty =
+            |job: &Value| ["on_card_bytes", "off_card_bytes", "host_bytes"].iter().all(|key| figure(job, key) == 0);
+        machine.wait_for_job("job", |job| is_empty(job) && job["usage"]["memory_bytes"] == 0);
+        assert_eq!(without_pid(&job.succeeds().stdout), without_pid(&native.stdout));
+    }
+}
+
+#[test]
+fn a_cap_counts_the_same_for_a_swappable_job() {
+    let machine = Machine::new();
+    for kind in ["plain", "pitched", "async", "pool", "mapped"] {
+        let script = format!(
+            "gpu 0 allocate {kind} 64 memory-info try [allocate {kind} 64] free sync memory-info allocate {kind} 96 memory-info"
+        );
+        let seen = |flags| machine.run(&format!("--memory 100MiB {flags}"), &script).succeeds().stdout;
+        assert_eq!(seen("--swappable"), seen(""), "{kind}");
+    }
+}
+
+#[test]
+fn exported_memory_stays_on_the_card_and_other_sharing_names_the_flag() {
+    let machine = Machine::new();
+    let mut job = launch(&machine, "--swappable --name job", "share");
+    job.wait_for_stdout("export");
+    machine.cugate("evict job").succeeds();
+    assert_eq!((on_card(&machine), figure(&settled(&machine, "job"), "off_card_bytes")), (4, 6 * MIB));
+    let outcome = job.succeeds();
+    assert_eq!((outcome.numbers("ipc"), outcome.numbers("export")), (vec![801], vec![0, 801]));
+    assert_says(&outcome.stderr, &["cuIpcGetMemHandle", "--swappable", "off the card"]);
+    let plain = launch(&machine, "", "share").succeeds();
+    assert_eq!((plain.numbers("ipc"), plain.numbers("export")), (vec![0], vec![0, 0]));
+}
+
+#[test]
+fn an_old_driver_runs_the_job_unswappable_and_says_so() {
+    let machine = Machine::new();
+    let mut command = machine.runner("--swappable");
+    let outcome =
+        ends_right(command.env("CUGATE_SIM_VERSION", "12040").arg(client()).args(["keep", "plain", "4096"]).start());
+    assert_says(&outcome.stderr, &["--swappable does nothing", "12.5"]);
+}
+
+#[test]
+fn a_move_gives_up_on_work_that_waits_for_a_held_launch_or_on_an_open_capture() {
+    for (before, after) in
+        [("await", "stream 1 raise sync-context"), ("capture global spin 10", "end-capture replay sync")]
+    {
+        let machine = Machine::new();
+        let _arbiter = machine.serve("--max-hold 200ms");
+        let script =
+            format!("gpu 0 allocate plain 8 stream 1 spin 1 stream 0 {before} say ready await-line {after} round-trip");
+        let mut job = machine.run("--swappable --name job", &script).start();
+        job.wait_for_stdout("ready");
+        assert_says(&machine.cugate("evict job").finish().stderr, &["did not end within --max-hold"]);
+        job.succeeds();
+    }
+}

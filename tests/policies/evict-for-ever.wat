@@ -1,0 +1,5 @@
+;; Evicts whatever is on the card, and restores nothing.
+(func $configure (type $configure) (call $host.manage) (i32.const 0))
+(func $job-joined (type $job-joined))
+(func $residency-changed (type $residency-changed)
+  (if (i64.ne (local.get 1) (i64.const 0)) (then (call $host.evict (local.get 0)))))
