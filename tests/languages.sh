@@ -102,6 +102,12 @@ faults() {
     done
 }
 
+# The same policy uses each hook and action for moving jobs.
+moves() {
+    passes "$cugate" simulate --policy "faulty-$1/policy.wasm" --set switch=off --scenario "$repository/tests/languages/moves.toml"
+    says "job \`third\` ran out of memory" "moved 1 1 250000000 free 3221225472" "moved 2 1 250000000 free 1073741824"
+}
+
 # Each Rust block is a whole policy. One marked `starves` is there to fail the check.
 tutorial() {
     awk '/^```rust/ { file = "block" ++n "-" $2 ".rs"; next } /^```/ { file = "" } file { print >file }' \
@@ -178,6 +184,7 @@ for language; do
     step template "$language"
     step example "$language"
     step faults "$language"
+    step moves "$language"
     relay+=("pace-$language/policy.wasm" "${names[$language]} takes over after [1-9]")
     case $language in
     rust) step tutorial ;;

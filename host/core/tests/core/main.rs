@@ -5,6 +5,7 @@ mod graph;
 mod order;
 mod pacer;
 mod properties;
+mod residency;
 mod rig;
 mod succession;
 mod watchdog;

@@ -129,7 +129,12 @@ impl View {
             Hook::Timer(token) => assert_eq!(self.timers.remove(&token), Some(now), "this timer is not due"),
             Hook::Hint { job, key, value } => drop(self.job(job).hints.insert(key.into(), value.into())),
             Hook::MemoryChanged(job, bytes) => self.job(job).memory = bytes,
-            Hook::AllowAllocation(job, _) => assert!(self.jobs.contains_key(&job)),
+            Hook::AllowAllocation(job, _)
+            | Hook::ResidencyChanged { job, .. }
+            | Hook::RoomWanted(job, _)
+            | Hook::MoveBegan { job, .. }
+            | Hook::MoveEnded { job, .. } => assert!(self.jobs.contains_key(&job)),
+            Hook::CardChanged(_) => {}
         }
     }
 
@@ -325,7 +330,11 @@ fn each_instance_hears_its_hooks_in_the_promised_order() {
     });
     outcome.unwrap();
     let seen = seen.into_inner().unwrap();
-    for name in Hook::NAMES.iter().chain(&["swap", "fault", "watchdog", "ejection"]) {
+    // residency.rs checks these.
+    let elsewhere = ["card-changed", "residency-changed", "room-wanted", "move-began", "move-ended"];
+    for name in
+        Hook::NAMES.iter().filter(|name| !elsewhere.contains(name)).chain(&["swap", "fault", "watchdog", "ejection"])
+    {
         assert!(seen.contains(name), "no step ever led to `{name}`");
     }
 }

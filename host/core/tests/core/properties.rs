@@ -66,7 +66,7 @@ impl Clients {
             Decision::ClientMode { client, stopped, .. } => {
                 self.joined.entry(client).and_modify(|state| state.0 = stopped);
             }
-            Decision::QueueMode { .. } | Decision::Notice(_) => {}
+            Decision::QueueMode { .. } | Decision::Terms { .. } | Decision::Notice(_) => {}
         }
         self.check_waits(at);
     }

@@ -147,7 +147,10 @@ pub struct Rig {
 
 impl Rig {
     pub fn new(policy: Box<dyn Policy>) -> Self {
-        let rules = Rules { max_hold: MAX_HOLD, refuse_allocations: true, ..Rules::default() };
+        Self::under(Rules { max_hold: MAX_HOLD, refuse_allocations: true, ..Rules::default() }, policy)
+    }
+
+    pub fn under(rules: Rules, policy: Box<dyn Policy>) -> Self {
         let mut rig = Self {
             scheduler: Scheduler::new(Device::default(), Placement::Shared, rules),
             now: 0,
