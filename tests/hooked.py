@@ -19,14 +19,12 @@ LEFT_OUT = {
         cuStreamIsCapturing cuStreamGetCaptureInfo cuStreamUpdateCaptureDependencies
         cuOccupancyMaxPotentialClusterSize cuOccupancyMaxActiveClusters
         cuGraphExecGetFlags cuGraphExecGetId cuGraphNodeGetEnabled""",
-    "runs on the host": "cuLaunchHostFunc cuStreamAddCallback",
     "only orders work, and holding it back could leave a waiter waiting": """
         cuSignalExternalSemaphoresAsync cuWaitExternalSemaphoresAsync
         cuGraphicsMapResources cuGraphicsUnmapResources""",
     "changes where memory is, which the driver also does unasked": """
         cuMemPrefetchAsync cuMemPrefetchBatchAsync cuMemDiscardBatchAsync cuMemDiscardAndPrefetchBatchAsync
         cuStreamAttachMemAsync cuMemMapArrayAsync""",
-    "is deprecated, and no runtime or framework calls it": "cuLaunchGridAsync cuLaunchCooperativeKernelMultiDevice",
 }
 
 

@@ -202,7 +202,7 @@ fn list_agrees_with_each_readme() {
     let listing: Value = serde_json::from_str(&machine.cugate("policy list --json").succeeds().stdout).unwrap();
     let text = machine.cugate("policy list").succeeds().stdout;
     let readme = |name: &str| fs::read_to_string(repository(&format!("policies/{name}/README.md"))).unwrap();
-    assert_eq!(listing["policies"].as_array().unwrap().len(), 8);
+    assert_eq!(listing["policies"].as_array().unwrap().len(), 9);
     for policy in listing["policies"].as_array().unwrap() {
         let name = policy["name"].as_str().unwrap();
         for setting in policy["settings"].as_array().unwrap() {

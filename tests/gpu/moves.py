@@ -89,13 +89,20 @@ def questions(context):
         require_same(job.finish().partition("\n")[2], native, "off the card" if is_out else "on the card")
 
 
+@check("moves-pipeline")
+def pipeline(context):
+    for flags, most in ([], 64), (["--memory=40MiB"], 32):
+        job = context.arbiter().join("job", [client(context, "swapping"), "pipeline"], "--swappable", *flags)
+        require(int(job.finish().split()[-1]) <= most, "the pool did not reuse what another stream had freed")
+
+
 @check("moves-shared")
 def shared(context):
     arbiter = context.arbiter()
     job = arbiter.join("job", [client(context, "swapping"), "share"], "--swappable")
     job.expect("out", "^export 0")
     arbiter.command("evict", "job")
-    require(arbiter.job("job")["swap"]["fixed_bytes"] == 4 * MIB, "exported memory did not stay")
+    require(arbiter.job("job")["swap"]["fixed_bytes"] == 6 * MIB, "exported memory did not stay")
     require("ipc 801" in job.finish() and "--swappable" in job.text("err"), "cuIpcGetMemHandle did not name the flag")
 
 

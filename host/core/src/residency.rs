@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use crate::types::{Nanos, Rules};
 
 impl Rules {
-    /// The longest that a job waits for room on the card. Turns there last seconds, where those on the GPU last
-    /// milliseconds.
-    pub fn longest_wait_for_room(max_hold: Nanos) -> Nanos {
-        max_hold.saturating_mul(12)
+    /// The longest that a job waits for room on a card whose jobs have this much that can move. Turns there last
+    /// seconds, and have to grow with the time that moves take.
+    pub fn longest_wait_for_room(&self, movable: u64) -> Nanos {
+        self.max_hold.saturating_mul(12).saturating_mul(movable.div_ceil(16 << 30).max(1))
     }
 }
 
@@ -80,6 +80,8 @@ pub struct Terms {
     pub direction: Direction,
     /// It waits for room, since the policy may make some.
     pub waits: bool,
+    /// For how long at most.
+    pub patience: Nanos,
     /// Rises to end the waits that are under way.
     pub refusals: u32,
     /// It was evicted by hand, and runs where it is.

@@ -51,6 +51,8 @@ pub struct Tenancy {
     pub told: Option<Whereabouts>,
     pub lacks: u64,
     pub lacks_since: Option<Nanos>,
+    /// How long that may last. It does not shrink during a wait.
+    pub patience: Nanos,
     /// Since when not even evicting all others would make its room.
     pub hopeless_since: Option<Nanos>,
     pub history: History,
@@ -68,6 +70,8 @@ pub struct History {
     pub last: Option<(Nanos, Moved)>,
     /// Of the latest completed one, by [`Direction`].
     took: [Nanos; 2],
+    /// When some of its memory last came back, unless it has been evicted since.
+    arrived: Option<Nanos>,
     futile: u32,
     /// Its stay was cut short for another job. That was futile only if it wants to come straight back.
     on_trial: bool,
@@ -90,11 +94,17 @@ impl History {
             .filter(|obstacle| before.as_ref().map(std::mem::discriminant) != Some(std::mem::discriminant(obstacle)))
     }
 
+    pub fn note_arrival(&mut self, now: Nanos) {
+        self.arrived = Some(now);
+    }
+
     /// The policy evicts the job. It is `needed` if another job lacks room.
     pub fn judge_eviction(&mut self, now: Nanos, needed: bool) {
-        let (hasty, excused) = match self.last {
-            Some((at, Moved { direction: Direction::In, .. })) => (now - at < self.took.iter().sum(), needed),
-            Some((at, Moved { obstacle: Some(_), took, .. })) => (now - at < took.max(SECOND), false),
+        let (hasty, excused) = match (self.arrived.take(), self.last) {
+            (Some(at), _) => (now - at <= self.took.iter().sum(), needed),
+            (_, Some((at, Moved { direction: Direction::Out, obstacle: Some(_), took, .. }))) => {
+                (now - at < took.max(SECOND), false)
+            }
             _ => (false, false),
         };
         self.futile = match (hasty, excused) {

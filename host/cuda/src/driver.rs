@@ -64,6 +64,9 @@ table! {
     unmap = "cuMemUnmap"(start: DevicePointer, bytes: usize);
     set_access = "cuMemSetAccess"(start: DevicePointer, bytes: usize, list: *const Access, count: usize);
     copy_on_device = "cuMemcpyDtoDAsync_v2"(to: DevicePointer, from: DevicePointer, bytes: usize, stream: Handle);
+    copy_to_peer = "cuMemcpyPeerAsync"(to: DevicePointer, to_context: Handle, from: DevicePointer, from_context: Handle, bytes: usize, stream: Handle);
+    context_flags = "cuCtxGetFlags"(flags: &mut c_uint);
+    set_context_flags = "cuCtxSetFlags"(flags: c_uint);
     allocate = "cuMemAlloc_v2"(address: &mut DevicePointer, bytes: usize);
     free = "cuMemFree_v2"(address: DevicePointer);
     free_on = "cuMemFreeAsync"(address: DevicePointer, stream: Handle);

@@ -18,6 +18,7 @@ pub mod pool_attribute {
 pub mod pointer_attribute {
     pub const CONTEXT: i32 = 1;
     pub const MEMORY_TYPE: i32 = 2;
+    pub const SYNC_MEMOPS: i32 = 6;
     pub const BUFFER_ID: i32 = 7;
     pub const DEVICE_ORDINAL: i32 = 9;
     pub const RANGE_START: i32 = 11;

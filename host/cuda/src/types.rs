@@ -22,6 +22,7 @@ pub type Ordinal = c_int;
 pub const STREAM_LEGACY: Handle = 1;
 pub const STREAM_PER_THREAD: Handle = 2;
 
+pub const CONTEXT_SYNC_MEMOPS: c_uint = 0x80;
 pub const STREAM_NON_BLOCKING: c_uint = 1;
 pub const EVENT_TIMED: c_uint = 0;
 pub const EVENT_UNTIMED: c_uint = 2;

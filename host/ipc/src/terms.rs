@@ -21,6 +21,7 @@ pub struct SharedTerms {
     host_room: AtomicU64,
     reclaimable: AtomicU64,
     overflow: AtomicU64,
+    patience: AtomicU64,
     refusals: AtomicU32,
     /// Rung after a change. The client rings it too, for anything else that those who wait for room should know.
     pub bell: Bell,
@@ -39,6 +40,7 @@ impl SharedTerms {
             prepares,
             reclaimable,
             overflow,
+            patience,
         } = terms;
         let flags = [
             (direction == Direction::Out, OUT),
@@ -50,6 +52,7 @@ impl SharedTerms {
         self.host_room.store(host_room, SeqCst);
         self.reclaimable.store(reclaimable, SeqCst);
         self.overflow.store(overflow, SeqCst);
+        self.patience.store(patience, SeqCst);
         self.refusals.store(refusals, SeqCst);
         self.word
             .store(u64::from(order) << 32 | flags.iter().map(|&(on, flag)| u64::from(on) * flag).sum::<u64>(), SeqCst);
@@ -69,6 +72,7 @@ impl SharedTerms {
             prepares: word & PREPARES != 0,
             reclaimable: self.reclaimable.load(SeqCst),
             overflow: self.overflow.load(SeqCst),
+            patience: self.patience.load(SeqCst),
         }
     }
 }
@@ -95,6 +99,7 @@ mod tests {
                 reclaimable: 9,
                 is_swappable,
                 overflow: 10,
+                patience: 11,
             };
             shared.set(terms);
             assert_eq!(shared.get(), terms);

@@ -27,8 +27,7 @@ pub struct Rooms {
     idle: Nanos,
     moving: f64,
     min_share: f64,
-    /// Half of what the watchdog allows.
-    longest_wait: Nanos,
+    max_hold: Nanos,
     free: u64,
     tenants: BTreeMap<JobId, Tenant>,
     waiters: usize,
@@ -44,8 +43,8 @@ impl Rooms {
             return Err("idle: a busy job pauses for less all the time; give 10ms or more".into());
         }
         residency::manage();
-        let (longest_wait, alarm) = (setup.max_hold.saturating_mul(6), Alarms::new(Token::Room));
-        Ok(Self { idle, moving, min_share, longest_wait, free: 0, tenants: BTreeMap::new(), waiters: 0, alarm })
+        let (max_hold, alarm) = (setup.max_hold, Alarms::new(Token::Room));
+        Ok(Self { idle, moving, min_share, max_hold, free: 0, tenants: BTreeMap::new(), waiters: 0, alarm })
     }
 
     pub fn put(&mut self, job: &Job) {
@@ -87,7 +86,10 @@ impl Rooms {
     fn decide(&mut self, now: Nanos) -> Option<Nanos> {
         let mut line: Vec<_> =
             self.tenants.iter().filter_map(|(id, tenant)| Some((*id, tenant.waiting_since?))).collect();
-        let overdue_at = |since: Nanos| since.saturating_add(self.longest_wait);
+        // Half of what the watchdog allows.
+        let movable: u64 = self.tenants.values().map(|tenant| tenant.on_card + tenant.off_card).sum();
+        let longest_wait = self.max_hold.saturating_mul(6).saturating_mul(movable.div_ceil(16 << 30).max(1));
+        let overdue_at = |since: Nanos| since.saturating_add(longest_wait);
         line.sort_by_key(|&(id, since)| (overdue_at(since).min(now + 1), Reverse(self.tenants[&id].priority), since));
         let (mut free, mut next) = (self.free, None);
         for (place, &(id, since)) in line.iter().enumerate() {
@@ -116,7 +118,8 @@ impl Rooms {
             } else {
                 let is_beyond_us = waiter.has_failed_to_fit() || others().any(|(_, it)| it.stuck_until > now);
                 let is_hopeless = is_beyond_us && self.free + movable().map(|(_, it)| it.on_card).sum::<u64>() < need;
-                let last_moment = overdue_at(since).saturating_add(self.longest_wait / 2);
+                let last_moment =
+                    since.saturating_add(if waiter.is_swappable { longest_wait / 2 * 3 } else { self.max_hold });
                 if is_hopeless || last_moment <= now || is_overdue && self.min_share == 0.0 {
                     residency::refuse(id);
                     return None;
@@ -136,13 +139,17 @@ impl Rooms {
         let idle_from = match holder.waiting_since {
             // It can do nothing with what it has.
             Some(_) => Some(0),
-            None => holder.idle_from(if holder.priority > waiter.priority { turn } else { self.idle }),
+            None if holder.priority <= waiter.priority => holder.idle_from(self.idle),
+            None => holder.idle_from(if waiter.is_swappable { turn } else { turn.max(2 * self.max_hold) }),
         };
+        // A job that cannot move never gives the room back, so it gets no turn.
+        let (takes_turns, is_equal) = (waiter.is_swappable, holder.priority == waiter.priority);
+        let outwaits = takes_turns && self.min_share > 0.0;
         let grounds = [
             (Ground::Idle, idle_from),
             (Ground::Lower, (holder.priority < waiter.priority).then_some(0)),
-            (Ground::TurnOver, (holder.priority == waiter.priority).then(|| holder.arrived.saturating_add(turn))),
-            (Ground::Outwaited, (self.min_share > 0.0).then_some(overdue_at.max(holder.arrived + 2 * exchange))),
+            (Ground::TurnOver, (takes_turns && is_equal).then(|| holder.arrived.saturating_add(turn))),
+            (Ground::Outwaited, outwaits.then_some(overdue_at.max(holder.arrived + 2 * exchange))),
         ];
         let safe_until = holder.safe_until();
         grounds.into_iter().filter_map(move |(ground, at)| Some((ground, at?.max(safe_until))))

@@ -15,6 +15,7 @@ const MOST_HASTE: u32 = 3;
 pub struct Tenant {
     pub priority: i32,
     pub weight: u32,
+    pub is_swappable: bool,
     pub on_card: u64,
     pub off_card: u64,
     /// Since when it has waited for room.
@@ -58,7 +59,7 @@ impl Tenant {
         if on_card > self.on_card {
             self.last_active = now;
         }
-        (self.on_card, self.off_card) = (on_card, off_card);
+        (self.is_swappable, self.on_card, self.off_card) = (true, on_card, off_card);
     }
 
     pub fn set_lack(&mut self, bytes: u64, now: Nanos) {

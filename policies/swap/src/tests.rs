@@ -104,6 +104,20 @@ fn a_lower_job_waits_out_a_higher_ones_pauses_but_not_for_ever() {
 }
 
 #[test]
+fn a_job_that_cannot_move_displaces_only_idle_and_lower_ones_and_is_otherwise_soon_refused() {
+    for (priority, is_busy, outcome) in
+        [(0, true, Refuse(9)), (5, true, Refuse(9)), (6, true, Evict(1)), (0, false, Evict(1))]
+    {
+        let mut policy = card_of(&[5]);
+        is_busy.then(|| policy.job_busy(1));
+        pass(&mut policy, 20 * SECOND);
+        policy.job_joined(&fake::job(9, priority));
+        policy.room_wanted(9, GIB);
+        assert_eq!(pass(&mut policy, 5 * SECOND + MILLISECOND), [outcome]);
+    }
+}
+
+#[test]
 fn a_job_that_cannot_leave_is_passed_over_and_without_another_the_wait_is_refused() {
     let mut policy = card_of(&[0, 1]);
     newcomer(&mut policy, 5);

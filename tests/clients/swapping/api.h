@@ -15,7 +15,8 @@ typedef struct {
 } Properties;
 
 int cuInit(unsigned), cuDevicePrimaryCtxRetain(Handle *, int), cuDevicePrimaryCtxReset_v2(int), cuCtxSetCurrent(Handle),
-    cuCtxSynchronize(void), cuModuleLoadData(Handle *, const void *),
+    cuCtxCreate_v2(Handle *, unsigned, int), cuCtxAttach(Handle *, unsigned), cuCtxDetach(Handle),
+    cuPointerSetAttribute(const void *, int, Address), cuCtxSynchronize(void), cuModuleLoadData(Handle *, const void *),
     cuModuleGetFunction(Handle *, Handle, const char *), cuStreamCreate(Handle *, unsigned),
     cuStreamSynchronize(Handle), cuStreamBeginCapture_v2(Handle, int), cuStreamEndCapture(Handle, Handle *),
     cuGraphInstantiateWithFlags(Handle *, Handle, uint64_t), cuGraphLaunch(Handle, Handle), cuGraphDestroy(Handle),
@@ -73,5 +74,7 @@ void verify(const Buffer *buffer, Handle stream);
 void run_random(uint64_t seed, int threads);
 void ask_questions(void);
 void share(void);
+void run_pipeline(void);
+void cross_gpus(void);
 
 #endif

@@ -84,6 +84,10 @@ int main(int count, char **words) {
         run_random(atol(words[2]), atoi(words[3]));
     } else if (!strcmp(words[1], "questions")) {
         ask_questions();
+    } else if (!strcmp(words[1], "pipeline")) {
+        run_pipeline();
+    } else if (!strcmp(words[1], "two-gpus")) {
+        cross_gpus();
     } else if (!strcmp(words[1], "share")) {
         share();
     } else {

@@ -68,6 +68,8 @@ void ask_questions(void) {
     SHOW(cuMemGetAllocationPropertiesFromHandle(&found, handle) || found.location != on_device.location);
     SHOW(cuMemRelease(handle));
     fail_in_capture(&buffers[0], stream);
+    Handle attached;
+    if (!cuCtxAttach(&attached, 0)) SHOW(cuCtxDetach(attached));
 
     show_pool("in use");
     MUST(cuMemPoolSetAttribute(pool, 4, &all));
@@ -103,6 +105,8 @@ void share(void) {
     for (int index = 0; index < 2; index++) MUST(cuMemCreate(&handles[index], 4 * MIB, &shareable, 0));
     MUST(cuMemAlloc_v2(&plain, 2 * MIB));
     printf("ipc %d\n", cuIpcGetMemHandle(ipc, plain));
+    MUST(cuMemAlloc_v2(&plain, 2 * MIB));
+    MUST(cuPointerSetAttribute(&(int){1}, 6, plain));
     for (int index = 0; index < 2; index++) {
         printf("export %d\n", cuMemExportToShareableHandle(&descriptor, handles[index], 1, 0));
         getchar();

@@ -159,14 +159,15 @@ fn an_eviction_past_the_hosts_memory_is_refused_before_it_starts() {
 #[test]
 fn a_policy_that_evicts_for_ever_thrashes_or_traps_in_a_move_is_overruled() {
     let cases = [
-        ("evict-for-ever", "kept it waiting for room on the card for 600ms"),
+        ("evict-for-ever", "kept it waiting for room on the card for 1.2s"),
         ("thrash", "kept evicting it before it could use the card"),
+        ("evict-unasked", "kept evicting it before it could use the card"),
         ("evict-and-trap", "the policy is ejected"),
     ];
     for (name, complaint) in cases {
         let machine = Machine::new();
         misbehaving(&machine, name);
-        let _arbiter = machine.serve("--policy policy.wasm --max-hold 50ms");
+        let _arbiter = machine.serve("--policy policy.wasm --max-hold 100ms");
         let mut job = started(&machine, "--swappable", "busy plain 8192");
         job.wait_for_stderr(complaint);
         ends_right(job);

@@ -21,7 +21,7 @@ fn idle_jobs_that_do_not_fit_together_are_asked_in_turn() {
 #[test]
 fn busy_jobs_take_turns_even_while_they_are_gated() {
     let machine = Machine::new();
-    let _arbiter = machine.serve("--policy swap --set moving=50%");
+    let _arbiter = machine.serve("--policy swap --set moving=50% --max-hold 1min");
     let _server = started(&machine, "--priority 10", "busy plain 1024");
     let start = |name| started(&machine, &format!("--swappable --name {name}"), &format!("busy plain {LARGE}"));
     let jobs = [start("first"), start("second")];
@@ -29,6 +29,24 @@ fn busy_jobs_take_turns_even_while_they_are_gated() {
     assert_eq!(policy_status(&machine)["watchdog_hits"], 0);
     drop(_server);
     jobs.into_iter().for_each(|job| drop(ends_right(job)));
+}
+
+#[test]
+fn simulated_equals_of_any_size_and_number_move_for_at_most_a_tenth_of_the_time() {
+    let machine = Machine::new();
+    for (count, size, card, rate) in
+        [(2, 8, 12, 44), (3, 70, 80, 44), (2, 20, 24, 12), (5, 20, 24, 12), (8, 70, 80, 44)]
+    {
+        let scenario = format!(
+            "version = 1\nduration = '30min'\ngpu = {{ memory = '{card}GiB', move-rate = '{rate}GB/s' }}\n[[job]]\n\
+ name = 'train'\ncount = {count}\nmemory = '{size}GiB'\nswappable = true\nstream = [{{ work = [{{ time = '50ms' }}] }}]"
+        );
+        std::fs::write(machine.path("equals.toml"), scenario).unwrap();
+        let printed = machine.cugate("simulate --policy swap --scenario equals.toml --json").succeeds().stdout;
+        let outcome = &serde_json::from_str::<Value>(&printed).unwrap()["policies"][0];
+        assert!(outcome["gpu_busy"].as_f64() >= Some(0.895) && outcome["fairness"].as_f64() >= Some(0.97), "{outcome}");
+        assert_eq!((&outcome["watchdog_hits"], &outcome["streams"][0]["out_of_memory"]), (&0.into(), &false.into()));
+    }
 }
 
 #[test]
@@ -48,9 +66,8 @@ fn nothing_moves_while_everything_fits() {
 fn room_is_made_for_a_job_that_is_not_swappable_and_it_is_never_moved() {
     for kind in KINDS {
         let machine = Machine::new();
-        let _arbiter = machine.serve("--policy swap");
-        let mut notebook =
-            started(&machine, "--swappable --name notebook --priority 10", &format!("keep plain {LARGE}"));
+        let _arbiter = machine.serve("--policy swap --max-hold 1min");
+        let mut notebook = started(&machine, "--swappable --name notebook", &format!("keep plain {LARGE}"));
         let mut other = started(&machine, "--name other", &format!("keep {kind} {LARGE}"));
         // No room can be made for it now, so it runs where it is.
         ask(&mut notebook);
@@ -70,7 +87,7 @@ fn room_is_made_for_a_job_that_is_not_swappable_and_it_is_never_moved() {
 fn room_is_made_for_a_context_and_for_arrays() {
     for (fill, script) in [(1400, "gpu 0 spin 10 sync"), (600, "gpu 0 allocate array 512")] {
         let machine = Machine::new();
-        let _arbiter = machine.serve("--policy swap");
+        let _arbiter = machine.serve("--policy swap --max-hold 1min");
         let sized =
             |mut command: Command| command.env("CUGATE_SIM_MEMORY", "2GiB").env("CUGATE_SIM_OVERHEAD", "1").start();
         let hold = format!("gpu 0 allocate plain {} allocate plain 128 say ready await-line", fill - 128);

@@ -63,12 +63,32 @@ fn exported_memory_stays_on_the_card_and_other_sharing_names_the_flag() {
     let mut job = launch(&machine, "--swappable --name job", "share");
     job.wait_for_stdout("export");
     machine.cugate("evict job").succeeds();
-    assert_eq!((on_card(&machine), figure(&settled(&machine, "job"), "off_card_bytes")), (4, 6 * MIB));
+    assert_eq!((on_card(&machine), figure(&settled(&machine, "job"), "off_card_bytes")), (6, 6 * MIB));
     let outcome = job.succeeds();
     assert_eq!((outcome.numbers("ipc"), outcome.numbers("export")), (vec![801], vec![0, 801]));
     assert_says(&outcome.stderr, &["cuIpcGetMemHandle", "--swappable", "off the card"]);
     let plain = launch(&machine, "", "share").succeeds();
     assert_eq!((plain.numbers("ipc"), plain.numbers("export")), (vec![0], vec![0, 0]));
+}
+
+#[test]
+fn a_pool_reuses_what_another_stream_has_freed_and_waits_for_that_rather_than_pass_a_cap() {
+    let machine = Machine::new();
+    for (flags, most) in [("", 64), ("--memory 40MiB", 32)] {
+        let outcome = machine.runner(&format!("--swappable {flags}")).arg(client()).arg("pipeline").succeeds();
+        assert!(outcome.numbers("most")[0] <= most, "{outcome:?}");
+    }
+}
+
+#[test]
+fn a_process_on_two_gpus_leaves_both_and_copies_between_them() {
+    let machine = Machine::new();
+    let mut job =
+        machine.runner("--swappable --name job").env("CUGATE_SIM_GPUS", "2").arg(client()).arg("two-gpus").start();
+    job.wait_for_stdout("ready");
+    assert_eq!(machine.cugate("evict job").succeeds().stdout.matches("4.0 MiB is off the card").count(), 2);
+    machine.cugate("restore job").succeeds();
+    ends_right(job);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use anyhow::Result;
 use include_dir::{Dir, include_dir};
 use wit_bindgen_core::wit_parser::Resolve;
 
-use super::{BINDINGS, SDK, Toolchain, WIT_FILE, WORLD, files, tool};
+use super::{BINDINGS, SDK, Toolchain, WIT_FILE, files, tool, world};
 
 const TARGET: [&str; 2] = ["--target=wasm32-wasi", "-mexec-model=reactor"];
 
@@ -43,7 +43,7 @@ fn find() -> Result<PathBuf> {
 fn bind(project: &Path, bindings: &Path) -> Result<()> {
     let mut resolve = Resolve::default();
     let package = resolve.push_file(project.join(WIT_FILE))?;
-    let world = resolve.select_world(&[package], Some(WORLD))?;
+    let world = resolve.select_world(&[package], Some(world(project)?))?;
     let short_name = |(name, &id): (&String, _)| {
         Some((
             resolve.id_of(id)?,

@@ -18,7 +18,6 @@ const SDK: &str = "sdk";
 const WIT: &str = include_str!("../../../../wit/scheduler.wit");
 const WIT_FILE: &str = "sdk/wit/scheduler.wit";
 const BINDINGS: &str = "sdk/bindings";
-const WORLD: &str = "swapping-policy";
 
 pub const OUTPUT: &str = "policy.wasm";
 
@@ -150,6 +149,13 @@ impl Project {
     }
 }
 
+/// A project keeps the interface and the SDK of the release that made it, and so is built for that release's world.
+fn world(project: &Path) -> Result<&'static str> {
+    let wit = fs::read_to_string(project.join(WIT_FILE))
+        .with_context(|| format!("cannot read {WIT_FILE}; delete it to get a new one"))?;
+    Ok(if wit.contains("world swapping-policy") { "swapping-policy" } else { "policy" })
+}
+
 /// Every file of an embedded folder, less the caches that Python leaves.
 fn files(folder: &'static Dir<'static>) -> Files {
     let kept = |entry: &&DirEntry| !entry.path().ends_with("__pycache__");
@@ -166,4 +172,21 @@ fn write_if_absent(path: &Path, contents: &[u8]) -> Result<()> {
     }
     let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, contents));
     written.with_context(|| format!("cannot write {path:?}; the project needs a folder that you may write to"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_project_from_before_swapping_still_gets_its_bindings() {
+        let folder = tempfile::tempdir().unwrap();
+        let project = Project::create(folder.path(), "old", Language::C).unwrap();
+        let (before, rest) = WIT.split_once("world swapping-policy").unwrap();
+        write_if_absent(&folder.path().join(WIT_FILE), [before, rest.split_once('}').unwrap().1].concat().as_bytes())
+            .unwrap();
+        project.complete().unwrap();
+        let header = fs::read_to_string(folder.path().join(BINDINGS).join("cugate.h")).unwrap();
+        assert!(header.contains("cugate_host_release") && !header.contains("cugate_residency_evict"));
+    }
 }

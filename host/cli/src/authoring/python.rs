@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::Result;
 use include_dir::{Dir, include_dir};
 
-use super::{SDK, Toolchain, WIT_FILE, WORLD, files, tool};
+use super::{SDK, Toolchain, WIT_FILE, files, tool, world};
 
 static SOURCES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../policies/sdk/python");
 
@@ -25,19 +25,19 @@ fn find() -> Result<PathBuf> {
     tool::find("componentize-py", "pip install 'componentize-py==0.25.*'")
 }
 
-fn for_world(program: &Path, project: &Path) -> Command {
+fn for_world(program: &Path, project: &Path) -> Result<Command> {
     let mut command = tool::command(program, project);
     // componentize-py's own backtrace would bury the policy's error.
-    command.env("RUST_LIB_BACKTRACE", "0").args(["--quiet", "--wit-path", WIT_FILE, "--world", WORLD]);
-    command
+    command.env("RUST_LIB_BACKTRACE", "0").args(["--quiet", "--wit-path", WIT_FILE, "--world", world(project)?]);
+    Ok(command)
 }
 
 /// Writes bindings for editors and type checkers. A build makes its own.
 fn bind(project: &Path, bindings: &Path) -> Result<()> {
-    tool::run(for_world(&find()?, project).arg("bindings").arg(bindings)).map(drop)
+    tool::run(for_world(&find()?, project)?.arg("bindings").arg(bindings)).map(drop)
 }
 
 fn compile(program: &Path, project: &Path, output: &Path) -> Result<()> {
     let arguments = ["componentize", "cugate_exports", "--python-path", ".", "--python-path", SDK, "--output"];
-    tool::run(for_world(program, project).args(arguments).arg(output)).map(drop)
+    tool::run(for_world(program, project)?.args(arguments).arg(output)).map(drop)
 }

@@ -3,7 +3,7 @@
 use super::Scheduler;
 use crate::event::Notice;
 use crate::policy::Hook;
-use crate::residency::{Direction, Footprint, Lodging, Moved};
+use crate::residency::{Direction, Footprint, Lodging, Moved, Obstacle};
 use crate::types::*;
 
 /// Above any GPU's memory, and low enough for sums over clients.
@@ -97,9 +97,11 @@ impl Scheduler {
         let Some(whole) = job.tenancy.moving.filter(|_| is_over) else { return };
         self.world.set_moving(id, None);
         let job = self.world.job(id);
-        job.tenancy.parked &= whole.obstacle.is_none() || whole.bytes > 0;
+
         let (news, name) = (job.tenancy.history.add(now, whole), job.job.attributes.name.clone());
-        if let Some(obstacle) = news.filter(|_| whole.direction == Direction::Out) {
+        if let Some(obstacle) =
+            news.filter(|obstacle| whole.direction == Direction::Out && *obstacle != Obstacle::Exiting)
+        {
             self.notify(Notice::NotEvicted { job: id, name, obstacle });
         }
         self.tell(Hook::MoveEnded { job: id, done: whole.obstacle.is_none(), took: whole.took });

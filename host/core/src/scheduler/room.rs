@@ -17,11 +17,12 @@ const TEARDOWN: Nanos = 2 * SECOND;
 /// For how long host memory is kept after everything is back, since setting it up takes ten times as long as a move.
 const KEPT_WARM: Nanos = 60 * SECOND;
 
-/// What could leave the card, and how many jobs are swappable.
+/// What could leave the card, how many jobs are swappable, and how long one may therefore have to wait.
 #[derive(Clone, Copy)]
 struct Supply {
     reclaimable: u64,
     swappable: usize,
+    patience: Nanos,
 }
 
 impl Scheduler {
@@ -36,7 +37,13 @@ impl Scheduler {
             self.tell_lack(job);
         }
         let told = || self.world.jobs.values().filter_map(|job| job.tenancy.told);
-        let supply = Supply { reclaimable: told().map(|told| told.on_card).sum(), swappable: told().count() };
+        let movable =
+            self.world.clients.values().filter_map(|client| client.lodger.footprint).sum::<Footprint>().movable();
+        let supply = Supply {
+            patience: self.rules.longest_wait_for_room(movable),
+            reclaimable: told().map(|told| told.on_card).sum(),
+            swappable: told().count(),
+        };
         jobs.iter().for_each(|&job| self.end_vain_wait(job, supply));
         self.publish_terms(&jobs, supply);
     }
@@ -47,11 +54,14 @@ impl Scheduler {
     }
 
     fn tell_whereabouts(&mut self, id: JobId) {
-        let (footprint, job) = (self.world.footprint(id), self.world.job(id));
+        let (now, footprint, job) = (self.world.now, self.world.footprint(id), self.world.job(id));
         let Some(Footprint { on_card, off_card, .. }) = footprint.or(job.tenancy.told.map(|_| Footprint::default()))
         else {
             return;
         };
+        if on_card > 0 && job.tenancy.told.is_some_and(|told| told.off_card > off_card) {
+            job.tenancy.history.note_arrival(now);
+        }
         let (on_card, memory) = (if job.exempt { 0 } else { on_card }, job.memory.max(on_card + off_card));
         let whereabouts = Whereabouts { on_card, off_card, fixed: memory - on_card - off_card };
         if job.tenancy.told.replace(whereabouts) != Some(whereabouts) {
@@ -65,6 +75,8 @@ impl Scheduler {
             tenancy.parked = direction == Direction::Out;
             self.begin_move(id, direction);
         }
+        let tenancy = &mut self.world.job(id).tenancy;
+        tenancy.parked &= tenancy.moving.is_some() || tenancy.told.is_some_and(|told| told.off_card > 0);
     }
 
     fn tell_lack(&mut self, id: JobId) {
@@ -83,15 +95,17 @@ impl Scheduler {
     }
 
     fn end_vain_wait(&mut self, id: JobId, supply: Supply) {
-        let (now, longest) = (self.world.now, Rules::longest_wait_for_room(self.rules.max_hold));
-        let is_settled = self.world.moves == 0;
+        let (now, is_settled) = (self.world.now, self.world.moves == 0);
         let (free, departure) = (self.world.card.free.unwrap_or(0), self.world.card.last_departure);
         let tenancy = &mut self.world.job(id).tenancy;
+        let longest = supply.patience.max(if tenancy.lacks > 0 { tenancy.patience } else { 0 });
+        tenancy.patience = longest;
         let own = tenancy.told.map_or(0, |told| told.on_card);
         let is_hopeless = is_settled && tenancy.lacks > free + supply.reclaimable - own;
         tenancy.hopeless_since = is_hopeless.then(|| tenancy.hopeless_since.unwrap_or(now));
         let doubt = DOUBT[usize::from(supply.swappable > usize::from(tenancy.told.is_some()))];
-        let refusal = tenancy.hopeless_since.map(|since| (since + doubt).max(departure.map_or(0, |at| at + TEARDOWN)));
+        let torn_down = |since: Nanos| departure.map_or(0, |at| at.min(since) + TEARDOWN);
+        let refusal = tenancy.hopeless_since.map(|since| (since + doubt).max(torn_down(since)));
         let overdue = tenancy.lacks_since.map(|since| since.saturating_add(longest));
 
         if tenancy.history.is_thrashing() {
@@ -138,6 +152,7 @@ impl Scheduler {
                 let Some(lodger) = world.clients.get_mut(id).map(|client| &mut client.lodger) else { continue };
                 let terms = &mut lodger.terms;
                 (terms.waits, terms.parked) = (waits, job.tenancy.parked);
+                terms.patience = if waits { job.tenancy.patience } else { 0 };
                 if let Some(footprint) = lodger.footprint {
                     (terms.prepares, terms.reclaimable) = (keeps && rivalry && waits, if waits { others } else { 0 });
                     terms.is_swappable = true;

@@ -133,8 +133,14 @@ fn erratic(seed: u64) -> Box<dyn Policy> {
         }
         while random.u8(..5) < 2 {
             let job = random.u32(..5);
-            let choices = [Action::Manage, Action::Evict(job), Action::Restore(job), Action::Refuse(job)];
-            actions.extend(random.choice(choices.into_iter().chain([Action::SetJobMode(job, Mode::Closed)])));
+            let close = Action::SetJobMode(job, Mode::Closed);
+            actions.extend(random.choice([
+                Action::Manage,
+                Action::Evict(job),
+                Action::Restore(job),
+                Action::Refuse(job),
+                close,
+            ]));
         }
         Ok(true)
     })

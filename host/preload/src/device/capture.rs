@@ -34,6 +34,7 @@ struct Capture {
 
 /// Counts a capture from just before it begins.
 static COUNT: AtomicUsize = AtomicUsize::new(0);
+static BEGUN: AtomicUsize = AtomicUsize::new(0);
 static CAPTURES: Mutex<Vec<Capture>> = Mutex::new(Vec::new());
 /// Held for reading by whoever queries the application's streams, or our events.
 static OBSERVERS: RwLock<()> = RwLock::new(());
@@ -43,6 +44,11 @@ static ENDED: AtomicBool = AtomicBool::new(false);
 #[inline]
 pub fn any() -> bool {
     COUNT.load(SeqCst) != 0
+}
+
+/// How many have begun so far. Read it before [`any`].
+pub fn begun() -> usize {
+    BEGUN.load(SeqCst)
 }
 
 /// Whether work on this stream would be captured, or the driver will not say.
@@ -103,6 +109,7 @@ fn origin(stream: Handle) -> Origin {
 /// `context` is the stream's, whose end also ends the capture.
 pub fn begin(stream: Handle, context: Handle, target: Target, call: &dyn Fn() -> Status) -> Status {
     COUNT.fetch_add(1, SeqCst);
+    BEGUN.fetch_add(1, SeqCst);
     drop(exclude_observers());
     let status = call();
     if status == SUCCESS {

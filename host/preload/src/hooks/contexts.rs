@@ -18,11 +18,15 @@ use crate::session::Session;
 /// Each device's primary context. Held across a release, so that nobody revives one before we have let go.
 static PRIMARIES: Mutex<BTreeMap<Ordinal, Handle>> = Mutex::new(BTreeMap::new());
 
+/// The contexts that `cuCtxAttach` has been called for, once for each call. Detaching does not end those.
+static ATTACHED: Mutex<Vec<Handle>> = Mutex::new(Vec::new());
+
 /// The session, for a call that may end a context. At exit we no longer follow those, so our graphs go first.
 fn running() -> Option<&'static Session> {
     let session = Session::get()?;
     if session.process.is_exiting() {
         drop(session.graphs.take_out(|_| true));
+        session.tenants.into_iter().flat_map(|tenants| tenants.all()).for_each(|tenant| tenant.arena().abandon_marks());
     }
     Session::running()
 }
@@ -68,7 +72,26 @@ fn destroy(handle: Option<Handle>, gone: impl Fn(Identity) -> bool, call: &dyn F
     status
 }
 
+/// # Safety
+/// `context` is the call's output.
+pub unsafe fn attach(context: *mut Handle, call: &dyn Fn() -> Status) -> Status {
+    let status = call();
+    // SAFETY: the driver has just written it.
+    lock(&ATTACHED).extend((status == SUCCESS).then(|| unsafe { *context }));
+    status
+}
+
+pub fn detach(handle: Handle, call: &dyn Fn() -> Status) -> Status {
+    let mut attached = lock(&ATTACHED);
+    match attached.iter().position(|context| *context == handle) {
+        Some(index) if call() == SUCCESS => (attached.swap_remove(index), SUCCESS).1,
+        Some(_) => call(),
+        None => (drop(attached), destroy_context(handle, call)).1,
+    }
+}
+
 pub fn destroy_context(handle: Handle, call: &dyn Fn() -> Status) -> Status {
+    lock(&ATTACHED).retain(|context| *context != handle);
     destroy(Some(handle), |context| context.is_part_of(handle), call)
 }
 

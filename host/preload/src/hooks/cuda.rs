@@ -71,8 +71,10 @@ hooks! { CUDA, |call, call_with, name| {
     cuMemcpyDtoH_v2 | cuMemcpyDtoH_v2_ptds: (to: Opaque, from: u64, n: usize)
         => launch_and_wait(on(0), Signature::copy("copy to host", n), call);
     cuMemcpyHtoD_v2 | cuMemcpyHtoD_v2_ptds: (to: u64, from: Opaque, n: usize) => launch(on(0), Signature::copy("copy to device", n), call);
-    cuMemcpyDtoD_v2 | cuMemcpyDtoD_v2_ptds: (to: u64, from: u64, n: usize) => launch(on(0), Signature::copy("copy on device", n), call);
-    cuMemcpy | cuMemcpy_ptds: (to: u64, from: u64, n: usize) => launch(on(0), Signature::copy("copy", n), call);
+    cuMemcpyDtoD_v2 | cuMemcpyDtoD_v2_ptds: (to: u64, from: u64, n: usize)
+        => launch(on(0), Signature::copy("copy on device", n), &|| movable::copy(on(0), [to, from], n, call));
+    cuMemcpy | cuMemcpy_ptds: (to: u64, from: u64, n: usize)
+        => launch(on(0), Signature::copy("copy", n), &|| movable::copy(on(0), [to, from], n, call));
     cuMemcpyPeer | cuMemcpyPeer_ptds: (to: u64, to_context: Handle, from: u64, from_context: Handle, n: usize)
         => launch(on(0), Signature::copy("copy to peer", n), call);
     cuMemcpyDtoA_v2 | cuMemcpyDtoA_v2_ptds | cuMemcpyHtoA_v2 | cuMemcpyHtoA_v2_ptds: (to: Handle, offset: usize, from: u64, n: usize)
@@ -86,8 +88,10 @@ hooks! { CUDA, |call, call_with, name| {
 
     cuMemcpyDtoHAsync_v2 | cuMemcpyDtoHAsync_v2_ptsz: (to: Opaque, from: u64, n: usize, s: Handle) => launch(on(s), Signature::copy("copy to host", n), call);
     cuMemcpyHtoDAsync_v2 | cuMemcpyHtoDAsync_v2_ptsz: (to: u64, from: Opaque, n: usize, s: Handle) => launch(on(s), Signature::copy("copy to device", n), call);
-    cuMemcpyDtoDAsync_v2 | cuMemcpyDtoDAsync_v2_ptsz: (to: u64, from: u64, n: usize, s: Handle) => launch(on(s), Signature::copy("copy on device", n), call);
-    cuMemcpyAsync | cuMemcpyAsync_ptsz: (to: u64, from: u64, n: usize, s: Handle) => launch(on(s), Signature::copy("copy", n), call);
+    cuMemcpyDtoDAsync_v2 | cuMemcpyDtoDAsync_v2_ptsz: (to: u64, from: u64, n: usize, s: Handle)
+        => launch(on(s), Signature::copy("copy on device", n), &|| movable::copy(on(s), [to, from], n, call));
+    cuMemcpyAsync | cuMemcpyAsync_ptsz: (to: u64, from: u64, n: usize, s: Handle)
+        => launch(on(s), Signature::copy("copy", n), &|| movable::copy(on(s), [to, from], n, call));
     cuMemcpyPeerAsync | cuMemcpyPeerAsync_ptsz: (to: u64, to_context: Handle, from: u64, from_context: Handle, n: usize, s: Handle)
         => launch(on(s), Signature::copy("copy to peer", n), call);
     cuMemcpyHtoAAsync_v2 | cuMemcpyHtoAAsync_v2_ptsz: (to: Handle, offset: usize, from: Opaque, n: usize, s: Handle)
@@ -158,7 +162,9 @@ hooks! { CUDA, |call, call_with, name| {
     cuCtxSetLimit: (which: c_int, value: usize) => needing_room(None, || footprint::set_limit(which, value, call));
     cuDevicePrimaryCtxRelease | cuDevicePrimaryCtxRelease_v2: (device: Ordinal) => ending(|| contexts::release_primary(device, call));
     cuDevicePrimaryCtxReset | cuDevicePrimaryCtxReset_v2: (device: Ordinal) => ending(|| contexts::reset_primary(device, call));
-    cuCtxDestroy | cuCtxDestroy_v2 | cuCtxDetach: (context: Handle) => ending(|| contexts::destroy_context(context, call));
+    cuCtxDestroy | cuCtxDestroy_v2: (context: Handle) => ending(|| contexts::destroy_context(context, call));
+    cuCtxAttach: (context: *mut Handle, flags: c_uint) => contexts::attach(context, call);
+    cuCtxDetach: (context: Handle) => ending(|| contexts::detach(context, call));
     cuGreenCtxDestroy: (green: Handle) => ending(|| contexts::destroy_green(green, call));
     cuModuleLoad | cuModuleLoadData | cuModuleLoadFatBinary: (code: *mut Handle, image: Opaque) => needing_room(None, || footprint::measured(code, Driver::module_unload, call));
     cuModuleLoadDataEx: (code: *mut Handle, image: Opaque, n: c_uint, options: Opaque, values: Opaque) => needing_room(None, || footprint::measured(code, Driver::module_unload, call));
@@ -169,16 +175,16 @@ hooks! { CUDA, |call, call_with, name| {
     cuModuleGetFunction: (function: Opaque, module: Handle, wanted: *const c_char) => needing_room(None, call);
     cuKernelGetFunction | cuLibraryGetModule: (found: Opaque, code: Handle) => needing_room(None, call);
 
-    cuMemAlloc_v2: (at: *mut u64, n: usize) => allocating(None, n, || memory::allocate(at, n, false, &|| movable::allocate(at, n, call)));
+    cuMemAlloc_v2: (at: *mut u64, n: usize) => allocating(|| None, n, || memory::allocate(at, n, false, &|| movable::allocate(at, n, call)));
     cuMemAllocManaged: (at: *mut u64, n: usize, flags: c_uint) => memory::allocate(at, n, true, call);
     cuMemAllocPitch_v2: (at: *mut u64, pitch: *mut usize, width: usize, height: usize, element: c_uint)
-        => allocating(None, width.saturating_mul(height), || {
+        => allocating(|| None, width.saturating_mul(height), || {
             memory::allocate_pitched(at, width, height, &|| movable::allocate_pitched(at, pitch, [width, height], element, call))
         });
     cuMemFree_v2: (at: u64) => after_waiting(memory::giving_back(call, |all| all.free(at, &|| movable::free(at, call))));
 
-    cuMemAllocAsync | cuMemAllocAsync_ptsz: (at: *mut u64, n: usize, s: Handle) => allocating(None, n, || memory::allocate_on(on(s), None, at, n, call));
-    cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz: (at: *mut u64, n: usize, pool: Handle, s: Handle) => allocating(None, n, || memory::allocate_on(on(s), Some(pool), at, n, call));
+    cuMemAllocAsync | cuMemAllocAsync_ptsz: (at: *mut u64, n: usize, s: Handle) => allocating(|| None, n, || memory::allocate_on(on(s), None, at, n, call));
+    cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz: (at: *mut u64, n: usize, pool: Handle, s: Handle) => allocating(|| memory::device_of(pool), n, || memory::allocate_on(on(s), Some(pool), at, n, call));
     cuMemFreeAsync | cuMemFreeAsync_ptsz: (at: u64, s: Handle) => memory::giving_back(call, |all| all.free(at, &|| movable::free_on(on(s), at, call)));
     cuMemPoolCreate: (pool: *mut Handle, properties: *const PoolProperties) => memory::locate_pool(pool, || ((*properties).common.place(), (*properties).is_ordinary()), call);
     cuMemGetDefaultMemPool | cuMemGetMemPool: (pool: *mut Handle, at: *const Location, kind: c_int) => memory::locate_pool(pool, || ((*at).place(kind), true), call);
@@ -225,10 +231,15 @@ hooks! { CUDA, |call, call_with, name| {
     cuPointerGetAttribute: (value: Opaque, which: c_int, at: u64) => pointers::attributes(1, &which, &value, at, call);
     cuPointerGetAttributes: (n: c_uint, which: *const c_int, values: *const Opaque, at: u64) => pointers::attributes(n, which, values, at, call);
     cuMemGetAddressRange_v2: (start: *mut u64, n: *mut usize, at: u64) => pointers::range(start, n, at, call);
-    cuPointerSetAttribute: (value: Opaque, which: c_int, at: u64) => steady(call);
+    cuPointerSetAttribute: (value: Opaque, which: c_int, at: u64) => pointers::set_attribute(which, at, call);
     cuMemGetAccess: (flags: Opaque, location: Opaque, at: u64) => steady(call);
 
-    // The driver looks at the addresses in these, which are unmapped for a moment in each move.
+    // A move's copies must not get behind a host function, which may need a thread that the move holds.
+    cuLaunchHostFunc | cuLaunchHostFunc_ptsz: (s: Handle, function: Opaque, data: Opaque) => steady(call);
+    cuLaunchHostFunc_v2 | cuLaunchHostFunc_v2_ptsz | cuStreamAddCallback | cuStreamAddCallback_ptsz: (s: Handle, function: Opaque, data: Opaque, flags: c_uint)
+        => steady(call);
+
+    // These are not scheduled, but use addresses, which are unmapped for a moment in each move.
     cuStreamWaitValue32 | cuStreamWaitValue32_ptsz | cuStreamWaitValue32_v2 | cuStreamWaitValue32_v2_ptsz
         | cuStreamWriteValue32 | cuStreamWriteValue32_ptsz | cuStreamWriteValue32_v2 | cuStreamWriteValue32_v2_ptsz: (s: Handle, at: u64, value: u32, flags: c_uint)
         => using(call);
@@ -242,6 +253,10 @@ hooks! { CUDA, |call, call_with, name| {
     cuGraphAddChildGraphNode: (node: Opaque, graph: Handle, after: Opaque, n: usize, child: Handle) => using(call);
     cuGraphMemcpyNodeSetParams | cuGraphMemsetNodeSetParams | cuGraphBatchMemOpNodeSetParams | cuGraphNodeSetParams
         | cuGraphNodeSetParams_v2: (node: Handle, value: Opaque) => using(call);
+    cuLaunch: (f: Handle) => using(call);
+    cuLaunchGrid: (f: Handle, width: c_int, height: c_int) => using(call);
+    cuLaunchGridAsync: (f: Handle, width: c_int, height: c_int, s: Handle) => using(call);
+    cuLaunchCooperativeKernelMultiDevice: (launches: Opaque, n: c_uint, flags: c_uint) => using(call);
     cuGraphClone: (clone: Opaque, graph: Handle) => using(call);
     cuTexObjectCreate: (it: Opaque, resource: Opaque, texture: Opaque, view: Opaque) => using(call);
     cuTexRefSetAddress_v2: (offset: Opaque, it: Handle, at: u64, n: usize) => using(call);

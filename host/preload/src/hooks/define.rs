@@ -58,11 +58,7 @@ macro_rules! hook {
                 let $name = stringify!($function);
                 $($prelude)*
                 // SAFETY: the logic reads only what the library would, and outputs only after success.
-                let status = $library.shield(|| unsafe { $logic }).unwrap_or_else($call);
-                if status == cugate_cuda::OUT_OF_MEMORY {
-                    $crate::swap::room::take_shortage();
-                }
-                status
+                forwarding.end($library.shield(|| unsafe { $logic }).unwrap_or_else($call))
             }
         }
     };

@@ -1,7 +1,7 @@
 //! Calls that allocate, map and free device memory.
 
 use cugate_cuda::memory::{Array, PhysicalProperties, Place};
-use cugate_cuda::{Handle, SUCCESS, Status};
+use cugate_cuda::{Handle, Ordinal, SUCCESS, Status};
 
 use super::movable;
 use super::residence::allocating;
@@ -51,6 +51,11 @@ pub unsafe fn create_array(array: *mut Handle, shape: Option<Array>, levels: u32
             session.allocations.allocate(budget, bytes, false, call, || Allocation::Array(unsafe { *array }, owner))
         }
     }
+}
+
+/// The GPU of a pool, if we know it to be on one.
+pub fn device_of(pool: Handle) -> Option<Ordinal> {
+    Session::get()?.pools.movable_on(pool)
 }
 
 /// Without a pool it is the stream's own. Under capture the memory is the graph's, and is charged at its launch.
@@ -108,7 +113,7 @@ pub unsafe fn create(
     let Some(budget) = session.budgets.of(device) else { return call() };
     // SAFETY: the driver has written it by then.
     let made = || Allocation::Handle(unsafe { *handle });
-    allocating(Some(device), bytes, || session.allocations.allocate(budget, bytes as u64, false, call, made))
+    allocating(|| Some(device), bytes, || session.allocations.allocate(budget, bytes as u64, false, call, made))
 }
 
 /// Updates the tables if the call succeeds.

@@ -12,6 +12,7 @@ use crate::device::context::Identity;
 use crate::session::Session;
 use crate::swap::arena::{Description, Stream};
 use crate::swap::tenant::Tenant;
+use crate::swap::tenants::Tenants;
 
 pub fn status(outcome: Result<(), Status>) -> Status {
     outcome.err().unwrap_or(SUCCESS)
@@ -31,7 +32,7 @@ fn suits(tenant: &Tenant, bytes: usize) -> bool {
 /// `address` is the call's output.
 #[inline]
 pub unsafe fn allocate(address: *mut u64, bytes: usize, call: &dyn Fn() -> Status) -> Status {
-    let make = |tenants: &crate::swap::tenants::Tenants| {
+    let make = |tenants: &Tenants| {
         let context = Session::get()?.registry.current().filter(|_| !address.is_null())?;
         let tenant = tenants.on(context.ordinal).filter(|tenant| suits(tenant, bytes))?;
         let obtain = |()| tenant.obtain(bytes as u64, |arena| arena.allocate(context.owner, bytes as u64));
@@ -89,7 +90,23 @@ pub fn free_on(handle: Handle, address: DevicePointer, call: &dyn Fn() -> Status
 pub fn draw(device: Ordinal, pool: Handle, handle: Handle, bytes: usize) -> Option<Result<DevicePointer, Status>> {
     let tenant = tenants()?.on(device).filter(|tenant| suits(tenant, bytes))?;
     let stream = stream(tenant, handle)?;
-    Some(tenant.obtain(bytes as u64, |arena| arena.draw(pool, stream, bytes as u64)))
+    let may_grow = tenant.link.line.account.has_room(bytes as u64);
+    Some(tenant.obtain(bytes as u64, |arena| arena.draw(pool, stream, bytes as u64, may_grow)))
+}
+
+/// Between GPUs without peer access, the driver's other copies take only what its own `cuMemAlloc` made.
+#[inline]
+pub fn copy(handle: Handle, [to, from]: [DevicePointer; 2], bytes: usize, call: &dyn Fn() -> Status) -> Status {
+    let as_peers = |tenants: &Tenants| {
+        let owner = |address| find(address).filter(|(_, block)| block.owner != 0).map(|(it, block)| (it, block.owner));
+        let ((target, to_context), (source, from_context)) =
+            tenants.has_several().then(|| owner(to).zip(owner(from)))??;
+        let driver = Session::get()?.driver;
+        let is_needed = !std::ptr::eq(target, source) && !capture::takes(driver, handle);
+        // SAFETY: it is the application's own copy, between the contexts that made its two ends.
+        is_needed.then(|| unsafe { driver.copy_to_peer(to, to_context, from, from_context, bytes, handle) })
+    };
+    tenants().and_then(as_peers).unwrap_or_else(call)
 }
 
 /// Pools give back what they keep beyond their thresholds.

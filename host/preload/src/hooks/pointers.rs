@@ -3,10 +3,13 @@
 use std::ffi::{c_int, c_uint};
 
 use cugate_cuda::memory::pointer_attribute::*;
-use cugate_cuda::{DevicePointer, Opaque, SUCCESS, Status};
+use cugate_cuda::{CONTEXT_SYNC_MEMOPS, DevicePointer, NOT_SUPPORTED, Opaque, SUCCESS, Status};
 
 use super::movable::find;
-use super::residence::{steady, tenants};
+use super::physical::share_range;
+use super::residence::{steady, tenants, using};
+use crate::device::driver::within;
+use crate::session::Session;
 
 /// Keeps our blocks' ids apart from the driver's.
 const OUR_IDS: u64 = 1 << 62;
@@ -65,4 +68,21 @@ pub unsafe fn range(start: *mut u64, bytes: *mut usize, address: DevicePointer, 
         }
     }
     status
+}
+
+/// Libraries set `SYNC_MEMOPS` before they give memory to a network card, so it then stays where it is. For mapped memory
+/// the driver takes that setting only for a whole context.
+pub fn set_attribute(which: c_int, address: DevicePointer, call: &dyn Fn() -> Status) -> Status {
+    let found = Session::get().zip(find(address)).filter(|(_, (_, block))| which == SYNC_MEMOPS && block.owner != 0);
+    let Some((&Session { driver, .. }, (_, block))) = found else { return steady(call) };
+    let for_context = || {
+        let mut flags = 0;
+        // SAFETY: the first call only fills the flags.
+        unsafe { [driver.context_flags(&mut flags), driver.set_context_flags(flags | CONTEXT_SYNC_MEMOPS)][1] }
+    };
+    let set = || match call() {
+        NOT_SUPPORTED => within(driver, block.owner, for_context).unwrap_or(NOT_SUPPORTED),
+        status => status,
+    };
+    using(|| share_range(block.start, block.bytes as usize, &set))
 }

@@ -35,7 +35,7 @@ pub fn ending(call: impl Fn() -> Status) -> Status {
 /// For a call that allocates this much on a GPU, or by default on that of the current context. If that is full, it is
 /// made again once there is room.
 #[inline(always)]
-pub fn allocating(device: Option<Ordinal>, bytes: usize, call: impl Fn() -> Status) -> Status {
+pub fn allocating(device: impl Fn() -> Option<Ordinal>, bytes: usize, call: impl Fn() -> Status) -> Status {
     Session::start();
     retried(device, bytes, true, || using(&call))
 }
@@ -44,19 +44,24 @@ pub fn allocating(device: Option<Ordinal>, bytes: usize, call: impl Fn() -> Stat
 #[inline(always)]
 pub fn launching(call: impl Fn() -> Status) -> Status {
     // A failure may have ended the capture, and another attempt would then give another error.
-    retried(None, 0, false, || using(&call))
+    retried(|| None, 0, false, || using(&call))
 }
 
 /// For any other call for which the driver may take some, such as one that makes a context or loads code.
 #[inline(always)]
 pub fn needing_room(device: Option<Ordinal>, call: impl Fn() -> Status) -> Status {
-    retried(device, 0, true, call)
+    retried(|| device, 0, true, call)
 }
 
 #[inline(always)]
-fn retried(device: Option<Ordinal>, bytes: usize, even_in_capture: bool, attempt: impl Fn() -> Status) -> Status {
+fn retried(
+    device: impl Fn() -> Option<Ordinal>,
+    bytes: usize,
+    even_in_capture: bool,
+    attempt: impl Fn() -> Status,
+) -> Status {
     match attempt() {
-        OUT_OF_MEMORY if even_in_capture || !capture::any() => wait(device, bytes as u64, &attempt),
+        OUT_OF_MEMORY if even_in_capture || !capture::any() => wait(device(), bytes as u64, &attempt),
         status => status,
     }
 }

@@ -110,16 +110,29 @@ impl Symbol {
 
 /// One call of a hook. Whatever its logic does, the library's function is called again only if it lacked memory.
 #[derive(Default)]
-pub struct Forwarding(Cell<Option<c_int>>);
+pub struct Forwarding {
+    result: Cell<Option<c_int>>,
+    was_short: Cell<bool>,
+}
 
 impl Forwarding {
     #[inline]
     pub fn once(&self, function: impl FnOnce() -> c_int) -> c_int {
-        let status = self.0.get().unwrap_or_else(function);
+        let status = self.result.get().unwrap_or_else(function);
         if status == OUT_OF_MEMORY {
+            self.was_short.set(true);
             room::note_shortage();
         } else {
-            self.0.set(Some(status));
+            self.result.set(Some(status));
+        }
+        status
+    }
+
+    /// A shortage that this call has noted is nothing to the thread's next.
+    #[inline]
+    pub fn end(&self, status: c_int) -> c_int {
+        if status == OUT_OF_MEMORY || self.was_short.get() {
+            room::take_shortage();
         }
         status
     }

@@ -1,7 +1,7 @@
 //! What a client tells its scheduler about swapping, and the terms that it gets.
 
+use cugate_core::Nanos;
 use cugate_core::residency::{Footprint, Lodging, Moved, Terms};
-use cugate_core::{Nanos, Rules};
 use cugate_ipc::message::Report;
 use cugate_ipc::now;
 
@@ -44,16 +44,16 @@ pub struct Want<'a> {
     since: (Generation, u32),
     /// The bytes and the free memory that were reported.
     told: Option<(u64, Option<u64>)>,
-    deadline: Nanos,
+    began: Nanos,
     _engaged: Engaged<'a>,
 }
 
 impl<'a> Want<'a> {
     pub fn new(link: &'a Link) -> Self {
         let line = link.line;
-        let deadline = now().saturating_add(Rules::longest_wait_for_room(line.max_hold())).saturating_add(GRACE);
+
         let since = (line.generation(), line.page.terms.get().refusals);
-        Self { link, ticket: link.next_ticket(), since, told: None, deadline, _engaged: line.engage() }
+        Self { link, ticket: link.next_ticket(), since, told: None, began: now(), _engaged: line.engage() }
     }
 
     /// Asks for what is off the card, and this much more. Only news is sent.
@@ -74,7 +74,9 @@ impl<'a> Want<'a> {
         let line = self.link.line;
         let is_refused =
             self.since.0 != 0 && self.since.0 == line.generation() && self.since.1 != line.terms().refusals;
-        is_refused || now() >= self.deadline || !line.process.is_scheduled()
+        let terms = line.terms();
+        let is_overdue = terms.waits && now() - self.began >= terms.patience.saturating_add(GRACE);
+        is_refused || is_overdue || !line.process.is_scheduled()
     }
 
     pub fn end(self, free: Option<u64>) {

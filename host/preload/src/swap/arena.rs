@@ -45,8 +45,8 @@ impl Arena {
         self.blocks.allocate(&mut self.store, owner, bytes)
     }
 
-    pub fn draw(&mut self, pool: Handle, stream: Stream, bytes: u64) -> Result<DevicePointer, Status> {
-        self.blocks.draw(&mut self.store, pool, stream, bytes)
+    pub fn draw(&mut self, pool: Handle, stream: Stream, bytes: u64, may_grow: bool) -> Result<DevicePointer, Status> {
+        self.blocks.draw(&mut self.store, pool, stream, bytes, may_grow)
     }
 
     pub fn free_on(&mut self, address: DevicePointer, stream: Stream) -> Result<(), Status> {
@@ -91,6 +91,10 @@ impl Arena {
 
     pub fn forget_context(&mut self, context: Handle) {
         self.blocks.forget_context(&mut self.store, context);
+    }
+
+    pub fn abandon_marks(&mut self) {
+        self.blocks.abandon_marks();
     }
 
     pub fn admit(&mut self, peer: Ordinal) {

@@ -101,6 +101,7 @@ impl Blocks {
         handle: Handle,
         stream: Stream,
         bytes: u64,
+        may_grow: bool,
     ) -> Result<DevicePointer, Status> {
         if self.pool(handle).is_none() {
             self.last += 1;
@@ -108,7 +109,7 @@ impl Blocks {
         }
         let (&number, pool) =
             self.pools.iter_mut().find(|(_, pool)| pool.handle == Some(handle)).ok_or(INVALID_VALUE)?;
-        let address = pool.take(store, stream, bytes.next_multiple_of(ALIGNMENT))?;
+        let address = pool.take(store, stream, bytes.next_multiple_of(ALIGNMENT), may_grow)?;
         pool.count(bytes);
         Ok(self.note(address, bytes, [0, handle], Source::Pool(number)))
     }
@@ -160,6 +161,11 @@ impl Blocks {
         waiting.map(|(_, _, block)| block.serial).collect()
     }
 
+    /// A context that has such blocks.
+    pub fn overdue_owner(&self) -> Option<Handle> {
+        self.leaving.iter().find(|(mark, ..)| mark.is_none()).map(|(_, _, block)| block.owner)
+    }
+
     /// Their context has been idle since [`Self::overdue`] gave them.
     pub fn free_overdue(&mut self, store: &mut Store, serials: &[u64]) {
         self.free_leaving(store, |_, block| serials.contains(&block.serial), drop);
@@ -205,6 +211,12 @@ impl Blocks {
     pub fn tidy_at_rest(&mut self, store: &mut Store) {
         self.free_leaving(store, |_, _| true, drop);
         self.tidy(store, true);
+    }
+
+    /// For when contexts may end without our following it.
+    pub fn abandon_marks(&mut self) {
+        self.pools.values_mut().for_each(Pool::abandon_marks);
+        self.leaving.drain(..).for_each(std::mem::forget);
     }
 
     /// The context has ended, after all its work.

@@ -4,6 +4,9 @@ use cugate_core::residency::Footprint;
 use cugate_cuda::memory::{Access, PhysicalProperties};
 use cugate_cuda::{DevicePointer, Driver, Ordinal, SUCCESS, Status};
 
+use crate::process::say::say;
+use crate::process::threads;
+
 /// What the driver maps and reserves in.
 pub const GRAIN: u64 = 2 << 20;
 
@@ -168,7 +171,12 @@ impl Chunk {
             if let Err(status) = view.unmap(to.driver).and_then(|()| view.map(to)) {
                 for view in &self.views[..=done] {
                     let _ = view.unmap(to.driver);
-                    let _ = view.map(self.backing());
+                    // Another process may have taken the room of its page tables for a moment.
+                    if threads::briefly(|| view.map(self.backing()).ok()).is_none() {
+                        say(
+                            "the driver would not map memory again after a failed move; run the job without --swappable",
+                        );
+                    }
                 }
                 return Err(status);
             }

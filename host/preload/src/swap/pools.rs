@@ -1,6 +1,6 @@
 //! Our stand-in for one of the driver's stream-ordered pools.
 
-use std::collections::hash_map::Entry;
+use std::collections::VecDeque;
 use std::sync::RwLock;
 
 use cugate_cuda::{DevicePointer, Driver, EVENT_UNTIMED, Handle, NOT_READY, Status};
@@ -17,6 +17,8 @@ use crate::graphs::objects::Object;
 
 /// As the driver's pools grow.
 const PAGE: u64 = 32 << 20;
+/// For one stream, since an allocation searches them.
+const MOST_BATCHES: usize = 16;
 
 /// Written while a context ends, and with it its events.
 pub static ENDING: RwLock<()> = RwLock::new(());
@@ -64,15 +66,40 @@ impl Mark {
     }
 }
 
+/// Frees of one stream, which is done with them once it has passed the mark.
+struct Batch {
+    mark: Mark,
+    ranges: Ranges,
+    /// All that has been added. Past a page a new batch begins, or a stream that keeps freeing would never pass.
+    added: u64,
+}
+
 pub struct Pool {
     /// Absent once the application has destroyed it.
     pub handle: Option<Handle>,
     pub heap: Heap,
-    /// What each stream has freed. It can reuse that at once, and others can once it has passed its mark.
-    freeing: FxHashMap<u64, (Mark, Ranges)>,
+    /// What each stream has freed, the oldest first. It can reuse that at once.
+    freeing: FxHashMap<u64, VecDeque<Batch>>,
     pub used: u64,
     /// The most that it has reserved, and used.
     pub most: [u64; 2],
+}
+
+/// Takes from one stream's frees. Gives the address, and the mark after which it is unused.
+fn reuse(batches: &mut VecDeque<Batch>, size: u64) -> Option<(DevicePointer, &Mark)> {
+    let fits = batches.iter().position(|batch| batch.ranges.largest() >= size);
+    let index = fits.or_else(|| {
+        // Neighbours may be in different batches. All can go by the last mark.
+        let mut joined = Ranges::default();
+        let all = batches.iter().filter(|_| batches.len() > 1).flat_map(|batch| batch.ranges.iter());
+        all.for_each(|(address, size)| joined.add(address, size));
+        (joined.largest() >= size).then_some(())?;
+        batches.drain(..batches.len() - 1);
+        batches[0].ranges = joined;
+        Some(0)
+    })?;
+    let Batch { mark, ranges, .. } = &mut batches[index];
+    Some((ranges.take(size)?, mark))
 }
 
 impl Pool {
@@ -81,13 +108,36 @@ impl Pool {
         Ok(Self { handle: Some(handle), heap, freeing: FxHashMap::default(), used: 0, most: [0; 2] })
     }
 
-    pub fn take(&mut self, store: &mut Store, stream: Stream, size: u64) -> Result<DevicePointer, Status> {
-        let reused = self.freeing.get_mut(&stream.id).and_then(|(_, ranges)| ranges.take(size));
-        let fresh = || {
-            self.collect(store.driver);
-            self.heap.take(store, size)
-        };
-        reused.map_or_else(fresh, Ok)
+    /// As the driver does, it makes the stream wait for another's free only if the pool cannot grow, or `may_grow` is false.
+    pub fn take(
+        &mut self,
+        store: &mut Store,
+        stream: Stream,
+        size: u64,
+        may_grow: bool,
+    ) -> Result<DevicePointer, Status> {
+        let Ok(_no_ending) = ENDING.try_read() else { return self.heap.take(store, size) };
+        if let Some((address, _)) = self.freeing.get_mut(&stream.id).and_then(|batches| reuse(batches, size)) {
+            return Ok(address);
+        }
+        let driver = store.driver;
+        self.take_in(|mark| mark.is_passed(driver), drop);
+        if !may_grow && let Some(address) = self.borrow(driver, stream, size) {
+            return Ok(address);
+        }
+        self.heap.take(store, size).or_else(|status| self.borrow(driver, stream, size).ok_or(status))
+    }
+
+    fn borrow(&mut self, driver: &Driver, stream: Stream, size: u64) -> Option<DevicePointer> {
+        self.freeing.values_mut().find_map(|batches| {
+            let (address, mark) = reuse(batches, size)?;
+            // SAFETY: the event is ours, and the application is using the stream.
+            let waits = check(unsafe { driver.stream_wait_event(stream.handle, mark.event.handle, 0) });
+            waits
+                .inspect_err(|_| batches.back_mut().into_iter().for_each(|last| last.ranges.add(address, size)))
+                .ok()?;
+            Some(address)
+        })
     }
 
     /// Notes an allocation of this many bytes.
@@ -103,16 +153,26 @@ impl Pool {
         at: DevicePointer,
         size: u64,
     ) -> Result<(), Status> {
-        let (_, ranges) = match self.freeing.entry(stream.id) {
-            Entry::Occupied(known) => known.get().0.renew(driver, stream).map(|()| known.into_mut())?,
-            Entry::Vacant(new) => new.insert((Mark::new(driver, stream)?, Ranges::default())),
-        };
-        ranges.add(at, size);
+        if self.freeing.get(&stream.id).is_some_and(|batches| batches.len() >= MOST_BATCHES) {
+            self.collect(driver);
+        }
+        let batches = self.freeing.entry(stream.id).or_default();
+        match batches.back().filter(|last| last.added < PAGE || batches.len() >= MOST_BATCHES) {
+            Some(last) => last.mark.renew(driver, stream)?,
+            None => {
+                batches.retain(|batch| batch.ranges.largest() > 0);
+                batches.push_back(Batch { mark: Mark::new(driver, stream)?, ranges: Ranges::default(), added: 0 });
+            }
+        }
+        if let Some(last) = batches.back_mut() {
+            last.ranges.add(at, size);
+            last.added += size;
+        }
         Ok(())
     }
 
     pub fn is_freeing(&self) -> bool {
-        !self.freeing.is_empty()
+        self.freeing.values().any(|batches| !batches.is_empty())
     }
 
     /// Takes in what streams have finished with.
@@ -123,9 +183,17 @@ impl Pool {
     }
 
     pub fn take_in(&mut self, is_over: impl Fn(&Mark) -> bool, dispose: impl Fn(Mark)) {
-        for (_, (mark, ranges)) in self.freeing.extract_if(|_, (mark, _)| is_over(mark)) {
-            ranges.iter().for_each(|(address, size)| self.heap.give_back(address, size));
-            dispose(mark);
-        }
+        self.freeing.retain(|_, batches| {
+            while let Some(Batch { mark, ranges, .. }) = batches.pop_front_if(|batch| is_over(&batch.mark)) {
+                ranges.iter().for_each(|(address, size)| self.heap.give_back(address, size));
+                dispose(mark);
+            }
+            !batches.is_empty()
+        });
+    }
+
+    /// Forgets its marks without a driver call. What they guard is never used again.
+    pub fn abandon_marks(&mut self) {
+        self.freeing.drain().flat_map(|(_, batches)| batches).for_each(|batch| batch.mark.abandon());
     }
 }

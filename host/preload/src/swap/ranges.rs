@@ -29,6 +29,10 @@ impl Ranges {
         Some(start)
     }
 
+    pub fn largest(&self) -> u64 {
+        self.by_size.last().map_or(0, |(size, _)| *size)
+    }
+
     /// The start and size of each.
     pub fn iter(&self) -> impl Iterator<Item = (u64, u64)> {
         self.by_start.iter().map(|(start, size)| (*start, *size))

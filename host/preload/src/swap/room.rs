@@ -20,6 +20,9 @@ pub(super) const POLL: Nanos = 5 * MILLISECOND;
 /// What is asked for beyond the free memory, when the call needs more than we can foresee.
 const STEP: u64 = GRAIN;
 
+/// A call of known size that fails with this much more free is not short of room on the card.
+const PLENTY: u64 = 256 << 20;
+
 thread_local!(static SHORT: Cell<bool> = const { Cell::new(false) });
 
 /// This thread's call fails because the card is full, and not by a cap or the policy's word.
@@ -68,7 +71,7 @@ pub fn wait(registry: &Registry, link: &Link, bytes: u64, attempt: &dyn Fn() -> 
         let is_over = want.is_over() || abandoned_at.is_some_and(|at| now() - at >= line.max_hold());
         if is_over || is_newly_abandoned || free >= bytes && failed_with.is_none_or(|then| free > then) {
             let status = attempt();
-            if status != OUT_OF_MEMORY || !take_shortage() || is_over {
+            if status != OUT_OF_MEMORY || !take_shortage() || is_over || bytes > 0 && free > bytes + PLENTY {
                 want.end(measure());
                 return status;
             }

@@ -96,6 +96,10 @@ impl Tenant {
             });
             if !matches!(outcome, Err(OUT_OF_MEMORY)) {
                 return outcome;
+            }
+            let overdue = self.arena().blocks.overdue_owner();
+            if overdue.is_some_and(|owner| self.free_overdue(owner) == Ok(true)) {
+                continue;
             } else if !is_freeing || now() >= *deadline.get_or_insert(now().saturating_add(line.max_hold())) {
                 room::note_shortage();
                 return outcome;
@@ -117,17 +121,19 @@ impl Tenant {
             self.take_back(start);
             return Ok(());
         }
+        within(self.driver, owner, || self.is_permitted()).unwrap_or(Ok(()))?;
+        self.arena().blocks.free_later(start, None);
+        self.free_overdue(owner).map(drop)
+    }
+
+    /// Frees a context's blocks that wait for it to be idle, and says whether it could.
+    fn free_overdue(&self, owner: Handle) -> Result<bool, Status> {
         let overdue = self.arena().blocks.overdue(owner);
         let is_idle = within(self.driver, owner, || self.wait_as_a_free_does()).unwrap_or(Ok(false))?;
-        self.with(|arena| {
-            if is_idle {
-                arena.blocks.free(&mut arena.store, start);
-                arena.blocks.free_overdue(&mut arena.store, &overdue);
-            } else {
-                arena.blocks.free_later(start, None);
-            }
-        });
-        Ok(())
+        if is_idle {
+            self.with(|arena| arena.blocks.free_overdue(&mut arena.store, &overdue));
+        }
+        Ok(is_idle)
     }
 
     /// No work may be using the allocation.
@@ -138,17 +144,16 @@ impl Tenant {
     /// Says whether the context's earlier work has surely finished. A synchronize would break a capture that another
     /// thread begins meanwhile, so we free a byte of the driver's own instead.
     fn wait_as_a_free_does(&self) -> Result<bool, Status> {
-        self.is_permitted()?;
-        let (driver, was_capturing, mut byte) = (self.driver, capture::any(), 0);
+        let (driver, mut byte) = (self.driver, 0);
+        let Some(begun) = Some(capture::begun()).filter(|_| !capture::any()) else { return Ok(false) };
         // SAFETY: the byte is ours.
-        check(relaxed(driver, || unsafe {
+        let status = relaxed(driver, || unsafe {
             match driver.allocate(&mut byte, 1) {
-                SUCCESS => driver.free(byte),
-                _ if capture::any() => SUCCESS,
-                _ => driver.context_synchronize(),
+                SUCCESS => Some(driver.free(byte)),
+                _ => capture::observe().filter(|_| !capture::any()).map(|_no_capture| driver.context_synchronize()),
             }
-        }))?;
-        Ok(!was_capturing && !capture::any())
+        });
+        status.map_or(Ok(false), |status| check(status).map(|()| capture::begun() == begun))
     }
 }
 

@@ -83,6 +83,10 @@ impl Tenants {
         lock(&self.all).clone()
     }
 
+    pub fn has_several(&self) -> bool {
+        lock(&self.all).len() > 1
+    }
+
     /// The tenant and the chunk behind a handle of ours.
     pub fn behind(&self, handle: u64) -> Option<(&'static Tenant, ChunkId)> {
         let (device, chunk) = handles::decode(handle)?;

@@ -66,6 +66,9 @@ api! {
         context_stack(|stack| stack.pop_if(|top| *top == context));
         d.contexts.remove(context).map(drop)
     }
+    // Only what was attached can be detached.
+    fn cuCtxAttach @2000: (out: Out<Handle>, _flags: u32) { |d| out.set(d.current()?) }
+    fn cuCtxDetach @2000: (context: Handle) { |d| ensure(d.current()? == context, INVALID_CONTEXT) }
     fn cuCtxPushCurrent @2000, cuCtxPushCurrent_v2 @4000: (context: Handle) { |d|
         ensure(context != 0, INVALID_VALUE)?;
         d.contexts.get(d.underlying(context)).map(|_| context_stack(|stack| stack.push(context)))

@@ -126,6 +126,10 @@ api! {
     fn cuPointerGetAttributes @7000: (count: u32, which: In<u32>, out: In<Out<usize>>, address: usize) { |d|
         (0..count as usize).try_for_each(|i| pointer_attribute(d, out.at(i)?, which.at(i)?, address))
     }
+    fn cuPointerSetAttribute @6000: (_value: usize, which: u32, address: usize) { |d|
+        let (_, found) = d.allocations.find(address).filter(|_| which == 6).ok_or(INVALID_VALUE)?;
+        ensure(!matches!(found.origin, Origin::Mapped(_)), NOT_SUPPORTED)
+    }
     // No other process can open the handle.
     fn cuIpcGetMemHandle @4010: (out: Out<[usize; 8]>, address: usize) { |d|
         d.allocations.find(address).filter(|(_, found)| found.origin == Origin::Device).ok_or(INVALID_VALUE)?;
