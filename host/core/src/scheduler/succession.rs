@@ -89,7 +89,7 @@ impl Scheduler {
             let job = self.world.job(id);
             job.strikes = Strikes::default();
             job.tenancy.history.pardon();
-            job.tenancy.lacks_since = job.tenancy.lacks_since.map(|_| now);
+
             job.progress.close_window(now, now);
         }
         self.world.window_start = self.world.window_start.map(|_| self.world.now);

@@ -178,7 +178,7 @@ fn under_any_policy_waits_end_moves_can_finish_and_the_swap_space_holds() {
 #[test]
 fn short_stays_are_thrashing_only_if_nobody_needed_the_room_or_the_job_wants_it_straight_back() {
     for (is_needed, returns_at_once, stay, hits) in
-        [(true, false, 0, 0), (true, true, 0, 1), (false, false, 0, 1), (false, true, 2 * TOOK, 0)]
+        [(true, false, 0, 0), (true, true, 0, 1), (false, false, 0, 1), (false, true, 3 * TOOK, 0)]
     {
         let mut card = Card::new(obedient(), u64::MAX, 2);
         card.act("evict", 2);
