@@ -56,7 +56,8 @@ impl Card {
                 Decision::Terms { client, terms } => {
                     let Some(tenant) = self.tenants.get_mut(&client) else { continue };
                     let before = std::mem::replace(&mut tenant.terms, terms);
-                    let ended = tenant.waiting_since.take_if(|_| !terms.waits || terms.refusals != before.refusals);
+                    let is_over = !terms.waits || terms.parked || terms.refusals != before.refusals;
+                    let ended = tenant.waiting_since.take_if(|_| is_over);
                     assert!(ended.is_none_or(|since| at - since <= LONGEST), "a wait outlasted the watchdog");
                 }
                 Decision::ClientMode { client, stopped, .. } => {
