@@ -131,3 +131,22 @@ fn clients_that_are_both_pid_1_are_told_apart() {
     _ = clients.map(Process::succeeds);
     assert_eq!(preloaded.map(|client| client.succeeds().stdout), ["pid 1\n"; 2]);
 }
+
+#[test]
+#[ignore = "needs root"]
+fn an_eviction_past_the_cgroups_limit_is_refused_before_it_starts() {
+    let machine = Machine::new();
+    let _arbiter = machine.serve("");
+    // The job sees these in place of its groups' files, in either layout.
+    let limit = "mount -t tmpfs none /sys/fs/cgroup && (cd /sys/fs/cgroup && mkdir memory && \
+                 echo 67108864 | tee memory.max > memory/memory.limit_in_bytes && \
+                 echo 33554432 | tee memory.current > memory/memory.usage_in_bytes) && exec \"$@\"";
+    let mut command = machine.runner("--swappable --name job");
+    command.args(["unshare", "--mount", "sh", "-c", limit, "sh"]).arg(workload());
+    let mut job = command.arg("gpu 0 allocate plain 64 say ready await-line round-trip").start();
+    job.wait_for_stdout("ready");
+    let refusal = machine.cugate("evict job").finish().stderr;
+    assert!(refusal.contains("its cgroup's limit leaves 28.0 MiB"), "{refusal}");
+    assert_eq!(machine.wait_for_job("job", |_| true)["swap"]["host_bytes"], 0);
+    job.succeeds();
+}

@@ -4,6 +4,7 @@ import shutil
 import signal
 import threading
 import time
+from pathlib import Path
 
 from rig import workload
 from rig.process import require
@@ -106,6 +107,11 @@ def shared(context):
     require("ipc 801" in job.finish() and "--swappable" in job.text("err"), "cuIpcGetMemHandle did not name the flag")
 
 
+def available_on_host():
+    """In MiB."""
+    return int(Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0]) >> 10
+
+
 @check("moves-full", stage=Stage.ALONE)
 def full_card(context):
     """Room is made on a card with none at all, for a new context too, and a job that is killed leaves nothing."""
@@ -122,6 +128,8 @@ def full_card(context):
     job.expect("out", "^round 1")
     arbiter.command("evict", "job")
     filler.finish()
+    while_out = available_on_host()
     job.signal(signal.SIGKILL)
-    while on_card(context) > before + 64:
-        require(time.monotonic() < context.deadline, "the card is not free again")
+    # Its own copy of the data is 2 GiB, and so is what was swapped out.
+    while on_card(context) > before + 64 or available_on_host() < while_out + 3500:
+        require(time.monotonic() < context.deadline, "its memory is not free again")

@@ -178,6 +178,7 @@ mod tests {
     #[test]
     fn a_narrow_terminal_keeps_name_share_and_state() {
         assert!(COLUMNS.iter().all(|column| drawn(160, 24, 0).contains(column.title)));
+        assert!(drawn(400, 24, 0).contains("3.0 GiB off it"));
         let narrow = drawn(30, 24, 0);
         assert!(["train", "50.0%", "running"].iter().all(|part| narrow.contains(part)), "{narrow}");
         assert!(!narrow.contains("WEIGHT") && !narrow.contains('\x1b'), "{narrow}");

@@ -1,6 +1,7 @@
 //! Device memory that can move to the host and back at the same addresses, and waiting for room on the card.
 
 pub mod arena;
+mod berths;
 mod blocks;
 mod chunk;
 mod handles;
@@ -9,6 +10,7 @@ mod host;
 mod mover;
 mod pools;
 mod ranges;
+mod rest;
 pub mod room;
 mod store;
 pub mod tenant;

@@ -11,8 +11,9 @@ use cugate_ipc::now;
 use cugate_trace::Record;
 
 use super::arena::{Arena, Description};
-use super::chunk::check;
+use super::chunk::{Chunk, check};
 use super::room;
+use super::store::ChunkId;
 use crate::device::capture::{self, relaxed};
 use crate::device::driver::within;
 use crate::link::client::Link;
@@ -54,7 +55,12 @@ impl Tenant {
         lock(&self.arena)
     }
 
-    /// For what may, which is then reported.
+    /// The ids and sizes of some chunks.
+    pub(super) fn select(&self, wanted: impl Fn(&Chunk) -> bool) -> Vec<(ChunkId, u64)> {
+        self.arena().store.iter().filter(|(_, chunk)| wanted(chunk)).map(|(id, chunk)| (id, chunk.size)).collect()
+    }
+
+    /// For what may change the footprint, which is then reported.
     pub fn with<T>(&self, change: impl FnOnce(&mut Arena) -> T) -> T {
         let mut arena = self.arena();
         let (before, result, after) = (arena.store.footprint(), change(&mut arena), arena.store.footprint());

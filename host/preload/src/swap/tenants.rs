@@ -14,7 +14,7 @@ use super::pools::ENDING;
 use super::store::ChunkId;
 use super::tenant::Tenant;
 use super::turnstile::Pass;
-use super::{handles, mover, room};
+use super::{handles, rest, room};
 use crate::device::capture;
 use crate::link::gpus::MAX_GPUS;
 use crate::link::lodging::Want;
@@ -131,7 +131,7 @@ impl Tenants {
 
     /// At exit.
     pub fn finish(&self) {
-        mover::wait_for_end();
+        rest::wait_for_end();
     }
 }
 

@@ -1,0 +1,69 @@
+//! Sets up host memory for chunks, and gives it back.
+
+use std::sync::PoisonError;
+
+use cugate_core::residency::{Obstacle, Terms};
+
+use super::chunk::{Berth, Chunk};
+use super::host;
+use super::pools::ENDING;
+use super::rest::MOVING;
+use super::tenant::Tenant;
+use crate::device::driver::within;
+use crate::process::guard::lock;
+
+/// The host's memory is checked again after this much, since others may be taking it too.
+const CHECK_EACH: u64 = 256 << 20;
+
+impl Tenant {
+    /// Gives up the host memory that it may no longer have, or sets up what its next eviction will need.
+    pub(super) fn keep_berths(&self, terms: Terms) {
+        let (line, footprint) = (self.link.line, self.arena().store.footprint());
+        if footprint.host > terms.host_room {
+            let spare = self.select(|chunk| chunk.berth.is_some() && !chunk.is_out());
+            for (chunk, _) in spare {
+                let _moving = lock(&MOVING);
+                if line.process.is_scheduled() {
+                    let take = |chunk: &mut Chunk| chunk.berth.take_if(|_| chunk.on_card.is_some());
+                    self.in_context(|| drop(self.with(|arena| arena.store.update(chunk, take))));
+                }
+            }
+        } else if terms.prepares && footprint.movable() > footprint.host {
+            // Nothing needs it yet, so it leaves as much again for others.
+            if host::check(2 * (footprint.movable() - footprint.host)).is_ok() {
+                let _moving = lock(&MOVING);
+                let _ = self.prepare(terms.host_room, || line.terms().order == terms.order && line.terms().prepares);
+            }
+        }
+    }
+
+    /// Gives each movable chunk a berth, while the application runs on. If all cannot have one, none gets one.
+    pub(super) fn prepare(&self, room: u64, is_wanted: impl Fn() -> bool) -> Result<(), Obstacle> {
+        let chunks = self.select(|chunk| chunk.berth.is_none() && !chunk.pinned);
+        let (mut needed, mut checked) = (chunks.iter().map(|(_, size)| size).sum::<u64>(), u64::MAX);
+        if needed > 0 && self.arena().store.footprint().host + needed > room {
+            return Err(Obstacle::SwapSpace);
+        }
+        for (chunk, size) in chunks.into_iter().take_while(|_| is_wanted()) {
+            self.go_on()?;
+            if checked - needed >= CHECK_EACH {
+                checked = host::check(needed).map(|()| needed)?;
+            }
+            let berth = self
+                .in_context(|| Berth::new(self.driver, size, self.link.line.gpu.ordinal))
+                .map_err(Obstacle::Driver)?;
+            self.with(|arena| {
+                arena.store.update(chunk, |chunk| _ = (!chunk.pinned).then(|| chunk.berth.get_or_insert(berth)))
+            });
+            needed -= size;
+        }
+        Ok(())
+    }
+
+    /// The driver does not promise to map memory on a thread that has no context.
+    fn in_context<T>(&self, calls: impl Fn() -> T) -> T {
+        let _no_ending = ENDING.read().unwrap_or_else(PoisonError::into_inner);
+        let context = self.registry.owners().into_iter().find(|it| it.ordinal == self.link.line.gpu.ordinal);
+        context.and_then(|context| within(self.driver, context.handle, &calls)).unwrap_or_else(&calls)
+    }
+}
