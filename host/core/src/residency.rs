@@ -66,6 +66,8 @@ pub struct Lodging {
     pub wants: Option<u64>,
     /// The [`Terms::refusals`] that it knew of. A later refusal has answered `wants` already.
     pub refusals: u32,
+    /// It is coming back by itself, and so takes room that `footprint` does not show yet.
+    pub returning: bool,
     /// The card's free memory, if it could be measured.
     pub free: Option<u64>,
 }

@@ -27,6 +27,7 @@ pub struct Card {
 pub struct Lodger {
     pub footprint: Option<Footprint>,
     pub wants: Option<u64>,
+    pub returning: bool,
     /// It has yet to answer its latest order.
     pub moving: bool,
     pub terms: Terms,

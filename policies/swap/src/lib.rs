@@ -89,7 +89,8 @@ impl Policy for Swap {
     }
 
     fn move_ended(&mut self, job: JobId, done: bool, took: Nanos) {
-        self.rooms.change(job, |tenant, now| tenant.end_move(done, took, now));
+        let free = self.rooms.free();
+        self.rooms.change(job, |tenant, now| tenant.end_move(done, took, free, now));
     }
 }
 

@@ -57,6 +57,10 @@ impl Rooms {
         self.reconsider();
     }
 
+    pub fn free(&self) -> u64 {
+        self.free
+    }
+
     pub fn set_free(&mut self, free: u64) {
         self.free = free;
         self.reconsider();

@@ -6,8 +6,8 @@ use cugate_sdk::*;
 const USUAL_RATE: f64 = 25.0;
 /// A job that could not be evicted is left alone for this long, and twice as long each further time.
 const RESPITE: Nanos = 2 * SECOND;
-/// What is added to a job's need each time that it did not fit after all.
-const MARGIN: u64 = 32 << 20;
+/// What is added to a job's need each time that it did not fit into enough free memory.
+const MARGIN: u64 = 4 << 20;
 /// After so many hasty evictions in a row, nobody cuts its stay short. The watchdog allows five.
 const MOST_HASTE: u32 = 3;
 
@@ -83,10 +83,10 @@ impl Tenant {
         }
     }
 
-    pub fn end_move(&mut self, done: bool, took: Nanos, now: Nanos) {
+    pub fn end_move(&mut self, done: bool, took: Nanos, free: u64, now: Nanos) {
         let out = self.moving.take() == Some(true);
         let failures = &mut self.failures[usize::from(out)];
-        *failures = if done { 0 } else { *failures + 1 };
+        *failures = if done { 0 } else { *failures + u32::from(out || free >= self.off_card) };
         if done && self.load > 0 {
             self.pace[usize::from(out)] = Some(took as f64 / self.load as f64);
         }

@@ -11,7 +11,7 @@ const MOST: u64 = 1 << 48;
 const LONGEST_MOVE: Nanos = 3600 * SECOND;
 
 impl Scheduler {
-    pub(super) fn lodge(&mut self, id: ClientId, Lodging { footprint, wants, refusals, free }: Lodging) {
+    pub(super) fn lodge(&mut self, id: ClientId, Lodging { footprint, wants, refusals, returning, free }: Lodging) {
         let lodger = &mut self.world.client(id).lodger;
         lodger.footprint = footprint.map(|Footprint { on_card, off_card, host }| Footprint {
             on_card: on_card.min(MOST),
@@ -19,6 +19,7 @@ impl Scheduler {
             host: host.min(MOST),
         });
         lodger.wants = wants.filter(|_| refusals == lodger.terms.refusals).map(|bytes| bytes.min(MOST));
+        lodger.returning = returning;
         let card = &mut self.world.card;
         (card.in_use, card.changed) = (true, true);
         if let Some(free) = free.map(|free| free.min(MOST))

@@ -23,6 +23,8 @@ struct Supply {
     reclaimable: u64,
     swappable: usize,
     patience: Nanos,
+    /// No memory is on its way, so these figures and the free memory agree.
+    is_settled: bool,
 }
 
 impl Scheduler {
@@ -39,7 +41,9 @@ impl Scheduler {
         let told = || self.world.jobs.values().filter_map(|job| job.tenancy.told);
         let movable =
             self.world.clients.values().filter_map(|client| client.lodger.footprint).sum::<Footprint>().movable();
+        let is_settled = self.world.moves == 0 && self.world.clients.values().all(|client| !client.lodger.returning);
         let supply = Supply {
+            is_settled,
             patience: self.rules.longest_wait_for_room(movable),
             reclaimable: told().map(|told| told.on_card).sum(),
             swappable: told().count(),
@@ -95,13 +99,13 @@ impl Scheduler {
     }
 
     fn end_vain_wait(&mut self, id: JobId, supply: Supply) {
-        let (now, is_settled) = (self.world.now, self.world.moves == 0);
+        let now = self.world.now;
         let (free, departure) = (self.world.card.free.unwrap_or(0), self.world.card.last_departure);
         let tenancy = &mut self.world.job(id).tenancy;
         let longest = supply.patience.max(if tenancy.lacks > 0 { tenancy.patience } else { 0 });
         tenancy.patience = longest;
         let own = tenancy.told.map_or(0, |told| told.on_card);
-        let is_hopeless = is_settled && tenancy.lacks > free + supply.reclaimable - own;
+        let is_hopeless = supply.is_settled && tenancy.lacks > free + supply.reclaimable - own;
         tenancy.hopeless_since = is_hopeless.then(|| tenancy.hopeless_since.unwrap_or(now));
         let doubt = DOUBT[usize::from(supply.swappable > usize::from(tenancy.told.is_some()))];
         let torn_down = |since: Nanos| departure.map_or(0, |at| at.min(since) + TEARDOWN);

@@ -46,7 +46,8 @@ impl Card {
         let off_card = u64::from(is_out) * SIZE;
         let footprint = Some(Footprint { on_card: SIZE - off_card, off_card, host: off_card });
         let wants = waiting_since.map(|_| 0);
-        self.rig.send(Event::Lodging(id, Lodging { footprint, wants, refusals: terms.refusals, free: Some(SIZE) }));
+        let lodging = Lodging { footprint, wants, refusals: terms.refusals, returning: false, free: Some(SIZE) };
+        self.rig.send(Event::Lodging(id, lodging));
         self.listen();
     }
 
@@ -213,6 +214,34 @@ fn a_job_that_is_overruled_for_cannot_be_evicted_and_one_evicted_by_hand_cannot_
     card.act("nothing", 2);
     card.act("restore", 2);
     assert!(card.tenants[&2].is_out);
+}
+
+#[test]
+fn a_hopeless_wait_is_refused_soon_however_others_come_and_go_but_not_while_one_returns_by_itself() {
+    let mut card = Card::new(obedient(), u64::MAX, 2);
+    let lodging = |off_card, wants, returning| {
+        let footprint = Some(Footprint { off_card, ..Footprint::default() });
+        Lodging { footprint, wants, returning, free: Some(0), ..Lodging::default() }
+    };
+    card.rig.send(Event::Lodging(1, lodging(SIZE, None, true)));
+    card.rig.send(Event::Lodging(2, lodging(0, Some(SIZE), false)));
+    card.wait(LONGEST / 2);
+    assert_eq!(card.tenants[&2].terms.refusals, 0);
+    card.rig.send(Event::Lodging(1, lodging(SIZE, None, false)));
+    card.wait(100 * MILLISECOND);
+    assert_eq!(card.tenants[&2].terms.refusals, 1);
+
+    let mut card =
+        Card { rig: Rig::under(Rules::default(), obedient()), tenants: BTreeMap::new(), notices: Vec::new() };
+    card.join(1);
+    card.rig.send(Event::Lodging(1, lodging(0, Some(SIZE), false)));
+    for _ in 0..4 {
+        card.rig.simple_job(2, 0);
+        card.rig.send(Event::ClientLeft(2));
+        assert_eq!(card.tenants[&1].terms.refusals, 0);
+        card.wait(SECOND / 2);
+    }
+    assert_eq!(card.tenants[&1].terms.refusals, 1);
 }
 
 #[test]

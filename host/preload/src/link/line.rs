@@ -33,6 +33,7 @@ pub(super) const GRACE: Nanos = 100 * MILLISECOND;
 #[derive(Default)]
 pub(super) struct Lodger {
     pub footprint: Option<Footprint>,
+    pub returning: bool,
     /// For each waiting thread, what it is to allocate, and how many refusals there had been when it asked.
     pub wants: FxHashMap<u64, (u64, u32)>,
 }
@@ -41,7 +42,7 @@ impl Lodger {
     pub fn lodging(&self, line: &Line) -> Lodging {
         let refusals = line.page.terms.get().refusals;
         let unanswered = self.wants.values().filter(|(_, then)| *then == refusals).map(|(bytes, _)| *bytes);
-        Lodging { footprint: self.footprint, wants: unanswered.max(), refusals, free: None }
+        Lodging { footprint: self.footprint, wants: unanswered.max(), refusals, returning: self.returning, free: None }
     }
 }
 

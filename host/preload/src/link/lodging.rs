@@ -29,6 +29,12 @@ impl Link {
         self.send([Report::Lodging(Lodging { free, ..lodger.lodging(self.line) })]);
     }
 
+    pub fn report_returning(&self, returning: bool) {
+        let mut lodger = lock(&self.line.lodger);
+        lodger.returning = returning;
+        self.send([Report::Lodging(lodger.lodging(self.line))]);
+    }
+
     /// A later scheduler did not order it.
     pub fn report_move(&self, moved: Moved, ordered_on: Generation) {
         let order = if self.line.generation() == ordered_on { moved.order } else { 0 };

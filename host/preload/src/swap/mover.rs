@@ -50,7 +50,9 @@ impl Tenant {
     pub(super) fn help_itself(&self, is_due: impl Fn() -> bool) {
         let (_moving, began) = (lock(&MOVING), now());
         if is_due() {
+            self.link.report_returning(true);
             let moved = self.restore(false);
+            self.link.report_returning(false);
             if moved.bytes > 0 {
                 self.announce(moved, self.link.line.generation());
             }

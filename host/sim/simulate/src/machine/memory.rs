@@ -64,7 +64,8 @@ impl Machine<'_, '_> {
         let at = |place| if memory.place == place { memory.bytes } else { 0 };
         let footprint = Footprint { on_card: at(Place::Card), off_card: at(Place::Host), host: at(Place::Host) };
         let (footprint, wants) = (memory.swappable.then_some(footprint), memory.wants.then(|| at(Place::Nowhere)));
-        self.tell(Event::Lodging(id(index), Lodging { footprint, wants, refusals: memory.terms.refusals, free }));
+        let (refusals, returning) = (memory.terms.refusals, memory.moving.is_some_and(|(moved, _)| moved.order == 0));
+        self.tell(Event::Lodging(id(index), Lodging { footprint, wants, refusals, returning, free }));
     }
 
     fn settle_at(&mut self, index: usize, place: Place) {
