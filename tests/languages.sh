@@ -104,7 +104,8 @@ faults() {
 
 # The same policy uses each hook and action for moving jobs.
 moves() {
-    passes "$cugate" simulate --policy "faulty-$1/policy.wasm" --set switch=off --scenario "$repository/tests/languages/moves.toml"
+    passes "$cugate" simulate --policy "faulty-$1/policy.wasm" --set switch=off \
+        --scenario "$repository/tests/languages/moves.toml"
     says "job \`third\` ran out of memory" "moved 1 1 250000000 free 3221225472" "moved 2 1 250000000 free 1073741824"
 }
 

@@ -21,7 +21,8 @@ int cuInit(unsigned), cuDevicePrimaryCtxRetain(Handle *, int), cuDevicePrimaryCt
     cuStreamSynchronize(Handle), cuStreamBeginCapture_v2(Handle, int), cuStreamEndCapture(Handle, Handle *),
     cuGraphInstantiateWithFlags(Handle *, Handle, uint64_t), cuGraphLaunch(Handle, Handle), cuGraphDestroy(Handle),
     cuGraphExecDestroy(Handle),
-    cuLaunchKernel(Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle, void **, void **),
+    cuLaunchKernel(Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle, void **,
+                   void **),
     cuMemAlloc_v2(Address *, size_t), cuMemAllocPitch_v2(Address *, size_t *, size_t, size_t, unsigned),
     cuMemFree_v2(Address), cuMemAllocAsync(Address *, size_t, Handle), cuMemFreeAsync(Address, Handle),
     cuMemPoolCreate(Handle *, const Properties *), cuMemPoolDestroy(Handle),
@@ -34,7 +35,8 @@ int cuInit(unsigned), cuDevicePrimaryCtxRetain(Handle *, int), cuDevicePrimaryCt
     cuMemSetAccess(Address, size_t, const int *, size_t), cuMemExportToShareableHandle(int *, uint64_t, int, uint64_t),
     cuIpcGetMemHandle(void *, Address), cuMemGetInfo_v2(size_t *, size_t *),
     cuMemGetAddressRange_v2(Address *, size_t *, Address), cuPointerGetAttribute(void *, int, Address),
-    cuMemsetD8Async(Address, unsigned char, size_t, Handle), cuMemcpyHtoDAsync_v2(Address, const void *, size_t, Handle),
+    cuMemsetD8Async(Address, unsigned char, size_t, Handle),
+    cuMemcpyHtoDAsync_v2(Address, const void *, size_t, Handle),
     cuMemcpyDtoHAsync_v2(void *, Address, size_t, Handle), cuMemcpyDtoDAsync_v2(Address, Address, size_t, Handle),
     cuStreamWriteValue32_v2(Handle, Address, uint32_t, unsigned);
 

@@ -28,7 +28,8 @@ static void describe(const Buffer *buffer) {
 static void show_pool(const char *when) {
     uint64_t figures[4];
     for (int index = 0; index < 4; index++) MUST(cuMemPoolGetAttribute(pool, 5 + index, &figures[index]));
-    printf("%s: reserved %lu, at most %lu; used %lu, at most %lu\n", when, figures[0], figures[1], figures[2], figures[3]);
+    printf("%s: reserved %lu, at most %lu; used %lu, at most %lu\n", when, figures[0], figures[1], figures[2],
+           figures[3]);
 }
 
 static void fail_in_capture(const Buffer *plain, Handle stream) {

@@ -50,7 +50,8 @@ fn a_cap_counts_the_same_for_a_swappable_job() {
     let machine = Machine::new();
     for kind in ["plain", "pitched", "async", "pool", "mapped"] {
         let script = format!(
-            "gpu 0 allocate {kind} 64 memory-info try [allocate {kind} 64] free sync memory-info allocate {kind} 96 memory-info"
+            "gpu 0 allocate {kind} 64 memory-info try [allocate {kind} 64] free sync memory-info \
+             allocate {kind} 96 memory-info"
         );
         let seen = |flags| machine.run(&format!("--memory 100MiB {flags}"), &script).succeeds().stdout;
         assert_eq!(seen("--swappable"), seen(""), "{kind}");

@@ -70,8 +70,8 @@ pub unsafe fn range(start: *mut u64, bytes: *mut usize, address: DevicePointer, 
     status
 }
 
-/// Libraries set `SYNC_MEMOPS` before they give memory to a network card, so it then stays where it is. For mapped memory
-/// the driver takes that setting only for a whole context.
+/// Libraries set `SYNC_MEMOPS` before they give memory to a network card, so it then stays where it is. For mapped
+/// memory the driver takes that setting only for a whole context.
 pub fn set_attribute(which: c_int, address: DevicePointer, call: &dyn Fn() -> Status) -> Status {
     let found = Session::get().zip(find(address)).filter(|(_, (_, block))| which == SYNC_MEMOPS && block.owner != 0);
     let Some((&Session { driver, .. }, (_, block))) = found else { return steady(call) };

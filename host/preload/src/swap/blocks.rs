@@ -47,7 +47,8 @@ pub struct Blocks {
     last: u64,
     shared: Option<Heap>,
     pools: BTreeMap<u64, Pool>,
-    /// Plain ones that are freed, and that work may still use: until a mark, or without one until their context is idle.
+    /// Plain ones that are freed, and that work may still use: until a mark, or without one until their context is
+    /// idle.
     leaving: Vec<(Option<Mark>, DevicePointer, Block)>,
 }
 

@@ -173,9 +173,7 @@ impl Chunk {
                     let _ = view.unmap(to.driver);
                     // Another process may have taken the room of its page tables for a moment.
                     if threads::briefly(|| view.map(self.backing()).ok()).is_none() {
-                        say(
-                            "the driver would not map memory again after a failed move; run the job without --swappable",
-                        );
+                        say("the driver would not undo a failed move; run the job without --swappable");
                     }
                 }
                 return Err(status);

@@ -108,7 +108,8 @@ impl Pool {
         Ok(Self { handle: Some(handle), heap, freeing: FxHashMap::default(), used: 0, most: [0; 2] })
     }
 
-    /// As the driver does, it makes the stream wait for another's free only if the pool cannot grow, or `may_grow` is false.
+    /// As the driver does, it makes the stream wait for another's free only if the pool cannot grow, or `may_grow` is
+    /// false.
     pub fn take(
         &mut self,
         store: &mut Store,

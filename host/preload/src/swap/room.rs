@@ -48,7 +48,8 @@ pub(super) fn free_on_card(registry: &Registry, link: &Link) -> Option<u64> {
     (within(driver, context.handle, measure)? == SUCCESS).then_some(free as u64)
 }
 
-/// For a call that the driver has failed for lack of memory. It needs about `bytes`, or an unknown amount if that is zero.
+/// For a call that the driver has failed for lack of memory. It needs about `bytes`, or an unknown amount if that is
+/// zero.
 #[cold]
 pub fn wait(registry: &Registry, link: &Link, bytes: u64, attempt: &dyn Fn() -> Status) -> Status {
     let line = link.line;

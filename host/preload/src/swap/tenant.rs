@@ -114,7 +114,8 @@ impl Tenant {
         }
     }
 
-    /// Whether the driver would take a call that allocates or frees: it does not during some captures, or after a fault.
+    /// Whether the driver would take a call that allocates or frees: it does not during some captures, or after a
+    /// fault.
     pub fn is_permitted(&self) -> Result<(), Status> {
         // SAFETY: freeing nothing has no other effect.
         check(unsafe { self.driver.free(0) })
