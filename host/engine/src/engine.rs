@@ -115,10 +115,6 @@ impl Engine {
         }
     }
 
-    pub fn is_busy(&self, client: ClientId) -> bool {
-        self.scheduler.is_busy(client)
-    }
-
     pub fn is_engaged(&self, client: ClientId) -> bool {
         self.scheduler.is_engaged(client)
     }

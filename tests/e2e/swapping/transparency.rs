@@ -48,7 +48,7 @@ fn questions_and_mistakes_get_the_drivers_answers_wherever_the_memory_is() {
 #[test]
 fn a_cap_counts_the_same_for_a_swappable_job() {
     let machine = Machine::new();
-    for kind in ["plain", "pitched", "async", "pool", "mapped"] {
+    for kind in KINDS {
         let script = format!(
             "gpu 0 allocate {kind} 64 memory-info try [allocate {kind} 64] free sync memory-info \
              allocate {kind} 96 memory-info"

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use cugate_core::LaunchKind;
 use cugate_cuda::{Handle, Ordinal, SUCCESS, Status};
 
+use super::residence::each_tenant;
 use crate::device::capture;
 use crate::device::context::{Context, Identity};
 use crate::device::driver::context_of_green;
@@ -26,7 +27,7 @@ fn running() -> Option<&'static Session> {
     let session = Session::get()?;
     if session.process.is_exiting() {
         drop(session.graphs.take_out(|_| true));
-        session.tenants.into_iter().flat_map(|tenants| tenants.all()).for_each(|tenant| tenant.arena().abandon_marks());
+        each_tenant().for_each(|tenant| tenant.arena().abandon_marks());
     }
     Session::running()
 }
@@ -46,8 +47,7 @@ fn after_end(session: &Session, ended: Option<Handle>, forgotten: &[Arc<Context>
     for context in parts.map(|context| context.handle).chain(ended) {
         capture::forget_context(context);
         session.allocations.forget_context(context);
-        let tenants = session.tenants.into_iter().flat_map(|tenants| tenants.all());
-        tenants.for_each(|tenant| tenant.with(|arena| arena.forget_context(context)));
+        each_tenant().for_each(|tenant| tenant.with(|arena| arena.forget_context(context)));
         session.budgets.all().for_each(|budget| budget.forget_context(context));
     }
     session.kernels.forget_all();
@@ -83,11 +83,15 @@ pub unsafe fn attach(context: *mut Handle, call: &dyn Fn() -> Status) -> Status 
 
 pub fn detach(handle: Handle, call: &dyn Fn() -> Status) -> Status {
     let mut attached = lock(&ATTACHED);
-    match attached.iter().position(|context| *context == handle) {
-        Some(index) if call() == SUCCESS => (attached.swap_remove(index), SUCCESS).1,
-        Some(_) => call(),
-        None => (drop(attached), destroy_context(handle, call)).1,
+    let Some(index) = attached.iter().position(|context| *context == handle) else {
+        drop(attached);
+        return destroy_context(handle, call);
+    };
+    let status = call();
+    if status == SUCCESS {
+        attached.swap_remove(index);
     }
+    status
 }
 
 pub fn destroy_context(handle: Handle, call: &dyn Fn() -> Status) -> Status {

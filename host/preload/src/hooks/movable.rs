@@ -6,11 +6,12 @@ use cugate_cuda::memory::{Access, pool_attribute};
 use cugate_cuda::{DevicePointer, Handle, Ordinal, SUCCESS, Status};
 
 use super::memory::PITCH;
-use super::residence::tenants;
+use super::residence::{each_tenant, tenants};
 use crate::device::capture::{self, relaxed};
 use crate::device::context::Identity;
 use crate::session::Session;
 use crate::swap::arena::{Description, Stream};
+use crate::swap::chunk::check;
 use crate::swap::tenant::Tenant;
 use crate::swap::tenants::Tenants;
 
@@ -112,12 +113,14 @@ pub fn copy(handle: Handle, [to, from]: [DevicePointer; 2], bytes: usize, call: 
 /// Pools give back what they keep beyond their thresholds.
 #[inline]
 pub fn tidy() {
-    tenants().into_iter().flat_map(|tenants| tenants.all()).for_each(|tenant| tenant.with(|arena| arena.tidy()));
+    each_tenant().for_each(|tenant| tenant.with(|arena| arena.tidy()));
 }
 
 /// Does something in each arena if the call has succeeded. Passes its status on.
 fn after(status: Status, then: impl FnMut(&'static Tenant)) -> Status {
-    tenants().filter(|_| status == SUCCESS).into_iter().flat_map(|tenants| tenants.all()).for_each(then);
+    if status == SUCCESS {
+        each_tenant().for_each(then);
+    }
     status
 }
 
@@ -126,9 +129,8 @@ pub fn trim_pool(pool: Handle, keep: usize, call: &dyn Fn() -> Status) -> Status
 }
 
 pub fn destroy_pool(pool: Handle, call: &dyn Fn() -> Status) -> Status {
-    let owner = tenants().and_then(|tenants| tenants.all().into_iter().find(|tenant| tenant.arena().has_pool(pool)));
-    let destroy = || Some(call()).filter(|status| *status != SUCCESS).map_or(Ok(()), Err);
-    owner.map_or_else(call, |tenant| status(tenant.with(|arena| arena.destroy_pool(pool, destroy))))
+    let owner = each_tenant().find(|tenant| tenant.arena().has_pool(pool));
+    owner.map_or_else(call, |tenant| status(tenant.with(|arena| arena.destroy_pool(pool, || check(call())))))
 }
 
 /// # Safety

@@ -6,8 +6,10 @@ use cugate_cuda::memory::{Access, PhysicalProperties};
 use cugate_cuda::{DevicePointer, INVALID_VALUE, NOT_SUPPORTED, SUCCESS, Status};
 
 use super::movable::{find, status};
-use super::residence::tenants;
+use super::residence::{each_tenant, tenants};
 use crate::swap::arena::Arena;
+use crate::swap::chunk::check;
+use crate::swap::tenant::Tenant;
 
 fn range(address: DevicePointer, bytes: usize) -> Range<DevicePointer> {
     address..address.saturating_add(bytes as u64)
@@ -69,8 +71,7 @@ pub fn properties(output: Option<&mut PhysicalProperties>, handle: u64, call: &d
 /// # Safety
 /// `handle` is the call's output.
 pub unsafe fn retain(handle: *mut u64, address: DevicePointer, call: &dyn Fn() -> Status) -> Status {
-    let mut all = tenants().filter(|_| !handle.is_null()).into_iter().flat_map(|tenants| tenants.all());
-    let retained = all.find_map(|tenant| {
+    let retained = each_tenant().filter(|_| !handle.is_null()).find_map(|tenant| {
         let mut arena = tenant.arena();
         arena.chunks_in(range(address, 1)).pop().map(|chunk| arena.retain(chunk))
     });
@@ -84,11 +85,9 @@ fn changing(addresses: &Range<DevicePointer>, call: &dyn Fn() -> Status, then: &
     let Some(tenants) = tenants() else { return call() };
     let mut concerned = tenants.all();
     concerned.retain(|tenant| !tenant.arena().chunks_in(addresses.clone()).is_empty());
-    fn nest(rest: &[&crate::swap::tenant::Tenant], call: &dyn Fn() -> Status, then: &dyn Fn(&mut Arena)) -> Status {
+    fn nest(rest: &[&Tenant], call: &dyn Fn() -> Status, then: &dyn Fn(&mut Arena)) -> Status {
         let Some((first, rest)) = rest.split_first() else { return call() };
-        first.with(|arena| {
-            Some(nest(rest, call, then)).filter(|status| *status != SUCCESS).unwrap_or_else(|| (then(arena), SUCCESS).1)
-        })
+        first.with(|arena| status(check(nest(rest, call, then)).map(|()| then(arena))))
     }
     nest(&concerned, call, then)
 }

@@ -7,7 +7,7 @@ use cugate_cuda::{CONTEXT_SYNC_MEMOPS, DevicePointer, NOT_SUPPORTED, Opaque, SUC
 
 use super::movable::find;
 use super::physical::share_range;
-use super::residence::{steady, tenants, using};
+use super::residence::{each_tenant, steady, tenants, using};
 use crate::device::driver::within;
 use crate::session::Session;
 
@@ -17,7 +17,7 @@ const OUR_IDS: u64 = 1 << 62;
 /// # Safety
 /// The driver has just written this attribute to `output`.
 unsafe fn correct(which: c_int, output: Opaque, address: DevicePointer) {
-    let mut all = tenants().filter(|_| !output.is_null()).into_iter().flat_map(|tenants| tenants.all());
+    let mut all = each_tenant().filter(|_| !output.is_null());
     let Some(tenant) = all.find(|tenant| !tenant.arena().chunks_in(address..address.saturating_add(1)).is_empty())
     else {
         return;

@@ -5,12 +5,19 @@ use cugate_cuda::{OUT_OF_MEMORY, Ordinal, Status};
 use crate::device::capture;
 use crate::session::Session;
 use crate::swap::room;
+use crate::swap::tenant::Tenant;
 use crate::swap::tenants::Tenants;
 
 /// Nothing unless the process is swappable.
 #[inline(always)]
 pub fn tenants() -> Option<&'static Tenants> {
     Session::get()?.tenants
+}
+
+/// One for each GPU on which a swappable process has memory.
+#[inline]
+pub fn each_tenant() -> impl Iterator<Item = &'static Tenant> {
+    tenants().into_iter().flat_map(Tenants::all)
 }
 
 /// For a call that uses device memory, now or through the work that it queues. It waits while that is off the card.

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Mutex};
 
-use cugate_cuda::{Driver, Handle, STREAM_LEGACY, STREAM_PER_THREAD};
+use cugate_cuda::{Driver, Handle, Ordinal, STREAM_LEGACY, STREAM_PER_THREAD};
 use rustc_hash::FxHashMap;
 
 use super::cupti::Profiler;
@@ -97,6 +97,10 @@ impl Registry {
     /// The contexts that we know, without the green ones that are part of them.
     pub fn owners(&self) -> Vec<Identity> {
         lock(&self.contexts).values().map(|context| context.identity).filter(|it| it.owner == it.handle).collect()
+    }
+
+    pub fn owner_on(&self, device: Ordinal) -> Option<Identity> {
+        self.owners().into_iter().find(|context| context.ordinal == device)
     }
 
     pub fn known_context(&self, handle: Handle) -> Option<Identity> {

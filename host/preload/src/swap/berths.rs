@@ -37,7 +37,7 @@ impl Tenant {
         }
     }
 
-    /// Gives each movable chunk a berth, while the application runs on. If all cannot have one, none gets one.
+    /// Gives each movable chunk a berth, while the application runs on. It starts only if there is room for all.
     pub(super) fn prepare(&self, room: u64, is_wanted: impl Fn() -> bool) -> Result<(), Obstacle> {
         let chunks = self.select(|chunk| chunk.berth.is_none() && !chunk.pinned);
         let (mut needed, mut checked) = (chunks.iter().map(|(_, size)| size).sum::<u64>(), u64::MAX);
@@ -63,7 +63,7 @@ impl Tenant {
     /// The driver does not promise to map memory on a thread that has no context.
     fn in_context<T>(&self, calls: impl Fn() -> T) -> T {
         let _no_ending = ENDING.read().unwrap_or_else(PoisonError::into_inner);
-        let context = self.registry.owners().into_iter().find(|it| it.ordinal == self.link.line.gpu.ordinal);
+        let context = self.registry.owner_on(self.link.line.gpu.ordinal);
         context.and_then(|context| within(self.driver, context.handle, &calls)).unwrap_or_else(&calls)
     }
 }

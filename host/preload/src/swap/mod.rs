@@ -3,7 +3,7 @@
 pub mod arena;
 mod berths;
 mod blocks;
-mod chunk;
+pub mod chunk;
 mod handles;
 mod heap;
 mod host;

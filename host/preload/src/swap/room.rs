@@ -42,7 +42,7 @@ pub(super) fn free_on_card(registry: &Registry, link: &Link) -> Option<u64> {
     let _no_ending =
         threads::briefly(|| if link.line.process.is_scheduled() { capture::observe().map(Some) } else { Some(None) })??;
     let (driver, mut free) = (registry.driver, 0);
-    let context = registry.owners().into_iter().find(|context| context.ordinal == link.line.gpu.ordinal)?;
+    let context = registry.owner_on(link.line.gpu.ordinal)?;
     // SAFETY: it only fills the two sizes.
     let measure = || relaxed(driver, || unsafe { driver.memory_info(&mut free, &mut 0) });
     (within(driver, context.handle, measure)? == SUCCESS).then_some(free as u64)
@@ -59,7 +59,7 @@ pub fn wait(registry: &Registry, link: &Link, bytes: u64, attempt: &dyn Fn() -> 
         // The policy may have gone just after the attempt.
         return if line.overflow() > 0 { attempt() } else { OUT_OF_MEMORY };
     }
-    let has_context = || registry.owners().iter().any(|context| context.ordinal == line.gpu.ordinal);
+    let has_context = || registry.owner_on(line.gpu.ordinal).is_some();
     let measure = || if has_context() { free_on_card(registry, link) } else { meter::free(&line.gpu.device.uuid) };
     let (mut want, mut failed_with, mut abandoned_at) = (Want::new(link), None, None);
     let mut free = 0;
