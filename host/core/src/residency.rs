@@ -5,7 +5,10 @@ use std::fmt;
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
-use crate::types::{Nanos, Rules};
+use crate::types::{Nanos, Rules, SECOND};
+
+/// The least time for which a process that got no room runs from host memory, before it asks again.
+pub const EXCUSED: Nanos = SECOND;
 
 impl Rules {
     /// The longest that a job waits for room on a card whose jobs have this much that can move. Turns there last

@@ -42,6 +42,17 @@ static void fail_in_capture(const Buffer *plain, Handle stream) {
     }
 }
 
+/* Neither ends the context: the first fails, since it is not current. */
+static void detach_twice(void) {
+    Handle attached;
+    if (cuCtxAttach(&attached, 0)) return;
+    MUST(cuCtxSetCurrent(NULL));
+    int refusal = cuCtxDetach(attached);
+    SHOW(refusal);
+    MUST(cuCtxSetCurrent(context));
+    if (refusal) SHOW(cuCtxDetach(attached));
+}
+
 void ask_questions(void) {
     Buffer buffers[2 * KINDS];
     Handle stream = new_stream();
@@ -69,8 +80,7 @@ void ask_questions(void) {
     SHOW(cuMemGetAllocationPropertiesFromHandle(&found, handle) || found.location != on_device.location);
     SHOW(cuMemRelease(handle));
     fail_in_capture(&buffers[0], stream);
-    Handle attached;
-    if (!cuCtxAttach(&attached, 0)) SHOW(cuCtxDetach(attached));
+    detach_twice();
 
     show_pool("in use");
     MUST(cuMemPoolSetAttribute(pool, 4, &all));

@@ -193,8 +193,7 @@ impl Scheduler {
     }
 
     fn set_memory(&mut self, id: ClientId, bytes: u64) {
-        // The cap is above any GPU's memory, and keeps the sum over a job's clients from overflowing.
-        let bytes = bytes.min(1 << 48);
+        let bytes = bytes.min(MOST_BYTES);
         let client = self.world.client(id);
         let (before, id) = (std::mem::replace(&mut client.memory, bytes), client.client.job);
         if before != bytes {

@@ -6,23 +6,21 @@ use crate::policy::Hook;
 use crate::residency::{Direction, Footprint, Lodging, Moved, Obstacle};
 use crate::types::*;
 
-/// Above any GPU's memory, and low enough for sums over clients.
-const MOST: u64 = 1 << 48;
 const LONGEST_MOVE: Nanos = 3600 * SECOND;
 
 impl Scheduler {
     pub(super) fn lodge(&mut self, id: ClientId, Lodging { footprint, wants, refusals, returning, free }: Lodging) {
         let lodger = &mut self.world.client(id).lodger;
         lodger.footprint = footprint.map(|Footprint { on_card, off_card, host }| Footprint {
-            on_card: on_card.min(MOST),
-            off_card: off_card.min(MOST),
-            host: host.min(MOST),
+            on_card: on_card.min(MOST_BYTES),
+            off_card: off_card.min(MOST_BYTES),
+            host: host.min(MOST_BYTES),
         });
-        lodger.wants = wants.filter(|_| refusals == lodger.terms.refusals).map(|bytes| bytes.min(MOST));
+        lodger.wants = wants.filter(|_| refusals == lodger.terms.refusals).map(|bytes| bytes.min(MOST_BYTES));
         lodger.returning = returning;
         let card = &mut self.world.card;
         (card.in_use, card.changed) = (true, true);
-        if let Some(free) = free.map(|free| free.min(MOST))
+        if let Some(free) = free.map(|free| free.min(MOST_BYTES))
             && card.free.replace(free) != Some(free)
         {
             self.tell(Hook::CardChanged(free));
@@ -76,7 +74,7 @@ impl Scheduler {
     }
 
     pub(super) fn moved(&mut self, id: ClientId, part: Moved) {
-        let part = Moved { bytes: part.bytes.min(MOST), took: part.took.min(LONGEST_MOVE), ..part };
+        let part = Moved { bytes: part.bytes.min(MOST_BYTES), took: part.took.min(LONGEST_MOVE), ..part };
         let (now, state) = (self.world.now, self.world.client(id));
         let is_answer = state.lodger.moving && part.order == state.lodger.terms.order;
         state.lodger.moving &= !is_answer;

@@ -39,17 +39,16 @@ impl Scheduler {
             self.tell_lack(job);
         }
         let told = || self.world.jobs.values().filter_map(|job| job.tenancy.told);
-        let movable =
-            self.world.clients.values().filter_map(|client| client.lodger.footprint).sum::<Footprint>().movable();
+        let all: Footprint = self.world.clients.values().filter_map(|client| client.lodger.footprint).sum();
         let is_settled = self.world.moves == 0 && self.world.clients.values().all(|client| !client.lodger.returning);
         let supply = Supply {
             is_settled,
-            patience: self.rules.longest_wait_for_room(movable),
+            patience: self.rules.longest_wait_for_room(all.movable()),
             reclaimable: told().map(|told| told.on_card).sum(),
             swappable: told().count(),
         };
         jobs.iter().for_each(|&job| self.end_vain_wait(job, supply));
-        self.publish_terms(&jobs, supply);
+        self.publish_terms(&jobs, supply, all);
     }
 
     fn review_by(&mut self, at: Nanos) {
@@ -135,9 +134,8 @@ impl Scheduler {
         true
     }
 
-    fn publish_terms(&mut self, jobs: &[JobId], supply: Supply) {
+    fn publish_terms(&mut self, jobs: &[JobId], supply: Supply, all: Footprint) {
         let world = &mut self.world;
-        let all: Footprint = world.clients.values().filter_map(|client| client.lodger.footprint).sum();
         if std::mem::replace(&mut world.card.contended, all.off_card > 0) {
             world.card.keeps_until = world.now + KEPT_WARM;
         }

@@ -21,7 +21,7 @@ pub fn status(outcome: Result<(), Status>) -> Status {
 
 /// The allocation of ours that holds the address.
 pub fn find(address: DevicePointer) -> Option<(&'static Tenant, Description)> {
-    tenants()?.all().into_iter().find_map(|tenant| Some((tenant, tenant.arena().describe(address)?)))
+    tenants()?.all().find_map(|tenant| Some((tenant, tenant.arena().describe(address)?)))
 }
 
 /// Whatever the driver would fail is left to it, for its own error.

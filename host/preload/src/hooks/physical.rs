@@ -83,8 +83,8 @@ pub unsafe fn retain(handle: *mut u64, address: DevicePointer, call: &dyn Fn() -
 /// those addresses again at once.
 fn changing(addresses: &Range<DevicePointer>, call: &dyn Fn() -> Status, then: &dyn Fn(&mut Arena)) -> Status {
     let Some(tenants) = tenants() else { return call() };
-    let mut concerned = tenants.all();
-    concerned.retain(|tenant| !tenant.arena().chunks_in(addresses.clone()).is_empty());
+    let concerned: Vec<_> =
+        tenants.all().filter(|tenant| !tenant.arena().chunks_in(addresses.clone()).is_empty()).collect();
     fn nest(rest: &[&Tenant], call: &dyn Fn() -> Status, then: &dyn Fn(&mut Arena)) -> Status {
         let Some((first, rest)) = rest.split_first() else { return call() };
         first.with(|arena| status(check(nest(rest, call, then)).map(|()| then(arena))))
@@ -134,7 +134,7 @@ pub fn share_range(address: DevicePointer, bytes: usize, call: &dyn Fn() -> Stat
     let addresses = range(address, bytes);
     let is_out =
         |arena: &Arena| arena.chunks_in(addresses.clone()).iter().any(|chunk| arena.handle_on_card(*chunk).is_none());
-    if tenants().is_some_and(|tenants| tenants.all().iter().any(|tenant| is_out(&tenant.arena()))) {
+    if each_tenant().any(|tenant| is_out(&tenant.arena())) {
         return refuse(IS_OUT);
     }
     changing(&addresses, call, &|arena| {

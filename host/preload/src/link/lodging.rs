@@ -6,7 +6,7 @@ use cugate_ipc::message::Report;
 use cugate_ipc::now;
 
 use super::client::Link;
-use super::line::{Engaged, GRACE, Generation, Line};
+use super::line::{Engaged, GRACE, Generation, Line, Lodger};
 use crate::process::guard::lock;
 
 impl Line {
@@ -23,16 +23,20 @@ impl Line {
 }
 
 impl Link {
+    fn report_lodging(&self, lodger: &Lodger, free: Option<u64>) {
+        self.send([Report::Lodging(Lodging { free, ..lodger.lodging(self.line) })]);
+    }
+
     pub fn report_footprint(&self, footprint: Footprint, free: Option<u64>) {
         let mut lodger = lock(&self.line.lodger);
         lodger.footprint = Some(footprint);
-        self.send([Report::Lodging(Lodging { free, ..lodger.lodging(self.line) })]);
+        self.report_lodging(&lodger, free);
     }
 
     pub fn report_returning(&self, returning: bool) {
         let mut lodger = lock(&self.line.lodger);
         lodger.returning = returning;
-        self.send([Report::Lodging(lodger.lodging(self.line))]);
+        self.report_lodging(&lodger, None);
     }
 
     /// A later scheduler did not order it.
@@ -57,7 +61,6 @@ pub struct Want<'a> {
 impl<'a> Want<'a> {
     pub fn new(link: &'a Link) -> Self {
         let line = link.line;
-
         let since = (line.generation(), line.page.terms.get().refusals);
         Self { link, ticket: link.next_ticket(), since, told: None, began: now(), _engaged: line.engage() }
     }
@@ -71,16 +74,15 @@ impl<'a> Want<'a> {
         if self.told.replace((bytes, free)) != self.told {
             let mut lodger = lock(&line.lodger);
             lodger.wants.insert(self.ticket, (bytes, self.since.1));
-            self.link.send([Report::Lodging(Lodging { free, ..lodger.lodging(line) })]);
+            self.link.report_lodging(&lodger, free);
         }
     }
 
     /// Whether it has been refused, or has lasted as long as any may.
     pub fn is_over(&self) -> bool {
         let line = self.link.line;
-        let is_refused =
-            self.since.0 != 0 && self.since.0 == line.generation() && self.since.1 != line.terms().refusals;
-        let terms = line.terms();
+        let (generation, terms) = (line.generation(), line.terms());
+        let is_refused = self.since.0 != 0 && self.since.0 == generation && self.since.1 != terms.refusals;
         let is_overdue = terms.waits && now() - self.began >= terms.patience.saturating_add(GRACE);
         is_refused || is_overdue || !line.process.is_scheduled()
     }
@@ -88,7 +90,7 @@ impl<'a> Want<'a> {
     pub fn end(self, free: Option<u64>) {
         let mut lodger = lock(&self.link.line.lodger);
         if lodger.wants.remove(&self.ticket).is_some() {
-            self.link.send([Report::Lodging(Lodging { free, ..lodger.lodging(self.link.line) })]);
+            self.link.report_lodging(&lodger, free);
         }
     }
 }

@@ -5,10 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use bytesize::ByteSize;
+use cugate_core::MOST_BYTES;
 use cugate_core::cap::View;
 use cugate_cuda::{Driver, Handle, OUT_OF_MEMORY, SUCCESS, Status};
 
-use super::charge::{self, Changing, Charge, MOST, OwnPools, Purse};
+use super::charge::{self, Changing, Charge, OwnPools, Purse};
 use super::meter;
 use super::overhead::Overhead;
 use super::reserve::{Draw, Reserve, Source};
@@ -144,8 +145,8 @@ impl Budget {
     /// Charges for an allocation that is about to be made.
     #[inline]
     pub(super) fn grant(&self, asked: u64, managed: bool) -> Result<(Charge, Changing), Status> {
-        self.link.may_allocate(asked.min(MOST)).then_some(()).ok_or(OUT_OF_MEMORY)?;
-        let bytes = if self.is_strict() && !managed { self.with_rounding(asked.min(MOST)) } else { asked };
+        self.link.may_allocate(asked.min(MOST_BYTES)).then_some(()).ok_or(OUT_OF_MEMORY)?;
+        let bytes = if self.is_strict() && !managed { self.with_rounding(asked.min(MOST_BYTES)) } else { asked };
         let mut charge = Charge::empty(self.purse, managed);
         let ((), changing) =
             self.secure(bytes, || charge.try_add(bytes).then_some(())).ok_or_else(|| self.refuse(asked))?;

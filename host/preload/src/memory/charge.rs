@@ -4,13 +4,11 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+use cugate_core::MOST_BYTES;
 use cugate_cuda::Handle;
 
 use crate::link::line::Line;
 use crate::process::state::Process;
-
-/// No GPU has this much, and the driver will say so; the account must not overflow meanwhile.
-pub const MOST: u64 = 1 << 48;
 
 /// Under a strict cap, it is read while the charges and the driver may disagree, and written to compare the two.
 static CHANGING: RwLock<()> = RwLock::new(());
@@ -61,7 +59,7 @@ impl Charge {
     /// Says whether the cap allowed it. A job that is over its cap cannot even add nothing.
     #[inline]
     pub fn try_add(&mut self, bytes: u64) -> bool {
-        let bytes = bytes.min(MOST);
+        let bytes = bytes.min(MOST_BYTES);
         self.purse.line.account.charge(bytes) && {
             self.note(self.bytes + bytes);
             true

@@ -2,13 +2,13 @@
 
 use std::sync::{Arc, Mutex};
 
+use cugate_core::MOST_BYTES;
 use cugate_cuda::memory::Place;
 use cugate_cuda::{Handle, OUT_OF_MEMORY, Ordinal, SUCCESS, Status};
 use rustc_hash::FxHashMap;
 
 use super::budget::Budget;
 use super::budgets::Budgets;
-use super::charge::MOST;
 use super::reserve::{Draw, Reserve, Source};
 use crate::device::capture::relaxed;
 use crate::process::guard::lock;
@@ -85,7 +85,7 @@ pub fn allocate(
     call: &dyn Fn() -> Status,
     take_back: impl FnOnce(bool),
 ) -> Result<Draw, Status> {
-    budget.link.may_allocate(bytes.min(MOST)).then_some(()).ok_or(OUT_OF_MEMORY)?;
+    budget.link.may_allocate(bytes.min(MOST_BYTES)).then_some(()).ok_or(OUT_OF_MEMORY)?;
     let (draw, changing) = budget.draw(&reserve, bytes)?;
     let status = call();
     let draw = (status == SUCCESS).then_some(draw);

@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, Mutex};
 
+use cugate_core::MOST_BYTES;
 use cugate_cuda::memory::{GRAPHS_RESERVED_NOW, pool_attribute};
 use cugate_cuda::{Driver, Handle, SUCCESS};
 
-use super::charge::{Charge, MOST, Purse};
+use super::charge::{Charge, Purse};
 use crate::device::capture::relaxed;
 use crate::process::guard::lock;
 
@@ -54,7 +55,7 @@ impl Reserve {
 
     /// Charges for the part that the reserve surely lacks. The driver may take more, which [`Self::settle`] finds.
     pub fn draw(self: &Arc<Self>, bytes: u64) -> Option<Draw> {
-        let (state, bytes) = (&mut *lock(&self.state), bytes.min(MOST));
+        let (state, bytes) = (&mut *lock(&self.state), bytes.min(MOST_BYTES));
         let lacking = (state.drawn + bytes).saturating_sub(state.charge.bytes());
         // A graph that has its memory is no new allocation.
         (lacking == 0 && state.source == Source::Graphs || state.charge.try_add(lacking)).then(|| {

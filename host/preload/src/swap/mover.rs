@@ -2,8 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use cugate_core::residency::{Direction, Moved, Obstacle};
-use cugate_core::{Nanos, SECOND};
+use cugate_core::residency::{Direction, EXCUSED, Moved, Obstacle};
 use cugate_cuda::{Handle, OUT_OF_MEMORY};
 use cugate_ipc::now;
 use cugate_trace::Record;
@@ -19,8 +18,6 @@ use crate::process::guard::lock;
 
 /// A process that cannot come back whole leaves this part of the card free, for others' code and stacks.
 const ELBOW_ROOM: u64 = 256;
-/// The least time for which it then runs from host memory.
-const EXCUSED: Nanos = SECOND;
 
 const FULL: Obstacle = Obstacle::Driver(OUT_OF_MEMORY);
 

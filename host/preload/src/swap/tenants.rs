@@ -1,7 +1,7 @@
 //! A swappable process as a whole: its tenant on each GPU, and the way that its calls take past them.
 
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use cugate_core::SECOND;
 use cugate_core::residency::Footprint;
@@ -32,7 +32,8 @@ pub struct Tenants {
     registry: &'static Registry,
     budgets: &'static Budgets,
     by_ordinal: [Once<Option<&'static Tenant>>; MAX_GPUS],
-    all: Mutex<Vec<&'static Tenant>>,
+    /// Filled from the front, and read at each free and synchronize.
+    all: [OnceLock<&'static Tenant>; MAX_GPUS],
     complaints: Mutex<Vec<&'static str>>,
 }
 
@@ -50,8 +51,8 @@ fn can_swap(driver: &Driver, device: Ordinal) -> bool {
 
 impl Tenants {
     pub fn new(registry: &'static Registry, budgets: &'static Budgets) -> Self {
-        let (all, complaints) = Default::default();
-        Self { registry, budgets, by_ordinal: [const { Once::new() }; MAX_GPUS], all, complaints }
+        let (by_ordinal, all) = ([const { Once::new() }; MAX_GPUS], [const { OnceLock::new() }; MAX_GPUS]);
+        Self { registry, budgets, by_ordinal, all, complaints: Mutex::default() }
     }
 
     /// Makes it on first use. Nothing if this GPU's memory cannot move.
@@ -72,19 +73,19 @@ impl Tenants {
         let complain = |error| say(format_args!("--swappable does nothing on GPU {device}: no thread starts: {error}"));
         threads::spawn("cugate-mover", || tenant.obey()).map_err(complain).ok()?;
         budget.stand_in_for_pools(tenant);
-        lock(&self.all).push(tenant);
+        self.all.iter().find(|slot| slot.set(tenant).is_ok());
         tenant.link.report_footprint(Footprint::default(), tenant.free_on_card());
         // Programs size themselves by their first look at the card, which depends on the terms.
         line.page.terms.bell.wait(Some(now() + SECOND), || line.generation() == 0 || line.terms().is_swappable);
         Some(tenant)
     }
 
-    pub fn all(&self) -> Vec<&'static Tenant> {
-        lock(&self.all).clone()
+    pub fn all(&self) -> impl Iterator<Item = &'static Tenant> {
+        self.all.iter().map_while(OnceLock::get).copied()
     }
 
     pub fn has_several(&self) -> bool {
-        lock(&self.all).len() > 1
+        self.all().nth(1).is_some()
     }
 
     /// The tenant and the chunk behind a handle of ours.

@@ -1,6 +1,6 @@
 //! Device memory: each process takes all of its own at its start, and a swappable one moves it as a whole.
 
-use cugate_core::residency::{Direction, Footprint, Lodging, Moved, Obstacle, Terms};
+use cugate_core::residency::{Direction, EXCUSED, Footprint, Lodging, Moved, Obstacle, Terms};
 use cugate_core::*;
 use cugate_trace::Record;
 
@@ -8,8 +8,6 @@ use super::{Due, Machine, REACTION, id};
 
 /// How much longer work takes from host memory.
 const FROM_HOST: Nanos = 40;
-/// For how long a process runs there before it asks for room again.
-const EXCUSED: Nanos = SECOND;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Place {
