@@ -82,6 +82,12 @@ fn top_waits_for_an_arbiter_shows_its_jobs_and_quits_even_if_it_is_stopped() {
     for text in ["\"big\"", "REFUSED", "1.0"] {
         wait_for_text(&screen, text);
     }
+    let _evicted = machine.run("--swappable --name out", "gpu 0 allocate plain 8 await-line").start();
+    machine.wait_for_job("out", |job| job["swap"]["on_card_bytes"] == 8 << 20);
+    machine.cugate("evict out").succeeds();
+    for text in ["evicted", "moves"] {
+        wait_for_text(&screen, text);
+    }
 
     arbiter.signal(Signal::STOP);
     screen.write_all(b"q").unwrap();

@@ -71,6 +71,20 @@ fn what_cannot_move_stays_and_is_shown() {
 }
 
 #[test]
+fn what_a_pool_keeps_unused_is_freed_and_no_longer_counted() {
+    let machine = Machine::new();
+    let script = "gpu 0 keep allocate async 32 allocate async 64 free sync say ready await-line round-trip";
+    let mut job = on_small_card(machine.run("--swappable --name job", script)).start();
+    job.wait_for_stdout("ready");
+    machine.wait_for_job("job", |job| job["usage"]["memory_bytes"] == 96 * MIB);
+    machine.cugate("evict job").succeeds();
+    let status = settled(&machine, "job");
+    assert_eq!(["off_card_bytes", "fixed_bytes"].map(|key| figure(&status, key)), [32 * MIB, 0]);
+    assert_eq!((on_card(&machine), &status["usage"]["memory_bytes"]), (0, &(32 * MIB).into()));
+    job.succeeds();
+}
+
+#[test]
 fn a_job_that_cannot_be_moved_is_named_with_the_remedy() {
     let machine = Machine::new();
     let refusal = |command| {

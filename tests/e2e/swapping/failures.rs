@@ -23,16 +23,21 @@ fn rivals(machine: &Machine, seed: u64) -> [Process; 2] {
 #[test]
 fn jobs_finish_right_if_the_arbiter_or_the_policy_goes_at_any_point() {
     let mut random = fastrand::Rng::with_seed(15);
-    for round in 0..12 {
+    for round in 0..15 {
         let machine = Machine::new();
-        let arbiter = machine.serve("--policy swap --set moving=50% --set idle=10ms");
+        misbehaving(&machine, "evict-and-trap");
+        let mut arbiter = machine.serve("--policy swap --set moving=50% --set idle=10ms");
         let jobs = rivals(&machine, round);
         std::thread::sleep(Duration::from_micros(random.u64(..200_000)));
-        match round % 4 {
+        match round % 5 {
             0 => arbiter.signal(Signal::KILL),
             1 => arbiter.signal(Signal::STOP),
             2 => drop(machine.cugate("policy use priority").succeeds()),
-            _ => drop(machine.cugate("policy use swap").succeeds()),
+            3 => drop(machine.cugate("policy use swap").succeeds()),
+            _ => {
+                machine.cugate("policy use policy.wasm").succeeds();
+                arbiter.wait_for_stderr("the policy is ejected");
+            }
         }
         let [holder, random] = jobs;
         assert!(random.succeeds().numbers("steps")[0] >= 600);

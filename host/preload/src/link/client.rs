@@ -31,28 +31,19 @@ pub struct Link {
     last_ticket: AtomicU64,
     /// One allocation is asked about at a time.
     allocating: Mutex<()>,
-    reported_memory: AtomicU64,
-    reported_refusals: AtomicU64,
+    /// The memory and the refusals. Locked until they are sent, so that the latest arrive last.
+    reported: Mutex<[u64; 2]>,
 }
 
 impl Link {
     pub(super) fn new(line: &'static Line, channel: &'static dyn Channel) -> &'static Self {
-        let (waiting_threads, last_ticket, allocating, reported_memory, reported_refusals) = Default::default();
+        let (waiting_threads, last_ticket, allocating, reported) = Default::default();
         let embedded = line.process.settings.policy.is_some();
         guard::on_panic(|| {
             line.disconnect();
             channel.hang_up();
         });
-        let link = Self {
-            line,
-            channel,
-            embedded,
-            waiting_threads,
-            last_ticket,
-            allocating,
-            reported_memory,
-            reported_refusals,
-        };
+        let link = Self { line, channel, embedded, waiting_threads, last_ticket, allocating, reported };
         Box::leak(Box::new(link))
     }
 
@@ -101,15 +92,21 @@ impl Link {
 
     /// Does what was put off from the application's threads, and says whether some of it remains.
     pub fn catch_up(&self) -> bool {
-        let news = |last: &AtomicU64, now| (last.swap(now, Relaxed) != now).then_some(now);
         let is_allocating = self.line.memory_changed.swap(false, SeqCst);
-        let memory = news(&self.reported_memory, self.line.account.own()).map(Report::Memory);
-        let refusals = news(&self.reported_refusals, self.line.account.refusals()).map(Report::Refusals);
+        self.report_account() || self.channel.flush() || is_allocating
+    }
+
+    /// Says whether there was news.
+    pub fn report_account(&self) -> bool {
+        let news = |last: &mut u64, now| (std::mem::replace(last, now) != now).then_some(now);
+        let [memory, refusals] = &mut *lock(&self.reported);
+        let memory = news(memory, self.line.account.own()).map(Report::Memory);
+        let refusals = news(refusals, self.line.account.refusals()).map(Report::Refusals);
         let changed = memory.is_some() || refusals.is_some();
         if changed {
             self.send(memory.into_iter().chain(refusals));
         }
-        changed || self.channel.flush() || is_allocating
+        changed
     }
 
     pub fn count_ungated_graph(&self) {

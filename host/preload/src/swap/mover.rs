@@ -77,6 +77,9 @@ impl Tenant {
 
     fn leave(&self, context: Handle, room: u64) -> Result<(), Obstacle> {
         self.with(|arena| arena.blocks.tidy_at_rest(&mut arena.store));
+        // What the pools gave up would otherwise show as memory that cannot move.
+        self.budget.notice_shrinking();
+        self.link.report_account();
         loop {
             // It may have grown meanwhile. What is new then stays, if it has no room.
             let (prepared, before) = (self.prepare(room, || true), self.off_card());

@@ -17,6 +17,7 @@ use super::store::ChunkId;
 use crate::device::capture::{self, relaxed};
 use crate::device::driver::within;
 use crate::link::client::Link;
+use crate::memory::budget::Budget;
 use crate::memory::charge::OwnPools;
 use crate::process::guard::lock;
 use crate::process::threads;
@@ -24,6 +25,7 @@ use crate::queues::registry::Registry;
 
 pub struct Tenant {
     pub link: &'static Link,
+    pub(super) budget: &'static Budget,
     pub(super) registry: &'static Registry,
     pub(super) driver: &'static Driver,
     arena: Mutex<Arena>,
@@ -35,10 +37,11 @@ pub struct Tenant {
 }
 
 impl Tenant {
-    pub(super) fn new(link: &'static Link, registry: &'static Registry) -> Self {
-        let (gpu, driver) = (&link.line.gpu, registry.driver);
+    pub(super) fn new(budget: &'static Budget, registry: &'static Registry) -> Self {
+        let (link, gpu, driver) = (budget.link, &budget.link.line.gpu, registry.driver);
         let arena = Mutex::new(Arena::new(driver, gpu.ordinal, gpu.device.memory));
-        Self { link, registry, driver, arena, off_card: 0.into(), excused_until: 0.into(), changed: false.into() }
+        let (off_card, excused_until, changed) = Default::default();
+        Self { link, budget, registry, driver, arena, off_card, excused_until, changed }
     }
 
     #[inline]

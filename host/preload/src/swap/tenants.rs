@@ -69,7 +69,7 @@ impl Tenants {
             ));
             return None;
         }
-        let (tenant, line) = (&*Box::leak(Box::new(Tenant::new(budget.link, self.registry))), budget.link.line);
+        let (tenant, line) = (&*Box::leak(Box::new(Tenant::new(budget, self.registry))), budget.link.line);
         let complain = |error| say(format_args!("--swappable does nothing on GPU {device}: no thread starts: {error}"));
         threads::spawn("cugate-mover", || tenant.obey()).map_err(complain).ok()?;
         budget.stand_in_for_pools(tenant);
