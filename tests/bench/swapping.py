@@ -23,7 +23,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from rig import workload
 from rig.arbiter import Arbiter
 from rig.clients import build_client
-from rig.process import Process, require
+from rig.process import Failure, Process, require
 
 from bench.cases import at_least, at_most
 from bench.figures import summarized
@@ -63,9 +63,10 @@ class Bench:
             require(time.monotonic() < self.deadline, "host memory was not set up")
             time.sleep(0.1)
 
-    def moves(self, name):
+    def moves(self, name, least=1):
         require(not self.arbiter.status()["policy"]["watchdog_hits"], "the watchdog overruled the policy")
         swap = self.arbiter.job(name)["swap"]
+        require(swap["evictions"] >= least, f"{name} was evicted {swap['evictions']} times, and not {least}")
         size = (swap["on_card_bytes"] + swap["off_card_bytes"]) // MIB
         return f"{name}: {size} MiB, {swap['fixed_bytes'] // MIB} fixed, evicted {swap['evictions']} times"
 
@@ -82,10 +83,6 @@ def checkpoint_seconds(pid):
 
 def exchange(bench):
     command = [bench.script, "gpu 0 allocate plain 8192 fill sync say ready repeat 99 [await-line spin 1 sync say done]"]
-    native = bench.start("native", command)
-    native.expect("out", "^ready")
-    checkpoint = checkpoint_seconds(native.child.pid)
-    native.finish()
     bench.leave_room(12 << 10)
     jobs, results = [], []
     for name in "first", "second":
@@ -98,7 +95,12 @@ def exchange(bench):
         jobs[turn % 2].send("")
         results.append({"seconds": jobs[turn % 2].expect("out", "^done")[0] - began})
     print(f"exchange {summarized(results, {'seconds': at_most(0.6)})}; {bench.moves('first')}")
-    print(f"exchange the second job's start, with the first eviction, {cold:.2f} s; checkpoint calls {checkpoint:.2f} s")
+    print(f"exchange the second job's start, with the first eviction, {cold:.2f} s")
+    for job in jobs:
+        job.finish()
+    native = bench.start("native", command)
+    native.expect("out", "^ready")
+    print(f"exchange the driver's checkpoint calls, out and back, {checkpoint_seconds(native.child.pid):.2f} s")
 
 
 def rate(trainers, seconds):
@@ -124,7 +126,7 @@ def unmoved(bench):
         prepared(*pair)
     for name, (native, ours) in pairs.items():
         results = [{"speed": rate([ours], 1) / rate([native], 1)} for _ in range(bench.args.repeats)]
-        print(f"unmoved  {summarized(results, {'speed': at_least(0.98)})}; {bench.moves(name)}")
+        print(f"unmoved  {summarized(results, {'speed': at_least(0.98)})}; {bench.moves(name, least=0)}")
 
 
 def alone(bench, command, measure):
@@ -177,16 +179,21 @@ def main():
     args = parser.parse_args()
     if unknown := set(args.parts) - PARTS.keys():
         parser.error(f"there is no part {unknown.pop()}; choose from {' '.join(PARTS)}")
+    failed = False
     with tempfile.TemporaryDirectory(prefix="cugate-") as scratch:
         os.environ.setdefault("CUGATE_CACHE", f"{scratch}/cache")
         for part in args.parts or PARTS:
             bench = Bench(args, Path(scratch))
             try:
                 PARTS[part](bench)
+            except Failure as failure:
+                failed = True
+                print(f"{part} FAILED: {failure}")
             finally:
                 for process in reversed(bench.processes):
                     process.stop()
+    return failed
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from rig import workload
-from rig.process import require
+from rig.process import Failure, require
 
 from gpu.context import Skipped, Stage, check
 from gpu.graphs import client, require_same
@@ -40,6 +40,7 @@ def framework(context, program, env):
     if program == ("llama",) and not shutil.which("llama-server"):
         raise Skipped("needs llama-server on PATH")
     arbiter, steps = context.arbiter("--max-hold=1m"), 4 if program == ("llama",) else 40
+    brief = {"method": "chat", "seed": 1} if program == ("llama",) else {"method": "outcome", "steps": 1}
     context.wait_for_turn()
     context.allow(150)
     native = context.start("native", workload(*program), env)
@@ -47,6 +48,15 @@ def framework(context, program, env):
     for process in native, ours:
         process.reply()
         process.ask("prepare")
+
+    def compare(place):
+        found, expected = ours.ask(**brief), native.ask(**brief)
+        require(all(found.get(key) == expected.get(key) for key in ("hash", "tokens")), f"it goes wrong {place}")
+
+    arbiter.command("evict", "job")
+    compare("off the card")
+    arbiter.command("restore", "job")
+    for process in native, ours:
         process.tell("outcome", steps=steps)
     replies = []
     waiter = threading.Thread(target=lambda: replies.append(ours.reply()), daemon=True)
@@ -54,6 +64,7 @@ def framework(context, program, env):
     out = move_until(arbiter, lambda: not waiter.is_alive(), pause=1)
     context.note(evictions=out["evictions"], out_mib=out["off_card_bytes"] // MIB, fixed_mib=out["fixed_bytes"] // MIB)
     require(replies == [native.reply()], "the hash is not the native one")
+    compare("once it is back")
     require(out["off_card_bytes"] > 10 * out["fixed_bytes"], "much of its memory cannot move")
     ours.finish()
     require("cugate:" not in ours.text("err"), ours.failure("was told something"))
@@ -63,6 +74,13 @@ for name, case in PROGRAMS.items():
     check(f"moves-{name}", *case, stage=Stage.HEAVY)(framework)
 
 
+def is_swappable(arbiter):
+    try:
+        return bool(arbiter.job("job")["swap"])
+    except Failure:
+        return False
+
+
 @check("moves-random", stage=Stage.HEAVY)
 def random_use(context):
     program, arbiter, steps = client(context, "swapping"), context.arbiter("--policy=limit", "--max-hold=1m"), 0
@@ -70,9 +88,8 @@ def random_use(context):
     for seed, flags in enumerate([[], ["--label=limit=50%"]], 1):
         context.allow(60)
         job, end = arbiter.join("job", [program, "random", seed, 4], "--swappable", *flags), time.monotonic() + 8
-        job.expect("out", "^pid")
-        while not arbiter.job("job")["swap"]:
-            time.sleep(0.01)
+        while not is_swappable(arbiter):
+            require(job.child.poll() is None, job.failure("ended at its start"))
         out = move_until(arbiter, lambda end=end: time.monotonic() > end)
         steps += int(job.finish().split()[-1])
         context.note(steps=steps, evictions=context.figures.get("evictions", 0) + out["evictions"])
