@@ -87,6 +87,8 @@ pub struct Terms {
     pub waits: bool,
     /// For how long at most.
     pub patience: Nanos,
+    /// An eviction is under way on the card. Only those who wait for room are told.
+    pub clearing: bool,
     /// Rises to end the waits that are under way.
     pub refusals: u32,
     /// It was evicted by hand, and runs where it is.

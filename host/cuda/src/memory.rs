@@ -18,12 +18,16 @@ pub mod pool_attribute {
 pub mod pointer_attribute {
     pub const CONTEXT: i32 = 1;
     pub const MEMORY_TYPE: i32 = 2;
+    pub const DEVICE_POINTER: i32 = 3;
+    pub const HOST_POINTER: i32 = 4;
     pub const SYNC_MEMOPS: i32 = 6;
     pub const BUFFER_ID: i32 = 7;
     pub const DEVICE_ORDINAL: i32 = 9;
     pub const RANGE_START: i32 = 11;
     pub const RANGE_SIZE: i32 = 12;
     pub const POOL: i32 = 17;
+    pub const MAPPING_SIZE: i32 = 18;
+    pub const MAPPING_START: i32 = 19;
     /// A value of [`MEMORY_TYPE`].
     pub const DEVICE_MEMORY: u32 = 2;
 }

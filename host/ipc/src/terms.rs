@@ -12,6 +12,7 @@ const WAITS: u64 = 2;
 const PARKED: u64 = 4;
 const PREPARES: u64 = 8;
 const SWAPPABLE: u64 = 16;
+const CLEARING: u64 = 32;
 
 #[derive(Default)]
 #[repr(C)]
@@ -41,6 +42,7 @@ impl SharedTerms {
             reclaimable,
             overflow,
             patience,
+            clearing,
         } = terms;
         let flags = [
             (direction == Direction::Out, OUT),
@@ -48,6 +50,7 @@ impl SharedTerms {
             (parked, PARKED),
             (prepares, PREPARES),
             (is_swappable, SWAPPABLE),
+            (clearing, CLEARING),
         ];
         self.host_room.store(host_room, SeqCst);
         self.reclaimable.store(reclaimable, SeqCst);
@@ -69,6 +72,7 @@ impl SharedTerms {
             refusals: self.refusals.load(SeqCst),
             parked: word & PARKED != 0,
             host_room: self.host_room.load(SeqCst),
+            clearing: word & CLEARING != 0,
             prepares: word & PREPARES != 0,
             reclaimable: self.reclaimable.load(SeqCst),
             overflow: self.overflow.load(SeqCst),
@@ -85,8 +89,9 @@ mod tests {
     fn terms_read_back_as_they_were_set() {
         let shared = SharedTerms::default();
         assert_eq!(shared.get(), Terms::default());
-        for bits in 0..32 {
-            let [out, waits, parked, prepares, is_swappable] = [1, 2, 4, 8, 16].map(|bit| bits & bit != 0);
+        for bits in 0..64 {
+            let [out, waits, parked, prepares, is_swappable, clearing] =
+                [1, 2, 4, 8, 16, 32].map(|bit| bits & bit != 0);
             let (order, direction) = (u32::MAX - bits, if out { Direction::Out } else { Direction::In });
             let terms = Terms {
                 order,
@@ -96,6 +101,7 @@ mod tests {
                 parked,
                 host_room: 8,
                 prepares,
+                clearing,
                 reclaimable: 9,
                 is_swappable,
                 overflow: 10,

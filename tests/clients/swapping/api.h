@@ -35,6 +35,7 @@ int cuInit(unsigned), cuDevicePrimaryCtxRetain(Handle *, int), cuDevicePrimaryCt
     cuMemSetAccess(Address, size_t, const int *, size_t), cuMemExportToShareableHandle(int *, uint64_t, int, uint64_t),
     cuIpcGetMemHandle(void *, Address), cuMemGetInfo_v2(size_t *, size_t *),
     cuMemGetAddressRange_v2(Address *, size_t *, Address), cuPointerGetAttribute(void *, int, Address),
+    cuPointerGetAttributes(unsigned, const int *, void **, Address),
     cuMemsetD8Async(Address, unsigned char, size_t, Handle),
     cuMemcpyHtoDAsync_v2(Address, const void *, size_t, Handle),
     cuMemcpyDtoHAsync_v2(void *, Address, size_t, Handle), cuMemcpyDtoDAsync_v2(Address, Address, size_t, Handle),

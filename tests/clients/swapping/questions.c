@@ -17,10 +17,16 @@ static void describe(const Buffer *buffer) {
     MUST(cuMemGetAddressRange_v2(&start, &size, inside));
     printf("kind %d: range %ld+%zu type %lu device %lu", buffer->kind, (long)(start - buffer->address), size,
            attribute(2, inside), attribute(9, inside));
-    if (buffer->kind != MAPPED) {
-        printf(" context %d range %ld+%lu pool %d", attribute(1, inside) == (uintptr_t)context,
-               (long)(attribute(11, inside) - buffer->address), attribute(12, inside),
-               attribute(17, inside) == (uintptr_t)pool);
+    Address on_gpu, on_host;
+    MUST(cuPointerGetAttributes(2, (int[]){3, 4}, (void *[]){&on_gpu, &on_host}, inside));
+    printf(" pointers %ld %ld %lu", (long)(attribute(3, inside) - inside), (long)(on_gpu - inside), on_host);
+    printf(" host %d", cuPointerGetAttribute(&on_host, 4, inside));
+    printf(" range %ld+%lu", (long)(attribute(11, inside) - buffer->address), attribute(12, inside));
+    if (buffer->kind == MAPPED) {
+        printf(" mapping %ld+%lu", (long)(attribute(19, inside) - buffer->address), attribute(18, inside));
+    } else {
+        printf(" context %d", attribute(1, inside) == (uintptr_t)context);
+        printf(" pool %d", attribute(17, inside) == (uintptr_t)pool);
     }
     puts("");
 }

@@ -19,6 +19,28 @@ fn idle_jobs_that_do_not_fit_together_are_asked_in_turn() {
 }
 
 #[test]
+fn a_job_leaves_a_card_that_has_no_room_for_page_tables() {
+    for size in ["plain 1024 16", "plain 16384"] {
+        let machine = Machine::new();
+        let _arbiter = machine.serve("--policy swap");
+        let start = |mut command: Command| command.env("CUGATE_SIM_MEMORY", "1GiB").start();
+        let mut command = machine.runner("--swappable --name job");
+        command.arg(client()).arg("keep").args(size.split(' '));
+        let mut job = start(command);
+        job.wait_for_stdout("status 0");
+        let mut filler = start(machine.run("", "gpu 0 allocate plain 1006 memory-info await-line"));
+        filler.wait_for_stdout("memory 0 of");
+        for round in 1..=2 {
+            start(machine.run("", "gpu 0 allocate plain 2 allocate plain 16 round-trip")).succeeds();
+            ask(&mut job);
+            assert_eq!(figure(&settled(&machine, "job"), "restores"), round);
+        }
+        assert_eq!(figure(&settled(&machine, "job"), "refused_moves"), 0);
+        assert_eq!(ends_right(job).stderr, "");
+    }
+}
+
+#[test]
 fn busy_jobs_take_turns_even_while_they_are_gated() {
     let machine = Machine::new();
     let _arbiter = machine.serve("--policy swap --set moving=50% --max-hold 1min");

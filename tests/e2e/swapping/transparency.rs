@@ -46,6 +46,14 @@ fn questions_and_mistakes_get_the_drivers_answers_wherever_the_memory_is() {
 }
 
 #[test]
+fn a_swappable_job_can_take_the_whole_card() {
+    let machine = Machine::new();
+    let mut job = machine.run("--swappable", "gpu 0 allocate plain 24 memory-info allocate plain 1000 memory-info");
+    let printed = job.env("CUGATE_SIM_MEMORY", "1GiB").succeeds();
+    assert_eq!(printed.numbers("memory"), [998, 0]);
+}
+
+#[test]
 fn a_cap_counts_the_same_for_a_swappable_job() {
     let machine = Machine::new();
     for kind in KINDS {

@@ -147,6 +147,8 @@ impl Scheduler {
         // A job that was pushed out will want to push out another.
         let mut tenancies = world.jobs.values().map(|job| &job.tenancy);
         let rivalry = tenancies.any(|tenancy| !tenancy.parked && tenancy.told.is_some_and(|told| told.off_card > 0));
+        let mut moves = world.jobs.values().filter_map(|job| job.tenancy.moving);
+        let clearing = moves.any(|moving| moving.direction == Direction::Out);
         for job in jobs.iter().map(|id| &world.jobs[id]) {
             let waits = world.card.managed && !job.exempt;
             let others = supply.reclaimable - job.tenancy.told.map_or(0, |told| told.on_card);
@@ -154,6 +156,7 @@ impl Scheduler {
                 let Some(lodger) = world.clients.get_mut(id).map(|client| &mut client.lodger) else { continue };
                 let terms = &mut lodger.terms;
                 (terms.waits, terms.parked) = (waits, job.tenancy.parked);
+                terms.clearing = clearing && lodger.wants.is_some();
                 terms.patience = if waits { job.tenancy.patience } else { 0 };
                 if let Some(footprint) = lodger.footprint {
                     (terms.prepares, terms.reclaimable) = (keeps && rivalry && waits, if waits { others } else { 0 });

@@ -245,6 +245,20 @@ fn a_hopeless_wait_is_refused_soon_however_others_come_and_go_but_not_while_one_
 }
 
 #[test]
+fn only_those_who_wait_for_room_are_told_of_an_eviction_and_only_while_it_lasts() {
+    let mut card = Card::new(obedient(), u64::MAX, 3);
+    let told = |card: &Card| [2, 3].map(|id| card.tenants[&id].terms.clearing);
+    card.act("evict", 2);
+    card.want(2);
+    assert_eq!(told(&card), [false, false]);
+    card.rig.send(Event::Hint { job: 1, key: "evict".into(), value: String::new() });
+    card.listen();
+    assert_eq!(told(&card), [true, false]);
+    card.obey(1);
+    assert_eq!(told(&card), [false, false]);
+}
+
+#[test]
 fn host_memory_is_prepared_while_a_job_is_out_and_given_up_a_minute_after_all_are_back() {
     let mut card = Card::new(obedient(), u64::MAX, 2);
     let terms = |card: &Card| (card.tenants[&2].terms.prepares, card.tenants[&2].terms.host_room > 0);

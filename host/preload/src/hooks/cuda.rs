@@ -228,7 +228,7 @@ hooks! { CUDA, |call, call_with, name| {
         => using(|| physical::share_range(at, n, call));
     cuMemGetHandleForAddressRange: (shared: Opaque, at: u64, n: usize, kind: c_int, flags: u64) => using(|| physical::share_range(at, n, call));
 
-    cuPointerGetAttribute: (value: Opaque, which: c_int, at: u64) => pointers::attributes(1, &which, &value, at, call);
+    cuPointerGetAttribute: (value: Opaque, which: c_int, at: u64) => pointers::attribute(which, value, at, call);
     cuPointerGetAttributes: (n: c_uint, which: *const c_int, values: *const Opaque, at: u64) => pointers::attributes(n, which, values, at, call);
     cuMemGetAddressRange_v2: (start: *mut u64, n: *mut usize, at: u64) => pointers::range(start, n, at, call);
     cuPointerSetAttribute: (value: Opaque, which: c_int, at: u64) => pointers::set_attribute(which, at, call);

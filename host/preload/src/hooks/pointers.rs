@@ -1,41 +1,70 @@
 //! Questions about addresses. In a swappable process they get the answers that the driver's own allocations would.
 
 use std::ffi::{c_int, c_uint};
+use std::ops::Range;
 
 use cugate_cuda::memory::pointer_attribute::*;
-use cugate_cuda::{CONTEXT_SYNC_MEMOPS, DevicePointer, NOT_SUPPORTED, Opaque, SUCCESS, Status};
+use cugate_cuda::{CONTEXT_SYNC_MEMOPS, DevicePointer, INVALID_VALUE, NOT_SUPPORTED, Opaque, Ordinal, SUCCESS, Status};
 
 use super::movable::find;
 use super::physical::share_range;
-use super::residence::{each_tenant, steady, tenants, using};
+use super::residence::{each_tenant, steady, using};
 use crate::device::driver::within;
 use crate::session::Session;
+use crate::swap::arena::Description;
 
 /// Keeps our blocks' ids apart from the driver's.
 const OUR_IDS: u64 = 1 << 62;
 
-/// # Safety
-/// The driver has just written this attribute to `output`.
-unsafe fn correct(which: c_int, output: Opaque, address: DevicePointer) {
-    let mut all = each_tenant().filter(|_| !output.is_null());
-    let Some(tenant) = all.find(|tenant| !tenant.arena().chunks_in(address..address.saturating_add(1)).is_empty())
-    else {
-        return;
-    };
-    let block = tenant.arena().describe(address);
-    // SAFETY: passed on to the caller. Each attribute is written at its own width.
-    unsafe {
-        let wide = |value: u64| output.cast::<u64>().write_unaligned(value);
-        match (which, block) {
-            (MEMORY_TYPE, _) => output.cast::<c_uint>().write_unaligned(DEVICE_MEMORY),
-            (DEVICE_ORDINAL, _) => output.cast::<c_int>().write_unaligned(tenant.link.line.gpu.ordinal),
-            (CONTEXT, Some(block)) => wide(block.owner as u64),
-            (BUFFER_ID, Some(block)) => wide(OUR_IDS | (tenant.link.line.gpu.ordinal as u64) << 48 | block.serial),
-            (RANGE_START, Some(block)) => wide(block.start),
-            (RANGE_SIZE, Some(block)) => wide(block.bytes),
-            (POOL, Some(block)) => wide(block.pool as u64),
-            _ => {}
+/// What we know of an address that is mapped to a chunk. While that is out, the driver describes the host's memory.
+struct Known {
+    address: DevicePointer,
+    device: Ordinal,
+    mapping: Range<DevicePointer>,
+    /// Absent in a mapping of the application's own.
+    block: Option<Description>,
+}
+
+fn known(address: DevicePointer) -> Option<Known> {
+    each_tenant().find_map(|tenant| {
+        let (arena, device) = (tenant.arena(), tenant.link.line.gpu.ordinal);
+        Some(Known { address, device, mapping: arena.mapping_at(address)?, block: arena.describe(address) })
+    })
+}
+
+impl Known {
+    /// # Safety
+    /// The driver has just written this attribute to `output`, unless that is null.
+    unsafe fn correct(&self, which: c_int, output: Opaque) {
+        // SAFETY: passed on to the caller. Each attribute is written at its own width.
+        unsafe {
+            let wide = |value: u64| output.cast::<u64>().write_unaligned(value);
+            match (which, self.block) {
+                _ if output.is_null() => {}
+                (MEMORY_TYPE, _) => output.cast::<c_uint>().write_unaligned(DEVICE_MEMORY),
+                (DEVICE_ORDINAL, _) => output.cast::<c_int>().write_unaligned(self.device),
+                (DEVICE_POINTER, _) => wide(self.address),
+                (HOST_POINTER, _) => wide(0),
+                (MAPPING_START, _) => wide(self.mapping.start),
+                (MAPPING_SIZE, _) => wide(self.mapping.end - self.mapping.start),
+                (CONTEXT, Some(block)) => wide(block.owner as u64),
+                (BUFFER_ID, Some(block)) => wide(OUR_IDS | (self.device as u64) << 48 | block.serial),
+                (RANGE_START, Some(block)) => wide(block.start),
+                (RANGE_SIZE, Some(block)) => wide(block.bytes),
+                (POOL, Some(block)) => wide(block.pool as u64),
+                _ => {}
+            }
         }
+    }
+}
+
+/// # Safety
+/// `output` is the call's.
+pub unsafe fn attribute(which: c_int, output: Opaque, address: DevicePointer, call: &dyn Fn() -> Status) -> Status {
+    // SAFETY: passed on to the caller.
+    match unsafe { attributes(1, &which, &output, address, call) } {
+        SUCCESS if which == HOST_POINTER && known(address).is_some() => INVALID_VALUE,
+        status => status,
     }
 }
 
@@ -49,9 +78,9 @@ pub unsafe fn attributes(
     call: &dyn Fn() -> Status,
 ) -> Status {
     let status = steady(call);
-    if status == SUCCESS && tenants().is_some() {
+    if let Some(known) = known(address).filter(|_| status == SUCCESS) {
         // SAFETY: passed on to the caller.
-        (0..count as usize).for_each(|index| unsafe { correct(*which.add(index), *outputs.add(index), address) });
+        (0..count as usize).for_each(|index| unsafe { known.correct(*which.add(index), *outputs.add(index)) });
     }
     status
 }
@@ -60,11 +89,12 @@ pub unsafe fn attributes(
 /// The pointers are the call's outputs.
 pub unsafe fn range(start: *mut u64, bytes: *mut usize, address: DevicePointer, call: &dyn Fn() -> Status) -> Status {
     let status = steady(call);
-    if let Some((_, block)) = find(address).filter(|_| status == SUCCESS) {
+    if let Some(Known { mapping, block, .. }) = known(address).filter(|_| status == SUCCESS) {
+        let range = block.map_or(mapping, |block| block.start..block.start + block.bytes);
         // SAFETY: passed on to the caller. Either may be null.
         unsafe {
-            start.as_mut().into_iter().for_each(|start| *start = block.start);
-            bytes.as_mut().into_iter().for_each(|bytes| *bytes = block.bytes as usize);
+            start.as_mut().into_iter().for_each(|start| *start = range.start);
+            bytes.as_mut().into_iter().for_each(|bytes| *bytes = (range.end - range.start) as usize);
         }
     }
     status

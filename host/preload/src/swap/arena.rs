@@ -29,12 +29,16 @@ pub struct Description {
 
 impl Arena {
     pub(super) fn new(driver: &'static Driver, device: Ordinal, card: u64) -> Self {
-        Self { store: Store::new(driver, device), blocks: Blocks::new(card), handles: Handles::default() }
+        Self { store: Store::new(driver, device, card), blocks: Blocks::new(card), handles: Handles::default() }
     }
 
     pub fn describe(&self, address: DevicePointer) -> Option<Description> {
         let (start, block) = self.blocks.find(address)?;
         Some(Description { start, bytes: block.bytes, serial: block.serial, owner: block.owner, pool: block.pool })
+    }
+
+    pub fn mapping_at(&self, address: DevicePointer) -> Option<Range<DevicePointer>> {
+        self.store.view_at(address)
     }
 
     pub fn chunks_in(&self, range: Range<DevicePointer>) -> Vec<ChunkId> {
@@ -91,6 +95,7 @@ impl Arena {
 
     pub fn forget_context(&mut self, context: Handle) {
         self.blocks.forget_context(&mut self.store, context);
+        self.store.keep_spare();
     }
 
     pub fn abandon_marks(&mut self) {

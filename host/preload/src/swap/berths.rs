@@ -32,9 +32,16 @@ impl Tenant {
             // Nothing needs it yet, so it leaves as much again for others.
             if host::check(2 * (footprint.movable() - footprint.host)).is_ok() {
                 let _moving = lock(&MOVING);
-                let _ = self.prepare(terms.host_room, || line.terms().order == terms.order && line.terms().prepares);
+                let is_wanted = || line.terms().order == terms.order && line.terms().prepares;
+                let _ = self.prepare(terms.host_room, || is_wanted() && self.has_room_to_map());
             }
         }
+    }
+
+    /// A berth's page tables are on the card, and must not take the last of it.
+    pub(super) fn has_room_to_map(&self) -> bool {
+        let least = self.arena().store.spare_size;
+        self.free_on_card().is_none_or(|free| free > least)
     }
 
     /// Gives each movable chunk a berth, while the application runs on. It starts only if there is room for all.
@@ -61,7 +68,7 @@ impl Tenant {
     }
 
     /// The driver does not promise to map memory on a thread that has no context.
-    fn in_context<T>(&self, calls: impl Fn() -> T) -> T {
+    pub(super) fn in_context<T>(&self, calls: impl Fn() -> T) -> T {
         let _no_ending = ENDING.read().unwrap_or_else(PoisonError::into_inner);
         let context = self.registry.owner_on(self.link.line.gpu.ordinal);
         context.and_then(|context| within(self.driver, context.handle, &calls)).unwrap_or_else(&calls)

@@ -9,6 +9,8 @@ use crate::process::threads;
 
 /// What the driver maps and reserves in.
 pub const GRAIN: u64 = 2 << 20;
+/// Five seconds.
+const UNDO_ROUNDS: u32 = 20;
 
 pub fn check(status: Status) -> Result<(), Status> {
     if status == SUCCESS { Ok(()) } else { Err(status) }
@@ -171,8 +173,8 @@ impl Chunk {
             if let Err(status) = view.unmap(to.driver).and_then(|()| view.map(to)) {
                 for view in &self.views[..=done] {
                     let _ = view.unmap(to.driver);
-                    // Another process may have taken the room of its page tables for a moment.
-                    if threads::briefly(|| view.map(self.backing()).ok()).is_none() {
+                    // Another process may have taken the room of its page tables, as for a context that does not fit.
+                    if !(0..UNDO_ROUNDS).any(|_| threads::briefly(|| view.map(self.backing()).ok()).is_some()) {
                         say("the driver would not undo a failed move; run the job without --swappable");
                     }
                 }

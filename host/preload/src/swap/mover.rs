@@ -68,8 +68,9 @@ impl Tenant {
 
     fn evict(&self, room: u64) -> Moved {
         let mut moved = Moved { direction: Direction::Out, ..Moved::default() };
-        // On a full card even a mapping can fail, until the first chunks have left.
-        let prepared = self.prepare(room, || true).or_else(|it| if it == FULL { Ok(()) } else { Err(it) });
+        // On a full card the rest is prepared once the first chunks have left.
+        let prepared = self.prepare(room, || self.has_room_to_map());
+        let prepared = prepared.or_else(|it| if it == FULL { Ok(()) } else { Err(it) });
         moved.obstacle = prepared.and_then(|()| self.at_rest(&mut moved, |context| self.leave(context, room))).err();
         self.excused_until.store(0, SeqCst);
         moved
@@ -80,12 +81,14 @@ impl Tenant {
         // What the pools gave up would otherwise show as memory that cannot move.
         self.budget.notice_shrinking();
         self.link.report_account();
+        let ready = || self.select(|chunk| chunk.berth.is_some() && !chunk.is_out());
         loop {
             // It may have grown meanwhile. What is new then stays, if it has no room.
-            let (prepared, before) = (self.prepare(room, || true), self.off_card());
-            let chunks = self.select(|chunk| chunk.berth.is_some() && !chunk.is_out());
-            let outcome = self.transfer(context, &chunks, Direction::Out).and(prepared);
-            if outcome != Err(FULL) || self.off_card() <= before {
+            let (prepared, before) =
+                (self.prepare(room, || self.has_room_to_map() || ready().is_empty()), self.off_card());
+            let outcome = self.transfer(context, &ready(), Direction::Out).and(prepared);
+            let is_done = self.arena().store.footprint().on_card == 0;
+            if is_done || !matches!(outcome, Ok(()) | Err(FULL)) || self.off_card() <= before {
                 return outcome;
             }
         }

@@ -53,7 +53,12 @@ impl Tenant {
             }
         };
         let before = self.off_card();
-        let outcome = relaxed(self.driver, || self.drain(deadline).and_then(work));
+        let outcome = relaxed(self.driver, || {
+            self.arena().store.spare = None;
+            let outcome = self.drain(deadline).and_then(work);
+            self.in_context(|| self.arena().store.keep_spare());
+            outcome
+        });
         (moved.bytes, moved.took) = (before.abs_diff(self.off_card()), now() - began);
         outcome
     }

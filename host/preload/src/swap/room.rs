@@ -23,6 +23,9 @@ const STEP: u64 = GRAIN;
 /// A call of known size that fails with this much more free is not short of room on the card.
 const PLENTY: u64 = 256 << 20;
 
+/// An eviction needs a little of the room that it makes. This also covers a context, whose size we are not told.
+const LEFT_TO_EVICTION: u64 = 1 << 30;
+
 thread_local!(static SHORT: Cell<bool> = const { Cell::new(false) });
 
 /// This thread's call fails because the card is full, and not by a cap or the policy's word.
@@ -70,7 +73,8 @@ pub fn wait(registry: &Registry, link: &Link, bytes: u64, attempt: &dyn Fn() -> 
         let is_newly_abandoned = !waits && abandoned_at.is_none();
         abandoned_at = (!waits).then(|| abandoned_at.unwrap_or_else(now));
         let is_over = want.is_over() || abandoned_at.is_some_and(|at| now() - at >= line.max_hold());
-        if is_over || is_newly_abandoned || free >= bytes && failed_with.is_none_or(|then| free > then) {
+        let least = if line.terms().clearing { bytes + LEFT_TO_EVICTION } else { bytes };
+        if is_over || is_newly_abandoned || free >= least && failed_with.is_none_or(|then| free > then) {
             let status = attempt();
             // Another process may have taken the room just before the attempt.
             free = measure().map_or(free, |after| after.min(free));

@@ -7,10 +7,14 @@ use cugate_core::residency::Footprint;
 use cugate_cuda::memory::{Access, PhysicalProperties};
 use cugate_cuda::{DevicePointer, Driver, OUT_OF_MEMORY, Ordinal, Status};
 
-use super::chunk::{Berth, Chunk, Physical, View};
+use super::chunk::{Berth, Chunk, GRAIN, Physical, View};
 use super::host;
 
 pub type ChunkId = u64;
+
+/// The spare is this part of the card, up to [`MOST_SPARE`].
+const SPARE_PART: u64 = 512;
+const MOST_SPARE: u64 = 32 << 20;
 
 pub struct Store {
     pub driver: &'static Driver,
@@ -24,12 +28,28 @@ pub struct Store {
     /// Of the views that we choose.
     access: Vec<Access>,
     footprint: Footprint,
+    /// Card memory that is given up to start a move, for which the driver needs some: page tables, above all.
+    pub spare: Option<Physical>,
+    pub spare_size: u64,
 }
 
 impl Store {
-    pub fn new(driver: &'static Driver, device: Ordinal) -> Self {
-        let (chunks, views, footprint) = Default::default();
-        Self { driver, device, overflow: 0, chunks, last: 0, views, access: vec![Access::full(device)], footprint }
+    pub fn new(driver: &'static Driver, device: Ordinal, card: u64) -> Self {
+        let (chunks, views, footprint, spare) = Default::default();
+        let (access, spare_size) = (vec![Access::full(device)], (card / SPARE_PART).min(MOST_SPARE) / GRAIN * GRAIN);
+        Self { driver, device, overflow: 0, chunks, last: 0, views, access, footprint, spare, spare_size }
+    }
+
+    /// Takes the spare, or a part of it that fits, or gives it up if there is nothing to evict.
+    pub fn keep_spare(&mut self) {
+        if self.footprint.on_card == 0 {
+            self.spare = None;
+        } else if self.spare.is_none() {
+            let properties = PhysicalProperties::on_device(self.device);
+            let mut sizes =
+                [1, 2, 4].map(|part| self.spare_size / part / GRAIN * GRAIN).into_iter().filter(|size| *size > 0);
+            self.spare = sizes.find_map(|size| Physical::create(self.driver, size, &properties).ok());
+        }
     }
 
     pub fn footprint(&self) -> Footprint {
@@ -48,6 +68,12 @@ impl Store {
     pub fn views_in(&self, range: Range<DevicePointer>) -> Vec<(DevicePointer, ChunkId)> {
         let overlapping = self.views.range(..range.end).rev().take_while(|(_, (end, _))| *end > range.start);
         overlapping.map(|(start, (_, id))| (*start, *id)).collect()
+    }
+
+    /// The addresses of the view that holds this one.
+    pub fn view_at(&self, address: DevicePointer) -> Option<Range<DevicePointer>> {
+        let (&start, &(end, _)) = self.views.range(..=address).next_back()?;
+        (address < end).then_some(start..end)
     }
 
     pub fn update<T>(&mut self, id: ChunkId, change: impl FnOnce(&mut Chunk) -> T) -> Option<T> {
@@ -69,6 +95,7 @@ impl Store {
             || self.footprint.off_card.saturating_add(size) <= self.overflow && host::check(size).is_ok();
         let (on_card, berth) = match Physical::create(self.driver, size, &properties) {
             Err(OUT_OF_MEMORY) if may_overflow() => {
+                self.spare = None;
                 (None, Some(Berth::new(self.driver, size, self.device).or(Err(OUT_OF_MEMORY))?))
             }
             created => (Some(created?), None),

@@ -67,6 +67,9 @@ impl Tenant {
     pub fn with<T>(&self, change: impl FnOnce(&mut Arena) -> T) -> T {
         let mut arena = self.arena();
         let (before, result, after) = (arena.store.footprint(), change(&mut arena), arena.store.footprint());
+        if after.on_card > before.on_card {
+            arena.store.keep_spare();
+        }
         if before != after {
             self.report(before, after);
         }
@@ -97,8 +100,13 @@ impl Tenant {
                     arena.blocks.tidy(&mut arena.store, true);
                     let fits_alone = arena.store.footprint().movable().saturating_add(bytes) <= line.gpu.device.memory;
                     arena.store.overflow = if fits_alone { line.overflow() } else { 0 };
+                    // If nobody else can make room, the spare must not be what fails it.
+                    let gives_way = line.terms().reclaimable == 0 && arena.store.spare.take().is_some();
                     let outcome = attempt(arena);
                     arena.store.overflow = 0;
+                    if gives_way {
+                        arena.store.keep_spare();
+                    }
                     (outcome, arena.blocks.is_freeing())
                 }
                 outcome => (outcome, false),

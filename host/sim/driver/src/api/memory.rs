@@ -42,23 +42,24 @@ fn pointer_attribute(d: &Call, out: Out<usize>, which: u32, address: usize) -> R
     let found = d.allocations.find(address);
     let of = |value: &dyn Fn(usize, &Allocation) -> usize| found.map_or(0, |(start, found)| value(start, found));
     let host = |found: &Allocation| matches!(found.origin, Origin::Host | Origin::Registered);
-    let on_host = |found: &Allocation| match found.origin {
-        Origin::Mapped(physical) => d.physicals.get(physical).is_ok_and(|physical| physical.gpu.is_none()),
-        _ => host(found),
-    };
+    let on_host = |found: &Allocation| host(found) || is_mapped_host(d, found);
     let narrow = |value: usize| out.cast().set(value as u32);
     match which {
         1 => out.set(of(&|_, found| found.context)),
         2 => narrow(of(&|_, found| if on_host(found) { 1 } else { 2 })),
         3 => out.set(of(&|_, _| address)),
         4 => out.set(of(&|_, found| if host(found) || found.origin == Origin::Managed { address } else { 0 })),
-        7 | 11 => out.set(of(&|start, _| start)),
+        7 | 11 | 19 => out.set(of(&|start, _| start)),
         8 => narrow(of(&|_, found| (found.origin == Origin::Managed).into())),
         9 => narrow(of(&|_, found| found.gpu)),
-        12 => out.set(of(&|_, found| found.size)),
+        12 | 18 => out.set(of(&|_, found| found.size)),
         17 => out.set(of(&|_, found| if let Origin::Pool(pool) = found.origin { pool } else { 0 })),
         _ => Err(INVALID_VALUE),
     }
+}
+
+pub fn is_mapped_host(d: &Call, found: &Allocation) -> bool {
+    matches!(found.origin, Origin::Mapped(physical) if d.physicals.get(physical).is_ok_and(|it| it.gpu.is_none()))
 }
 
 /// Advice and prefetches are checked, and change nothing.
@@ -116,11 +117,13 @@ api! {
     fn cuMemHostGetFlags @2030: (out: Out<u32>, address: usize) { |d| out.set(pinned(d, address)?.flags) }
     fn cuMemGetAddressRange_v2 @3020: (base: Out<usize>, size: Out<usize>, address: usize) { |d|
         let (start, allocation) = d.allocations.find(address).ok_or(NOT_FOUND)?;
-        base.set_optional(start)?;
+        // For mapped host memory, the real driver gives an address that is not the mapping's.
+        base.set_optional(if is_mapped_host(d, allocation) { 0 } else { start })?;
         size.set_optional(allocation.size)
     }
     fn cuPointerGetAttribute @4000: (out: Out<usize>, which: u32, address: usize) { |d|
-        d.allocations.find(address).ok_or(INVALID_VALUE)?;
+        let (_, found) = d.allocations.find(address).ok_or(INVALID_VALUE)?;
+        ensure(which != 4 || matches!(found.origin, Origin::Host | Origin::Registered | Origin::Managed), INVALID_VALUE)?;
         pointer_attribute(d, out, which, address)
     }
     fn cuPointerGetAttributes @7000: (count: u32, which: In<u32>, out: In<Out<usize>>, address: usize) { |d|

@@ -2,11 +2,14 @@
 
 use rustix::mm::{self, MapFlags, MremapFlags, ProtFlags};
 
+use super::memory::is_mapped_host;
 use super::*;
 use crate::allocations::{Allocation, Origin, Physical};
 use crate::pools::Place;
 
 const GRANULARITY: usize = 2 << 20;
+/// From this size on, a full GPU has no room for the page tables of host memory, as on the real driver.
+const LEAST_WITH_PAGE_TABLES: u64 = 1 << 30;
 
 /// How `CUmemAllocationProp` and `CUmemPoolProps` both start.
 #[repr(C)]
@@ -162,6 +165,9 @@ api! {
     fn cuMemSetAccess @10020: (address: usize, size: usize, access: In<[u32; 3]>, count: usize) { |d|
         let accessible = access.list(count)?.iter().any(|&[_, _, flags]| flags != 0);
         mappings(d, address, size)?;
+        let first = &d.allocations.by_address[&address];
+        let usage = &d.gpus[first.gpu].usage;
+        ensure(!is_mapped_host(d, first) || usage.size < LEAST_WITH_PAGE_TABLES || usage.free() > 0, OUT_OF_MEMORY)?;
         d.allocations.by_address.range_mut(address..address + size).for_each(|(_, found)| found.accessible = accessible);
         Ok(())
     }
