@@ -54,6 +54,14 @@ fn a_swappable_job_can_take_the_whole_card() {
 }
 
 #[test]
+fn memory_that_a_stream_freed_long_ago_does_not_make_another_wait_for_its_later_work() {
+    let script = "gpu 0 stream 1 allocate async 1 allocate async 80 free sleep 100000 wait-flag free \
+                  stream 2 allocate async 80 sync set-flag 1";
+    let machine = Machine::new();
+    on_small_card(machine.run("--swappable", script)).succeeds();
+}
+
+#[test]
 fn a_cap_counts_the_same_for_a_swappable_job() {
     let machine = Machine::new();
     for kind in KINDS {

@@ -74,21 +74,12 @@ struct Batch {
     added: u64,
 }
 
-/// The streams that have allocated from a pool.
-#[derive(Clone, Copy, PartialEq)]
-enum Users {
-    Nobody,
-    Only(u64),
-    Several,
-}
-
 pub struct Pool {
     /// Absent once the application has destroyed it.
     pub handle: Option<Handle>,
     pub heap: Heap,
     /// What each stream has freed, the oldest first. It can reuse that at once.
     freeing: FxHashMap<u64, VecDeque<Batch>>,
-    users: Users,
     pub used: u64,
     /// The most that it has reserved, and used.
     pub most: [u64; 2],
@@ -114,14 +105,7 @@ fn reuse(batches: &mut VecDeque<Batch>, size: u64) -> Option<(DevicePointer, &Ma
 impl Pool {
     pub fn new(store: &Store, handle: Handle, span: u64) -> Result<Self, Status> {
         let heap = Heap::new(store, span, PAGE)?;
-        Ok(Self {
-            handle: Some(handle),
-            heap,
-            freeing: FxHashMap::default(),
-            users: Users::Nobody,
-            used: 0,
-            most: [0; 2],
-        })
+        Ok(Self { handle: Some(handle), heap, freeing: FxHashMap::default(), used: 0, most: [0; 2] })
     }
 
     /// As the driver does, it makes the stream wait for another's free only if the pool cannot grow, or `may_grow` is
@@ -133,8 +117,6 @@ impl Pool {
         size: u64,
         may_grow: bool,
     ) -> Result<DevicePointer, Status> {
-        let only = Users::Only(stream.id);
-        self.users = if [Users::Nobody, only].contains(&self.users) { only } else { Users::Several };
         let Ok(_no_ending) = ENDING.try_read() else { return self.heap.take(store, size) };
         if let Some((address, _)) = self.freeing.get_mut(&stream.id).and_then(|batches| reuse(batches, size)) {
             return Ok(address);
@@ -176,9 +158,7 @@ impl Pool {
             self.collect(driver);
         }
         let batches = self.freeing.entry(stream.id).or_default();
-        // A stream needs no mark to reuse its own frees, so one will do while no other wants them.
-        let is_alone = self.users == Users::Only(stream.id);
-        match batches.back().filter(|last| is_alone || last.added < PAGE || batches.len() >= MOST_BATCHES) {
+        match batches.back().filter(|last| last.added < PAGE || batches.len() >= MOST_BATCHES) {
             Some(last) => last.mark.renew(driver, stream)?,
             None => {
                 batches.retain(|batch| batch.ranges.largest() > 0);
