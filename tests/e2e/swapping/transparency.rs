@@ -46,11 +46,17 @@ fn questions_and_mistakes_get_the_drivers_answers_wherever_the_memory_is() {
 }
 
 #[test]
-fn a_swappable_job_can_take_the_whole_card() {
+fn the_spare_fails_no_allocation_and_is_not_kept_without_need() {
     let machine = Machine::new();
-    let mut job = machine.run("--swappable", "gpu 0 allocate plain 24 memory-info allocate plain 1000 memory-info");
-    let printed = job.env("CUGATE_SIM_MEMORY", "1GiB").succeeds();
-    assert_eq!(printed.numbers("memory"), [998, 0]);
+    for (flags, script, free) in [
+        ("", "allocate plain 24 memory-info allocate plain 1000 memory-info", &[998, 0][..]),
+        ("", "allocate plain 1008 allocate array 16 memory-info", &[0]),
+        ("", "allocate plain 24 free memory-info", &[1024]),
+        ("--memory 512MiB --memory-strict", "allocate plain 256 memory-info allocate plain 256", &[256]),
+    ] {
+        let mut job = machine.run(&format!("--swappable {flags}"), &format!("gpu 0 {script}"));
+        assert_eq!(job.env("CUGATE_SIM_MEMORY", "1GiB").succeeds().numbers("memory"), free, "{script}");
+    }
 }
 
 #[test]

@@ -77,7 +77,10 @@ fn retried(
 fn wait(device: Option<Ordinal>, bytes: u64, attempt: &dyn Fn() -> Status) -> Status {
     let wait = |session: &Session| {
         let link = session.links.to(device.or_else(|| Some(session.registry.current()?.ordinal))?)?;
-        Some(room::wait(session.registry, link, bytes, attempt))
+        match room::wait(session.registry, link, bytes, attempt) {
+            OUT_OF_MEMORY => each_tenant().find(|tenant| std::ptr::eq(tenant.link, link))?.give_way(attempt),
+            status => Some(status),
+        }
     };
     room::take_shortage().then(Session::start).flatten().and_then(wait).unwrap_or(OUT_OF_MEMORY)
 }

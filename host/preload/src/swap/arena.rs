@@ -95,7 +95,6 @@ impl Arena {
 
     pub fn forget_context(&mut self, context: Handle) {
         self.blocks.forget_context(&mut self.store, context);
-        self.store.keep_spare();
     }
 
     pub fn abandon_marks(&mut self) {

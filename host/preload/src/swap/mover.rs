@@ -82,13 +82,12 @@ impl Tenant {
         self.budget.notice_shrinking();
         self.link.report_account();
         let ready = || self.select(|chunk| chunk.berth.is_some() && !chunk.is_out());
+        let left = || self.arena().store.footprint().on_card;
         loop {
             // It may have grown meanwhile. What is new then stays, if it has no room.
-            let (prepared, before) =
-                (self.prepare(room, || self.has_room_to_map() || ready().is_empty()), self.off_card());
+            let (before, prepared) = (left(), self.prepare(room, || self.has_room_to_map() || ready().is_empty()));
             let outcome = self.transfer(context, &ready(), Direction::Out).and(prepared);
-            let is_done = self.arena().store.footprint().on_card == 0;
-            if is_done || !matches!(outcome, Ok(()) | Err(FULL)) || self.off_card() <= before {
+            if !matches!(outcome, Ok(()) | Err(FULL)) || !(1..before).contains(&left()) {
                 return outcome;
             }
         }

@@ -56,7 +56,7 @@ impl Tenant {
         let outcome = relaxed(self.driver, || {
             self.arena().store.spare = None;
             let outcome = self.drain(deadline).and_then(work);
-            self.in_context(|| self.arena().store.keep_spare());
+            self.in_context(|| self.keep_spare(&mut self.arena()));
             outcome
         });
         (moved.bytes, moved.took) = (before.abs_diff(self.off_card()), now() - began);

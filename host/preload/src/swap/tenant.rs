@@ -67,13 +67,27 @@ impl Tenant {
     pub fn with<T>(&self, change: impl FnOnce(&mut Arena) -> T) -> T {
         let mut arena = self.arena();
         let (before, result, after) = (arena.store.footprint(), change(&mut arena), arena.store.footprint());
-        if after.on_card > before.on_card {
-            arena.store.keep_spare();
+        if after.on_card > before.on_card || after.on_card == 0 {
+            self.keep_spare(&mut arena);
         }
         if before != after {
             self.report(before, after);
         }
         result
+    }
+
+    /// A strict cap promises the job all of it, and others the rest, so there is no spare under one.
+    pub(super) fn keep_spare(&self, arena: &mut Arena) {
+        if self.budget.is_strict() { arena.store.spare = None } else { arena.store.keep_spare() }
+    }
+
+    /// Makes a last attempt at a call that found no room, so that the spare is not what fails it.
+    pub fn give_way(&self, attempt: &dyn Fn() -> Status) -> Option<Status> {
+        drop(self.arena().store.spare.take()?);
+        let status = attempt();
+        room::take_shortage();
+        self.keep_spare(&mut self.arena());
+        Some(status)
     }
 
     fn report(&self, before: Footprint, footprint: Footprint) {
@@ -100,13 +114,8 @@ impl Tenant {
                     arena.blocks.tidy(&mut arena.store, true);
                     let fits_alone = arena.store.footprint().movable().saturating_add(bytes) <= line.gpu.device.memory;
                     arena.store.overflow = if fits_alone { line.overflow() } else { 0 };
-                    // If nobody else can make room, the spare must not be what fails it.
-                    let gives_way = line.terms().reclaimable == 0 && arena.store.spare.take().is_some();
                     let outcome = attempt(arena);
                     arena.store.overflow = 0;
-                    if gives_way {
-                        arena.store.keep_spare();
-                    }
                     (outcome, arena.blocks.is_freeing())
                 }
                 outcome => (outcome, false),

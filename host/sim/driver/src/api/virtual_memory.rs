@@ -8,7 +8,7 @@ use crate::allocations::{Allocation, Origin, Physical};
 use crate::pools::Place;
 
 const GRANULARITY: usize = 2 << 20;
-/// From this size on, a full GPU has no room for the page tables of host memory, as on the real driver.
+/// From this size on, a full GPU cannot map host memory, as on the real driver. Its page tables need room.
 const LEAST_WITH_PAGE_TABLES: u64 = 1 << 30;
 
 /// How `CUmemAllocationProp` and `CUmemPoolProps` both start.
