@@ -90,6 +90,7 @@ def random_use(context):
         job, end = arbiter.join("job", [program, "random", seed, 4], "--swappable", *flags), time.monotonic() + 8
         while not is_swappable(arbiter):
             require(job.child.poll() is None, job.failure("ended at its start"))
+            require(time.monotonic() < context.deadline, "the job did not become swappable")
         out = move_until(arbiter, lambda end=end: time.monotonic() > end)
         steps += int(job.finish().split()[-1])
         context.note(steps=steps, evictions=context.figures.get("evictions", 0) + out["evictions"])
