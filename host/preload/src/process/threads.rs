@@ -43,8 +43,12 @@ pub fn sleep(time: Nanos) {
 }
 
 /// Keeps trying for a quarter of a second, for locks whose holder may never run again.
-pub fn briefly<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
-    (0..250).find_map(|_| {
+pub fn briefly<T>(attempt: impl FnMut() -> Option<T>) -> Option<T> {
+    keep_trying(250 * MILLISECOND, attempt)
+}
+
+pub fn keep_trying<T>(time: Nanos, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
+    (0..time / MILLISECOND).find_map(|_| {
         attempt().or_else(|| {
             sleep(MILLISECOND);
             None

@@ -20,8 +20,7 @@ impl Tenant {
     pub(super) fn keep_berths(&self, terms: Terms) {
         let (line, footprint) = (self.link.line, self.arena().store.footprint());
         if footprint.host > terms.host_room {
-            let spare = self.select(|chunk| chunk.berth.is_some() && !chunk.is_out());
-            for (chunk, _) in spare {
+            for (chunk, _) in self.select(Chunk::is_ready) {
                 let _moving = lock(&MOVING);
                 if line.process.is_scheduled() {
                     let take = |chunk: &mut Chunk| chunk.berth.take_if(|_| chunk.on_card.is_some());

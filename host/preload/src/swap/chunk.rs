@@ -1,6 +1,7 @@
 //! One piece of physical memory, on the card or the host, and the addresses at which it shows.
 
 use cugate_core::residency::Footprint;
+use cugate_core::{Nanos, SECOND};
 use cugate_cuda::memory::{Access, PhysicalProperties};
 use cugate_cuda::{DevicePointer, Driver, Ordinal, SUCCESS, Status};
 
@@ -9,8 +10,7 @@ use crate::process::threads;
 
 /// What the driver maps and reserves in.
 pub const GRAIN: u64 = 2 << 20;
-/// Five seconds.
-const UNDO_ROUNDS: u32 = 20;
+const LONGEST_UNDO: Nanos = 5 * SECOND;
 
 pub fn check(status: Status) -> Result<(), Status> {
     if status == SUCCESS { Ok(()) } else { Err(status) }
@@ -158,6 +158,11 @@ impl Chunk {
         self.on_card.is_none()
     }
 
+    /// It is on the card, and has a berth to go to.
+    pub fn is_ready(&self) -> bool {
+        self.berth.is_some() && !self.is_out()
+    }
+
     pub fn footprint(&self) -> Footprint {
         let size_if = |holds: bool| if holds { self.size } else { 0 };
         Footprint {
@@ -174,7 +179,7 @@ impl Chunk {
                 for view in &self.views[..=done] {
                     let _ = view.unmap(to.driver);
                     // Another process may have taken the room of its page tables, as for a context that does not fit.
-                    if !(0..UNDO_ROUNDS).any(|_| threads::briefly(|| view.map(self.backing()).ok()).is_some()) {
+                    if threads::keep_trying(LONGEST_UNDO, || view.map(self.backing()).ok()).is_none() {
                         say("the driver would not undo a failed move; run the job without --swappable");
                     }
                 }

@@ -81,7 +81,7 @@ impl Tenant {
         // What the pools gave up would otherwise show as memory that cannot move.
         self.budget.notice_shrinking();
         self.link.report_account();
-        let ready = || self.select(|chunk| chunk.berth.is_some() && !chunk.is_out());
+        let ready = || self.select(Chunk::is_ready);
         let left = || self.arena().store.footprint().on_card;
         loop {
             // It may have grown meanwhile. What is new then stays, if it has no room.

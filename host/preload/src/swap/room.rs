@@ -75,11 +75,11 @@ pub fn wait(registry: &Registry, link: &Link, bytes: u64, attempt: &dyn Fn() -> 
         let is_over = want.is_over() || abandoned_at.is_some_and(|at| now() - at >= line.max_hold());
         let least = if line.terms().clearing { bytes + LEFT_TO_EVICTION } else { bytes };
         if is_over || is_newly_abandoned || free >= least && failed_with.is_none_or(|then| free > then) {
-            let status = attempt();
+            let (status, after) = (attempt(), measure());
             // Another process may have taken the room just before the attempt.
-            free = measure().map_or(free, |after| after.min(free));
+            free = after.map_or(free, |after| after.min(free));
             if status != OUT_OF_MEMORY || !take_shortage() || is_over || bytes > 0 && free > bytes + PLENTY {
-                want.end(measure());
+                want.end(after);
                 return status;
             }
             failed_with = Some(free).filter(|free| *free >= bytes).or(failed_with);

@@ -40,11 +40,9 @@ impl Store {
         Self { driver, device, overflow: 0, chunks, last: 0, views, access, footprint, spare, spare_size }
     }
 
-    /// Takes the spare, or a part of it that fits, or gives it up if there is nothing to evict.
-    pub fn keep_spare(&mut self) {
-        if self.footprint.on_card == 0 {
-            self.spare = None;
-        } else if self.spare.is_none() {
+    /// Takes the spare, or a part of it that fits.
+    pub fn take_spare(&mut self) {
+        if self.spare.is_none() {
             let properties = PhysicalProperties::on_device(self.device);
             let mut sizes =
                 [1, 2, 4].map(|part| self.spare_size / part / GRAIN * GRAIN).into_iter().filter(|size| *size > 0);

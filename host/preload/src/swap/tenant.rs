@@ -76,9 +76,11 @@ impl Tenant {
         result
     }
 
-    /// A strict cap promises the job all of it, and others the rest, so there is no spare under one.
+    /// There is no spare with nothing to evict, or under a strict cap, which promises the job all of it and others the
+    /// rest.
     pub(super) fn keep_spare(&self, arena: &mut Arena) {
-        if self.budget.is_strict() { arena.store.spare = None } else { arena.store.keep_spare() }
+        let is_wanted = arena.store.footprint().on_card > 0 && !self.budget.is_strict();
+        if is_wanted { arena.store.take_spare() } else { arena.store.spare = None }
     }
 
     /// Makes a last attempt at a call that found no room, so that the spare is not what fails it.

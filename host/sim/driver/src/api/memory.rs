@@ -41,14 +41,14 @@ fn pinned(d: &Call, address: usize) -> Result<&Allocation> {
 fn pointer_attribute(d: &Call, out: Out<usize>, which: u32, address: usize) -> Result {
     let found = d.allocations.find(address);
     let of = |value: &dyn Fn(usize, &Allocation) -> usize| found.map_or(0, |(start, found)| value(start, found));
-    let host = |found: &Allocation| matches!(found.origin, Origin::Host | Origin::Registered);
-    let on_host = |found: &Allocation| host(found) || is_mapped_host(d, found);
+    let on_host =
+        |found: &Allocation| matches!(found.origin, Origin::Host | Origin::Registered) || is_mapped_host(d, found);
     let narrow = |value: usize| out.cast().set(value as u32);
     match which {
         1 => out.set(of(&|_, found| found.context)),
         2 => narrow(of(&|_, found| if on_host(found) { 1 } else { 2 })),
         3 => out.set(of(&|_, _| address)),
-        4 => out.set(of(&|_, found| if host(found) || found.origin == Origin::Managed { address } else { 0 })),
+        4 => out.set(of(&|_, found| if has_host_pointer(found) { address } else { 0 })),
         7 | 11 | 19 => out.set(of(&|start, _| start)),
         8 => narrow(of(&|_, found| (found.origin == Origin::Managed).into())),
         9 => narrow(of(&|_, found| found.gpu)),
@@ -56,6 +56,10 @@ fn pointer_attribute(d: &Call, out: Out<usize>, which: u32, address: usize) -> R
         17 => out.set(of(&|_, found| if let Origin::Pool(pool) = found.origin { pool } else { 0 })),
         _ => Err(INVALID_VALUE),
     }
+}
+
+fn has_host_pointer(found: &Allocation) -> bool {
+    matches!(found.origin, Origin::Host | Origin::Registered | Origin::Managed)
 }
 
 pub fn is_mapped_host(d: &Call, found: &Allocation) -> bool {
@@ -123,7 +127,7 @@ api! {
     }
     fn cuPointerGetAttribute @4000: (out: Out<usize>, which: u32, address: usize) { |d|
         let (_, found) = d.allocations.find(address).ok_or(INVALID_VALUE)?;
-        ensure(which != 4 || matches!(found.origin, Origin::Host | Origin::Registered | Origin::Managed), INVALID_VALUE)?;
+        ensure(which != 4 || has_host_pointer(found), INVALID_VALUE)?;
         pointer_attribute(d, out, which, address)
     }
     fn cuPointerGetAttributes @7000: (count: u32, which: In<u32>, out: In<Out<usize>>, address: usize) { |d|
