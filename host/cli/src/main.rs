@@ -5,6 +5,7 @@ mod compile;
 mod completions;
 mod demo;
 mod doctor;
+mod json;
 mod library;
 mod metrics;
 mod moves;

@@ -9,8 +9,8 @@ use cugate_ipc::control;
 use cugate_ipc::message::Status;
 use cugate_ipc::runtime::Runtime;
 
-use crate::table;
 use crate::view::{self, COLUMNS};
+use crate::{json, table};
 
 const LOG_LINES: usize = 10;
 
@@ -25,7 +25,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let status = control::status(&Runtime::from_environment())?;
-    let text = if args.json { serde_json::to_string_pretty(&status)? } else { describe(&status) };
+    let text = if args.json { json::pretty(&status)? } else { describe(&status) };
     writeln!(std::io::stdout(), "{text}")?;
     Ok(ExitCode::SUCCESS)
 }

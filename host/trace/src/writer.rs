@@ -7,6 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use cugate_core::text;
 use serde::de::IgnoredAny;
 
 use crate::Record;
@@ -102,7 +103,7 @@ impl Writer {
             encoder.encode(&mut text, record).map_err(io::Error::other)?;
             if text.len() >= CHUNK {
                 // One append of whole lines, so that those of other processes fall between them.
-                file.write_all(text.as_bytes())?;
+                file.write_all(text::json(&text).as_bytes())?;
                 text.clear();
                 *written = index + 1;
             }
@@ -111,7 +112,7 @@ impl Writer {
             let dropped = Record::Dropped { at: encoder.latest(), count: pending.dropped };
             encoder.encode(&mut text, &dropped).map_err(io::Error::other)?;
         }
-        file.write_all(text.as_bytes())
+        file.write_all(text::json(&text).as_bytes())
     }
 }
 

@@ -7,7 +7,7 @@ use cugate_core::{Description, Policy, text};
 use cugate_wasm::BUNDLED;
 
 use crate::options::{LoaderArgs, load};
-use crate::table;
+use crate::{json, table};
 
 /// Describe the bundled policies and their settings
 #[derive(clap::Args)]
@@ -31,7 +31,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let descriptions = BUNDLED.iter().map(|(name, _)| Ok(load(&loader, name)?.description().clone()));
     let descriptions = descriptions.collect::<anyhow::Result<Vec<_>>>()?;
     let listing = match args.json {
-        true => serde_json::to_string_pretty(&serde_json::json!({ "version": 1, "policies": descriptions }))?,
+        true => json::pretty(&serde_json::json!({ "version": 1, "policies": descriptions }))?,
         false => descriptions.iter().map(describe).collect::<Vec<_>>().join("\n\n"),
     };
     writeln!(std::io::stdout(), "{listing}")?;

@@ -14,6 +14,7 @@ use cugate_core::{Nanos, text, units};
 
 use self::summary::Summary;
 use self::window::Window;
+use crate::json;
 
 /// Summarise a trace by client and kernel, and draw its timeline
 #[derive(clap::Args)]
@@ -48,7 +49,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         written.with_context(|| format!("cannot write {}; give --svg another path", text::path(path)))?;
     }
     let summary = Summary::new(&window);
-    let report = if args.json { serde_json::to_string_pretty(&summary)? } else { tables::render(&summary, args.top) };
+    let report = if args.json { json::pretty(&summary)? } else { tables::render(&summary, args.top) };
     match writeln!(std::io::stdout(), "{report}") {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(ExitCode::SUCCESS),

@@ -7,6 +7,8 @@ use std::path::Path;
 use anyhow::Context;
 use cugate_ipc::ledger::{Counter, Ledger};
 
+use crate::json;
+
 /// The summary's file. It is opened before the run, so that a bad path is found before the work is done.
 pub struct SummaryFile(File);
 
@@ -44,6 +46,6 @@ impl SummaryFile {
             "watchdog_hits": total(Counter::WatchdogHits),
             "processes": total(Counter::Processes),
         });
-        writeln!(self.0, "{summary:#}").context("cannot write the summary")
+        writeln!(self.0, "{}", json::pretty(&summary)?).context("cannot write the summary")
     }
 }

@@ -14,6 +14,7 @@ use cugate_simulate::{Outcome, Run, StreamOutcome};
 use cugate_wasm::WasmPolicy;
 use serde::Serialize;
 
+use crate::json;
 use crate::options::{LoaderArgs, RulesArgs, load};
 use timeline::Timeline;
 
@@ -121,7 +122,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (duration_ns, alone) = (scenario.duration(), cugate_simulate::alone(&scenario));
     let report = Report { version: 1, simulated: true, about: scenario.about, duration_ns, alone, policies: reports };
     if args.json {
-        writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(&report)?)?;
+        writeln!(std::io::stdout(), "{}", json::pretty(&report)?)?;
         return Ok(ExitCode::SUCCESS);
     }
     for PolicyReport { policy, outcome, .. } in &report.policies {
