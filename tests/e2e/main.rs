@@ -9,6 +9,7 @@ mod authoring;
 mod bundled_policies;
 mod cache;
 mod capture;
+mod changing;
 mod compat;
 mod completion;
 mod config;

@@ -3,23 +3,32 @@
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 
-use cugate_core::{Nanos, Policy, SECOND};
+use cugate_core::{Nanos, Placement, SECOND};
+use cugate_ipc::message::Reply;
 use cugate_ipc::now;
+use cugate_lifecycle::Steward;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::alarm::Alarm;
+use crate::caretaker::{Caretaker, News};
+use crate::changes::Changes;
 use crate::connections::Connections;
 use crate::dispatcher::Dispatcher;
 use crate::error::Error;
 use crate::folder::Folder;
 use crate::gpus::Gpus;
+use crate::hints::OperatorHints;
 use crate::jobs::Jobs;
 use crate::journal::Journal;
+use crate::keeping::Keeping;
 use crate::mailbox::{Inbox, Letter, Mailbox};
 use crate::options::Options;
 use crate::peers::Peers;
 use crate::poller::{Poller, Token};
-use crate::swapper::{Swapper, cannot_load, copies};
+use crate::requests::Requests;
+use crate::shadows::Shadows;
+use crate::startup;
+use crate::store::Stored;
 
 /// How long an automatic arbiter stays without a job.
 const IDLE_STAY: Nanos = 3 * SECOND;
@@ -32,63 +41,78 @@ pub struct Arbiter {
     listener: UnixListener,
     poller: Poller,
     alarm: Alarm,
-    _folder: Folder,
 }
 
 impl Arbiter {
     /// Takes the folder, loads the policy and listens. Peers are served once [`Self::run`] is called.
     pub fn new(folder: &Path, options: Options) -> Result<Self, Error> {
-        let Options { policy: source, settings, loader, rules, access, trace, automatic } = options;
-        let held = Folder::take(folder, access.group)?;
-        let policy = loader.load(&source).map_err(|error| Error::Policy(cannot_load(&source, error)))?;
-        let sha256 = policy.sha256().to_owned();
-        let gpus = Gpus::new(copies(policy), settings, rules, trace.is_some());
-        let gpus = gpus.map_err(|error| Error::Policy(cannot_load(&source, error)))?;
+        let Options { told, loader, rules, access, trace, automatic, warnings } = options;
+        let mut held = Folder::take(folder, access.group)?;
+        let (mailbox, inbox) = Mailbox::new()?;
+        let (Stored { history, watches, hints, .. }, lost_choice) = Stored::read_or_set_aside(folder);
+        let lost_choice = lost_choice.filter(|_| told.is_none());
+        let mut steward =
+            Steward::new(Placement::Shared, rules, loader.clone(), history, mailbox.sender(Letter::Saved));
+        startup::choose(&mut steward, told, watches, folder, &loader)?;
+        let gpus = Gpus::new(steward, rules, trace.is_some());
         let journal = Journal::new(trace)?;
 
         let most = getrlimit(Resource::Nofile).maximum;
         let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
-        let (mailbox, inbox) = Mailbox::new()?;
-        let listener = held.listen(access.group).map_err(|cause| Error::Folder(folder.into(), cause))?;
+        let listener = held.listen()?;
         let (poller, alarm) = (Poller::new()?, Alarm::new()?);
         poller.add(&listener, Token::Listener)?;
         poller.add(&inbox, Token::Mailbox)?;
         poller.add(&alarm, Token::Alarm)?;
 
+        let requests = Requests::new(loader, folder.into(), mailbox.sender(|loaded| Letter::Loaded(Box::new(loaded))));
         let sender = mailbox.clone();
-        let mut swapper =
-            Swapper::new(source, loader.clone(), move |loaded| sender.post(Letter::Loaded(loaded.into())));
-        swapper.watch(loader, sha256, &journal);
-        let peers = Peers { connections: Connections::new(poller.clone()), jobs: Jobs::default(), gpus, access };
-        let dispatcher = Dispatcher::new(peers, swapper, journal, rules.max_hold, automatic.then(|| mailbox.clone()));
-        Ok(Self { dispatcher, automatic, mailbox, inbox, listener, poller, alarm, _folder: held })
+        let shadows = Shadows::new(move |asker, report| sender.post(Letter::Shadowed(asker, report)));
+        let keeping = Keeping::new(Caretaker::start(held, mailbox.sender(Letter::Folder))?);
+        let mut changes = Changes::new(requests, shadows, keeping);
+        changes.lost_choice = lost_choice;
+        let jobs = Jobs::new(OperatorHints::restore(hints));
+        let peers = Peers { connections: Connections::new(poller.clone()), jobs, gpus, access };
+        let dispatcher = Dispatcher::new(peers, changes, journal, warnings, automatic.then(|| mailbox.clone()));
+        Ok(Self { dispatcher, automatic, mailbox, inbox, listener, poller, alarm })
     }
 
     pub fn mailbox(&self) -> Mailbox {
         self.mailbox.clone()
     }
 
+    /// The bundled name or the file of its policy.
+    pub fn policy(&self) -> &str {
+        self.dispatcher.peers.gpus.steward.history().current().map_or("", |term| &term.source)
+    }
+
     /// Serves until it is told to stop or, if automatic, has been idle for a while.
     pub fn run(mut self) -> Result<(), Error> {
-        let (mut events, mut leave_at) = (Vec::with_capacity(256), None);
-        'serving: loop {
-            let idle = self.automatic && self.dispatcher.peers.jobs.is_empty();
+        self.dispatcher.changes.lost_choice.iter().for_each(|why| self.dispatcher.journal.log(why.clone()));
+        let served = self.serve();
+        let finished = self.dispatcher.finish(now(), served.is_ok() && !self.automatic);
+        served.and(finished)
+    }
+
+    fn serve(&mut self) -> Result<(), Error> {
+        let (mut events, mut leave_at, poller) = (Vec::with_capacity(256), None, self.poller.clone());
+        loop {
+            self.dispatcher.send(now());
+            let idle = self.automatic && self.dispatcher.peers.jobs.is_empty() && !self.dispatcher.changes.is_busy();
             leave_at = idle.then(|| leave_at.unwrap_or_else(|| now() + IDLE_STAY));
+            if leave_at.is_some_and(|at| at <= now()) {
+                return Ok(());
+            }
             if let Some(wake) = self.dispatcher.next_wake(now()).into_iter().chain(leave_at).min() {
                 self.alarm.ring_by(wake)?;
             }
-            for (token, writable) in self.poller.wait(&mut events)? {
+            for (token, writable) in poller.wait(&mut events)? {
                 match token {
-                    Token::Listener => {
-                        while let Ok((socket, _)) = self.listener.accept() {
-                            self.dispatcher.on_connect(socket);
-                        }
-                    }
+                    Token::Listener => self.accept(),
                     Token::Mailbox => {
-                        for letter in self.inbox.take() {
-                            match letter {
-                                Letter::Stop => break 'serving,
-                                Letter::Loaded(loaded) => self.dispatcher.on_loaded(*loaded),
+                        for letter in self.inbox.take().collect::<Vec<_>>() {
+                            if !self.read(letter)? {
+                                return Ok(());
                             }
                         }
                     }
@@ -99,11 +123,35 @@ impl Arbiter {
                     Token::Connection(id) => self.dispatcher.on_ready(now, id, writable),
                 }
             }
-            self.dispatcher.send(now());
-            if self.dispatcher.peers.jobs.is_empty() && leave_at.is_some_and(|at| at <= now()) {
-                break;
-            }
         }
-        self.dispatcher.finish(now())
+    }
+
+    fn accept(&mut self) {
+        while let Ok((socket, _)) = self.listener.accept() {
+            self.dispatcher.on_connect(socket);
+        }
+    }
+
+    /// False means that it is to stop.
+    fn read(&mut self, letter: Letter) -> Result<bool, Error> {
+        let Dispatcher { peers, changes, journal, .. } = &mut self.dispatcher;
+        match letter {
+            Letter::Stop => return Ok(false),
+            Letter::Loaded(loaded) => changes.on_loaded(now(), *loaded, peers),
+            Letter::Saved(saved) => changes.on_saved(now(), saved, peers, journal),
+            Letter::Shadowed(asker, report) => peers.connections.reply(asker, &Reply::Shadowed(report.into())),
+            Letter::Folder(News::Stored(number, failure)) => {
+                changes.keeping.on_stored(number, failure).into_iter().for_each(|failure| journal.log(failure));
+            }
+            Letter::Folder(News::Listener(listener)) => {
+                journal.log("the runtime folder or its socket was deleted, and has been put back".into());
+                self.accept();
+                self.poller.remove(&self.listener);
+                self.poller.add(&listener, Token::Listener)?;
+                self.listener = listener;
+            }
+            Letter::Folder(News::Displaced(error)) => return Err(error),
+        }
+        Ok(true)
     }
 }

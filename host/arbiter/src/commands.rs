@@ -4,18 +4,18 @@ use cugate_core::residency::Direction;
 use cugate_core::status::GpuStatus;
 use cugate_core::units::ValueError;
 use cugate_core::{Attributes, Event, JobId, Nanos, Pairs, text};
-use cugate_ipc::message::{Command, PolicyName, Reply, Standing, Status};
-use cugate_wasm::Source;
+use cugate_ipc::message::{Command, Reply, Standing, Status};
+use cugate_lifecycle::Steward;
 
 use crate::access::is_operator;
 use crate::caps::{self, CapRecord};
+use crate::changes::Changes;
 use crate::connection::{Connection, Stage};
 use crate::ids::ConnectionId;
 use crate::journal::Journal;
 use crate::mailbox::Mailbox;
 use crate::peers::Peers;
 use crate::relay;
-use crate::swapper::Swapper;
 
 /// The most replies that one user may leave unread, since a status can be large and we keep it until then.
 pub const MAX_UNREAD_REPLIES: usize = 32;
@@ -26,28 +26,29 @@ pub struct Context<'a> {
     pub asker: ConnectionId,
     pub user: u32,
     pub peers: &'a mut Peers,
-    pub swapper: &'a Swapper,
+    pub changes: &'a mut Changes,
+    pub warnings: &'a [String],
     pub journal: &'a Journal,
     /// Stops the arbiter. Only an automatic one has it, since only that makes way for another.
     pub make_way: Option<&'a Mailbox>,
 }
 
 impl Context<'_> {
-    /// Gives the reply, or the reason for a refusal. A swap's reply comes later, once its policy has loaded.
+    /// Gives the reply, or the reason for a refusal. The reply to a change comes later, once that is stored.
     pub fn obey(self, command: Command) -> Result<Option<Reply>, String> {
         match command {
-            Command::Status => self.status().map(|status| Some(Reply::Status(status))),
-            Command::Set { job, changes } => self.set(&job, changes).map(Some),
+            Command::Status => self.status().map(|status| Some(Reply::Status(status.into()))),
+            Command::History => {
+                self.check_unread()?;
+                self.peers.gpus.with_steward(self.now, Steward::review);
+                Ok(Some(Reply::History(self.peers.gpus.steward.history().terms().into())))
+            }
+            Command::Set { job, changes } => self.set(&job, changes),
             Command::Standing(job) => Ok(Some(Reply::Standing(self.standing(job)))),
             Command::Move { job, direction } => self.begin_move(&job, direction).map(Some),
             _ if !is_operator(self.user) => Err("only the arbiter's operator may do that; ask them".into()),
-            Command::UsePolicy { policy, sha256, settings } => {
-                let source = match policy {
-                    PolicyName::Bundled(name) => Source::Bundled(name),
-                    PolicyName::File(path) => Source::File(path),
-                };
-                let loading = self.swapper.load(self.asker, source, sha256, settings);
-                loading.map(|()| None).map_err(|error| format!("the arbiter cannot start a thread: {error}"))
+            Command::Policy(request) => {
+                self.changes.request(self.now, (self.asker, self.user), request, self.peers).map(|()| None)
             }
             Command::MakeWay => {
                 self.make_way.ok_or("this arbiter was started by `cugate serve`")?.stop();
@@ -56,17 +57,36 @@ impl Context<'_> {
         }
     }
 
-    fn status(&self) -> Result<Status, String> {
+    fn check_unread(&self) -> Result<(), String> {
         let unread =
             |other: &Connection| other.user == self.user && matches!(other.stage, Stage::Command) && other.is_behind();
-        if self.peers.connections.select(unread).len() >= MAX_UNREAD_REPLIES {
-            return Err("too many of your requests are waiting to be read; try again".into());
+        match self.peers.connections.select(unread).len() {
+            MAX_UNREAD_REPLIES.. => Err("too many of your requests are waiting to be read; try again".into()),
+            _ => Ok(()),
         }
+    }
+
+    fn status(self) -> Result<Status, String> {
+        self.check_unread()?;
+        self.peers.gpus.with_steward(self.now, Steward::review);
+        let steward = &self.peers.gpus.steward;
+        let term = steward.history().current().cloned();
+        let changes = &self.changes;
         Ok(Status {
             version: 1,
             pid: std::process::id(),
-            policy_source: self.swapper.source().to_string(),
+            policy_source: term.as_ref().map(|term| term.source.clone()).unwrap_or_default(),
             gpus: self.gpus(),
+            term,
+            fallback_from: steward.history().fallback_from().cloned(),
+            fallbacks: steward.fallbacks(),
+            warnings: self
+                .warnings
+                .iter()
+                .chain(&changes.lost_choice)
+                .chain(&changes.keeping.failure)
+                .cloned()
+                .collect(),
         })
     }
 
@@ -103,7 +123,7 @@ impl Context<'_> {
     }
 
     /// Makes all the changes or none.
-    fn set(self, job: &str, changes: Pairs) -> Result<Reply, String> {
+    fn set(self, job: &str, changes: Pairs) -> Result<Option<Reply>, String> {
         let (found, record) = self.peers.jobs.find(job, self.user)?;
         let (id, mut attributes, mut hints, mut memory) = (found.id, found.attributes.clone(), Vec::new(), record.cap);
         for (key, value) in changes {
@@ -111,7 +131,7 @@ impl Context<'_> {
                 Some(key) if key.len().max(value.len()) > Attributes::MAX_TEXT => {
                     return Err(format!("hint `{}` is over 256 bytes; shorten it", text::line(text::clip(key, 80))));
                 }
-                Some(key) => hints.push(Event::Hint { job: id, key: key.into(), value }),
+                Some(key) => hints.push((key.to_owned(), value)),
                 None if key == "memory" => {
                     let gpus: Vec<_> = self.holdings(id).into_iter().map(|(size, _)| size).collect();
                     memory = memory.changed(&value, is_operator(self.user), &gpus)?;
@@ -129,17 +149,24 @@ impl Context<'_> {
             return Err(format!("your highest priority is {cap}; ask the operator for more"));
         }
         let changed = std::mem::replace(&mut job.attributes, attributes.clone()) != attributes;
-        let events = changed.then(|| Event::JobChanged(id, attributes.clone())).into_iter().chain(hints);
+        let sent = hints.iter().cloned().map(|(key, value)| Event::Hint { job: id, key, value });
+        let events = changed.then(|| Event::JobChanged(id, attributes.clone())).into_iter().chain(sent);
         for event in events {
             gpus.engines.values_mut().for_each(|engine| engine.handle(self.now, event.clone()));
         }
         if changed {
             relay::attributes(id, attributes, connections, self.journal);
         }
-        if std::mem::replace(&mut record.cap, memory) == memory {
-            return Ok(Reply::Done);
+        let is_capped_anew = std::mem::replace(&mut record.cap, memory) != memory;
+        if is_capped_anew {
+            connections.tell(|connection| connection.job() == Some(id), &Reply::Cap(memory));
         }
-        connections.tell(|connection| connection.job() == Some(id), &Reply::Cap(memory));
-        Ok(Reply::Standing(self.standing(id)))
+        hints.iter().cloned().for_each(|(key, value)| jobs.hints.keep(jobs.owner(id), key, value));
+        let reply = if is_capped_anew { Reply::Standing(self.standing(id)) } else { Reply::Done };
+        if hints.is_empty() {
+            return Ok(Some(reply));
+        }
+        self.changes.keeping.reply_once_stored(self.asker, reply);
+        Ok(None)
     }
 }

@@ -8,6 +8,7 @@ use std::os::unix::net::UnixStream;
 use cugate_core::JobId;
 use cugate_ipc::frame;
 use cugate_ipc::message::Reply;
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendFlags};
 
@@ -19,7 +20,7 @@ const MAX_UNSENT: usize = 1 << 20;
 pub enum Stage {
     /// Its greeting is yet to come.
     New,
-    /// It sent a command, or was refused. It gets one reply, and is dropped if it sends more.
+    /// It sent a command, or was refused. It is dropped if it sends more.
     Command,
     Runner(JobId),
     Client(Membership),
@@ -72,6 +73,11 @@ impl Connection {
             }
             Err(error) => matches!(error, Errno::AGAIN | Errno::INTR),
         }
+    }
+
+    /// Whether the peer has gone, even if what it sent is still unread.
+    pub fn has_hung_up(&self) -> bool {
+        poll(&mut [PollFd::new(&self.socket, PollFlags::RDHUP)], Some(&cugate_ipc::timespec(0))) == Ok(1)
     }
 
     /// Whether replies are waiting for the peer to read them.

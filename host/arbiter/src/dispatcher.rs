@@ -1,13 +1,15 @@
-//! Hands each message, timeout and loaded policy to the part that it is for. It is told the time, and never waits.
+//! Hands each message and timeout to the part that it is for. It is told the time, and never waits.
 
 use std::os::unix::net::UnixStream;
 
 use cugate_core::pacer::CALM;
-use cugate_core::{MICROSECOND, MILLISECOND, Nanos, text};
+use cugate_core::{MICROSECOND, MILLISECOND, Nanos};
 use cugate_ipc::frame;
 use cugate_ipc::message::{Hello, PROTOCOL, Reply, Report, Role};
 use cugate_ipc::page::{PULSE_PERIOD, PULSE_TIMEOUT};
+use cugate_lifecycle::Steward;
 
+use crate::changes::Changes;
 use crate::commands;
 use crate::connection::{Connection, Stage};
 use crate::error::Error;
@@ -16,7 +18,6 @@ use crate::journal::Journal;
 use crate::mailbox::Mailbox;
 use crate::peers::Peers;
 use crate::relay;
-use crate::swapper::{Loaded, Outcome, Swapper};
 
 /// The longest sleep while gated work is being reported. A processor that has been idle for longer takes about
 /// 70 µs to wake, against 20, and that delay comes between a server's launch and the closing of the gate.
@@ -28,9 +29,9 @@ const READ_SIZE: usize = 32 << 10;
 
 pub struct Dispatcher {
     pub peers: Peers,
-    swapper: Swapper,
-    journal: Journal,
-    max_hold: Nanos,
+    pub changes: Changes,
+    pub journal: Journal,
+    warnings: Vec<String>,
     make_way: Option<Mailbox>,
     /// Absent while no client has work.
     next_pulse: Option<Nanos>,
@@ -42,16 +43,22 @@ pub struct Dispatcher {
 
 impl Dispatcher {
     /// `make_way` stops the arbiter when `cugate serve` asks. Without it, that request is refused.
-    pub fn new(peers: Peers, swapper: Swapper, journal: Journal, max_hold: Nanos, make_way: Option<Mailbox>) -> Self {
+    pub fn new(
+        peers: Peers,
+        changes: Changes,
+        journal: Journal,
+        warnings: Vec<String>,
+        make_way: Option<Mailbox>,
+    ) -> Self {
         let scratch = vec![0; READ_SIZE];
-        Self { peers, swapper, journal, max_hold, make_way, next_pulse: None, alert_until: 0, calm_at: 0, scratch }
+        Self { peers, changes, journal, warnings, make_way, next_pulse: None, alert_until: 0, calm_at: 0, scratch }
     }
 
     /// When to call [`Self::on_alarm`].
     pub fn next_wake(&self, now: Nanos) -> Option<Nanos> {
         let engines = self.peers.gpus.engines.values().map(|engine| engine.next_wake());
         let nap = (now < self.alert_until).then_some(now + NAP);
-        engines.chain([self.next_pulse, nap]).flatten().min()
+        engines.chain([self.next_pulse, nap, self.changes.next_wake()]).flatten().min()
     }
 
     /// `due` is the time that the alarm was set for.
@@ -139,7 +146,7 @@ impl Dispatcher {
 
     /// Acts on a connection's first message. Gives the reply unless it comes later, or the reason for a refusal.
     fn greet(&mut self, now: Nanos, id: ConnectionId, user: u32, body: &[u8]) -> Result<Option<Reply>, String> {
-        let Self { peers, swapper, journal, make_way, .. } = self;
+        let Self { peers, changes, journal, warnings, make_way, .. } = self;
         if frame::decode(body).ok() != Some(PROTOCOL) {
             return Err("the arbiter is another release of cugate; restart it, or use that release".into());
         }
@@ -147,9 +154,12 @@ impl Dispatcher {
             return Err("this arbiter is private; ask its operator to open it with `cugate serve --group`".into());
         }
         let attributes = match frame::decode::<Hello>(body).map_err(|error| error.to_string())?.role {
+            // Its sender gave up, as when we were stopped, and has told the user that nothing was done.
+            Role::Command(_) if peers.connections.get(id).is_some_and(Connection::has_hung_up) => return Ok(None),
             Role::Command(command) => {
                 let make_way = make_way.as_ref();
-                return commands::Context { now, asker: id, user, peers, swapper, journal, make_way }.obey(command);
+                return commands::Context { now, asker: id, user, peers, changes, warnings, journal, make_way }
+                    .obey(command);
             }
             Role::Runner(claim) => peers.admit_runner(id, claim)?,
             Role::Client(claim) => peers.admit_client(now, id, claim)?,
@@ -158,25 +168,10 @@ impl Dispatcher {
             journal.trace(member.introduction(id, &attributes));
         }
         let record = peers.connections.get(id).and_then(Connection::job).and_then(|job| peers.jobs.cap(job));
-        Ok(Some(Reply::Welcome {
-            attributes,
-            max_hold: self.max_hold,
-            cap: record.map(|it| it.cap).unwrap_or_default(),
-        }))
-    }
-
-    pub fn on_loaded(&mut self, loaded: Loaded) {
-        let Peers { connections, gpus, .. } = &mut self.peers;
-        let Some(Outcome { asker, result }) = self.swapper.put_in_charge(loaded, gpus, &self.journal) else { return };
-        match (asker, result) {
-            (Some(asker), result) => connections.reply(asker, &result.map_or_else(Reply::Refused, |()| Reply::Done)),
-            (None, Ok(())) => {}
-            (None, Err(why)) => {
-                let why = format!("the previous policy stays; {}", text::block(&why));
-                connections.tell_runners(|_| true, &Reply::Refused(why.clone()));
-                self.journal.log(why);
-            }
-        }
+        let (max_hold, cap) = (peers.gpus.rules.max_hold, record.map(|it| it.cap).unwrap_or_default());
+        peers.connections.reply(id, &Reply::Welcome { attributes, max_hold, cap, automatic: make_way.is_some() });
+        let is_runner = peers.connections.get(id).is_some_and(|it| matches!(it.stage, Stage::Runner(_)));
+        Ok(changes.lost_choice.clone().filter(|_| is_runner).map(Reply::Refused))
     }
 
     /// Sends everything that the calls since the last one have produced, and drops the peers that do not read.
@@ -184,6 +179,9 @@ impl Dispatcher {
         if self.peers.gpus.engines.values().any(|engine| engine.has_moves()) {
             self.next_pulse.get_or_insert(now + PULSE_PERIOD);
         }
+        let several_users = self.peers.jobs.has_several_users();
+        self.peers.gpus.engines.values_mut().for_each(|engine| engine.set_several_users(several_users));
+        self.changes.settle(now, &mut self.peers, &self.journal);
         relay::outputs(now, &mut self.peers.gpus, &mut self.peers.connections, &self.journal);
         for id in self.peers.connections.take_overflowed() {
             self.peers.drop_one(now, id);
@@ -191,10 +189,18 @@ impl Dispatcher {
         self.peers.connections.flush();
     }
 
-    /// Drops every peer, which opens its gate, and completes the trace.
-    pub fn finish(mut self, now: Nanos) -> Result<(), Error> {
+    /// Drops every peer, which opens its gate and ends its trial, and completes the trace and the stored choice.
+    pub fn finish(mut self, now: Nanos, forgets: bool) -> Result<(), Error> {
         self.peers.connections.flush();
         self.peers.drop_all(now, |_| true);
-        self.journal.finish()
+        self.peers.gpus.with_steward(now, Steward::review);
+        self.changes.settle(now, &mut self.peers, &self.journal);
+        if forgets {
+            self.peers.gpus.steward.forget();
+            self.changes.settle(now, &mut self.peers, &self.journal);
+        }
+        let traced = self.journal.finish();
+        self.changes.keeping.finish();
+        traced
     }
 }

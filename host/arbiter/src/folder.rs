@@ -4,57 +4,124 @@ use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, chown, fchown};
 use std::os::unix::net::UnixListener;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
-use cugate_ipc::runtime::socket_in;
+use cugate_ipc::claim::Claim;
+use cugate_ipc::runtime::{Runtime, socket_in};
 use rustix::fs::OFlags;
 
 use crate::error::Error;
 
+const SOCKET: &str = "arbiter.sock";
+const LOCK: &str = "arbiter.lock";
+/// How long an arbiter whose folder was deleted gets to put it back, before another takes its place.
+const CLAIM_PATIENCE: Duration = Duration::from_secs(3);
+
 /// Held by the one arbiter of a folder.
 pub struct Folder {
+    pub path: PathBuf,
+    group: Option<u32>,
     folder: File,
-    _lock: File,
+    lock: File,
+    /// The socket's file, once it listens.
+    socket: Option<Identity>,
+    claim: Option<Claim>,
+}
+
+type Identity = (u64, u64);
+
+fn identity(file: io::Result<fs::Metadata>) -> Option<Identity> {
+    file.ok().map(|file| (file.dev(), file.ino()))
 }
 
 impl Folder {
     pub fn take(path: &Path, group: Option<u32>) -> Result<Self, Error> {
-        let unusable = |cause| Error::Folder(path.into(), cause);
-        let folder = open(path, group).map_err(unusable)?;
-        // The lock is a private file, because anybody who can read the folder could keep the folder itself locked.
-        let lock = socket_in(&folder).with_extension("lock");
-        let mut options = File::options();
-        options.create(true).write(true).mode(0o600).custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32);
-        let lock = options.open(lock).map_err(unusable)?;
-        match lock.try_lock() {
-            Ok(()) => Ok(Self { folder, _lock: lock }),
-            Err(TryLockError::WouldBlock) => Err(Error::AlreadyRunning(path.into())),
-            Err(TryLockError::Error(cause)) => Err(unusable(cause)),
+        let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
+        created.map_err(|cause| Error::Folder(path.into(), cause))?;
+        let (claim, began) = (Claim::on(path), Instant::now());
+        while claim.as_ref().is_some_and(Claim::is_anothers) && began.elapsed() < CLAIM_PATIENCE {
+            if Runtime::at(path).connect().is_ok() {
+                return Err(Error::AlreadyRunning(path.into()));
+            }
+            std::thread::sleep(Duration::from_millis(20));
         }
+        let (folder, lock) = lock(path, group)?;
+        claim.iter().for_each(Claim::stake);
+        Ok(Self { path: path.into(), group, folder, lock, socket: None, claim })
+    }
+
+    /// A path of the folder that we hold, even if its own now leads to another.
+    pub fn place(&self) -> PathBuf {
+        socket_in(&self.folder).with_file_name("")
+    }
+
+    fn has_lock(&self) -> bool {
+        identity(self.path.join(LOCK).symlink_metadata()) == identity(self.lock.metadata())
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.has_lock() && identity(self.path.join(SOCKET).symlink_metadata()) == self.socket
+    }
+
+    /// Puts back the folder, though not its parents, with the lock and the socket.
+    pub fn mend(&mut self) -> Result<UnixListener, Error> {
+        if !self.has_lock() {
+            // If this fails and the folder is not there, opening it says so.
+            let _ = DirBuilder::new().mode(0o700).create(&self.path);
+            (self.folder, self.lock) = lock(&self.path, self.group)?;
+            self.claim = Claim::on(&self.path).inspect(Claim::stake);
+        }
+        self.listen()
+    }
+
+    pub fn listen(&mut self) -> Result<UnixListener, Error> {
+        self.bind().map_err(|cause| Error::Folder(self.path.clone(), cause))
     }
 
     /// Binds under another name and renames, so that the socket has its permissions before anybody can find it.
-    pub fn listen(&self, group: Option<u32>) -> io::Result<UnixListener> {
+    fn bind(&mut self) -> io::Result<UnixListener> {
         let socket = socket_in(&self.folder);
         let fresh = socket.with_extension("new");
         let _ = fs::remove_file(&fresh);
         let listener = UnixListener::bind(&fresh)?;
         listener.set_nonblocking(true)?;
-        fs::set_permissions(&fresh, Permissions::from_mode(if group.is_some() { 0o660 } else { 0o600 }))?;
-        chown(&fresh, None, group)?;
+        fs::set_permissions(&fresh, Permissions::from_mode(if self.group.is_some() { 0o660 } else { 0o600 }))?;
+        chown(&fresh, None, self.group)?;
+        let bound = identity(fresh.symlink_metadata());
         fs::rename(fresh, socket)?;
+        self.socket = bound;
         Ok(listener)
     }
 }
 
 impl Drop for Folder {
     fn drop(&mut self) {
-        let _ = fs::remove_file(socket_in(&self.folder));
+        let socket = socket_in(&self.folder);
+        if identity(socket.symlink_metadata()) == self.socket {
+            let _ = fs::remove_file(socket);
+        }
+    }
+}
+
+/// Gives the folder and its lock.
+fn lock(path: &Path, group: Option<u32>) -> Result<(File, File), Error> {
+    let unusable = |cause| Error::Folder(path.into(), cause);
+    let folder = open(path, group).map_err(unusable)?;
+    // systemd-tmpfiles leaves a folder alone while it is locked.
+    let _ = folder.try_lock_shared();
+    // Our own lock is a private file, because anybody who can read the folder could keep the folder itself locked.
+    let mut options = File::options();
+    options.create(true).write(true).mode(0o600).custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32);
+    let lock = options.open(socket_in(&folder).with_file_name(LOCK)).map_err(unusable)?;
+    match lock.try_lock() {
+        Ok(()) => Ok((folder, lock)),
+        Err(TryLockError::WouldBlock) => Err(Error::AlreadyRunning(path.into())),
+        Err(TryLockError::Error(cause)) => Err(unusable(cause)),
     }
 }
 
 fn open(path: &Path, group: Option<u32>) -> io::Result<File> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
     let folder = File::open(path)?;
     let metadata = folder.metadata()?;
     if ![rustix::process::geteuid().as_raw(), 0].contains(&metadata.uid()) {
@@ -85,8 +152,8 @@ mod tests {
     fn a_folder_has_one_arbiter_at_a_time() {
         let root = tempfile::tempdir().unwrap();
         let path = root.path().join("new/folder");
-        let first = Folder::take(&path, None).unwrap();
-        let _listener = first.listen(None).unwrap();
+        let mut first = Folder::take(&path, None).unwrap();
+        let _listener = first.listen().unwrap();
         assert_eq!((mode(&path), mode(&path.join("arbiter.sock"))), (0o700, 0o600));
         assert!(matches!(Folder::take(&path, None), Err(Error::AlreadyRunning(_))));
         assert!(path.join("arbiter.sock").exists(), "the refused arbiter removed the socket");
@@ -101,8 +168,8 @@ mod tests {
         for name in ["arbiter.sock", "arbiter.new", "arbiter.lock"] {
             fs::write(root.path().join(name), "").unwrap();
         }
-        let folder = Folder::take(root.path(), None).unwrap();
-        let listener = folder.listen(None).unwrap();
+        let mut folder = Folder::take(root.path(), None).unwrap();
+        let listener = folder.listen().unwrap();
         let _peer = UnixStream::connect(socket_in(&folder.folder)).unwrap();
         assert!(listener.accept().is_ok());
     }
@@ -111,8 +178,8 @@ mod tests {
     fn a_group_may_enter_the_folder_and_use_the_socket() {
         let (root, group) = (tempfile::tempdir().unwrap(), Some(rustix::process::getegid().as_raw()));
         let path = root.path().join("folder");
-        let folder = Folder::take(&path, group).unwrap();
-        folder.listen(group).unwrap();
+        let mut folder = Folder::take(&path, group).unwrap();
+        folder.listen().unwrap();
         assert_eq!((mode(&path) & 0o777, mode(&path.join("arbiter.sock"))), (0o750, 0o660));
     }
 

@@ -1,52 +1,36 @@
-//! An engine for each GPU, all running the same policy.
+//! An engine for each GPU, and the steward that keeps one policy on them all.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 
-use cugate_core::{Attributes, Device, Nanos, Pairs, Placement, Policy, Rules, StartError};
+use cugate_core::tenure::Stint;
+use cugate_core::{Attributes, Device, Nanos, Placement, Rules, Scheduler};
 use cugate_engine::Engine;
-use cugate_ipc::now;
+use cugate_lifecycle::{Fleet, Steward};
 
 /// Clients say which GPU they use, so the number of instances needs a bound.
 const MAX_GPUS: usize = 64;
 
-/// Makes a copy of one policy, not yet started, each time that it is called.
-pub type Copies = Box<dyn FnMut() -> Box<dyn Policy> + Send>;
-
 pub struct Gpus {
     /// By UUID.
     pub engines: BTreeMap<String, Engine>,
-    policy: Copies,
-    settings: Pairs,
-    rules: Rules,
+    pub steward: Steward,
+    pub rules: Rules,
     traced: bool,
 }
 
 impl Gpus {
-    pub fn new(mut policy: Copies, settings: Pairs, rules: Rules, traced: bool) -> Result<Self, StartError> {
-        cugate_engine::trial(policy(), &settings, Placement::Shared, rules)?;
-        Ok(Self { engines: BTreeMap::new(), policy, settings, rules, traced })
+    pub fn new(steward: Steward, rules: Rules, traced: bool) -> Self {
+        Self { engines: BTreeMap::new(), steward, rules, traced }
     }
 
-    pub fn settings(&self) -> &Pairs {
-        &self.settings
+    pub fn with_steward<T>(&mut self, now: Nanos, step: impl FnOnce(&mut Steward, &mut Fleet) -> T) -> T {
+        step(&mut self.steward, &mut Fleet { now, engines: self.engines.values_mut().collect() })
     }
 
-    /// If any GPU refuses the policy, all keep the old one.
-    pub fn swap(&mut self, mut policy: Copies, settings: Pairs) -> Result<(), StartError> {
-        if self.engines.is_empty() {
-            cugate_engine::trial(policy(), &settings, Placement::Shared, self.rules)?;
-        }
-        let mut swapped = Vec::<&mut Engine>::new();
-        for engine in self.engines.values_mut() {
-            if let Err(error) = engine.install(now(), policy(), &settings) {
-                swapped.into_iter().for_each(|engine| drop(engine.install(now(), (self.policy)(), &self.settings)));
-                return Err(error);
-            }
-            swapped.push(engine);
-        }
-        (self.policy, self.settings) = (policy, settings);
-        Ok(())
+    /// Each GPU's figures, with its UUID.
+    pub fn stints(&self, of: impl Fn(&Scheduler) -> Vec<Stint>) -> Vec<(String, Stint)> {
+        let each = self.engines.iter().map(|(gpu, engine)| (gpu, of(engine.scheduler())));
+        each.flat_map(|(gpu, stints)| stints.into_iter().map(|stint| (gpu.clone(), stint))).collect()
     }
 
     /// The engine of this GPU, which is started if the GPU is new.
@@ -54,21 +38,22 @@ impl Gpus {
         if device.uuid.len().max(device.name.len()) > Attributes::MAX_TEXT {
             return Err("the GPU's name is too long".into());
         }
-        if !self.engines.contains_key(&device.uuid) && self.engines.len() >= MAX_GPUS {
-            self.engines.retain(|_, engine| !engine.is_empty());
+        let uuid = device.uuid.clone();
+        if !self.engines.contains_key(&uuid) {
+            if self.engines.len() >= MAX_GPUS {
+                self.engines.retain(|_, engine| !engine.is_empty());
+            }
             if self.engines.len() >= MAX_GPUS {
                 return Err(format!("the arbiter has its limit of {MAX_GPUS} GPUs"));
             }
+            // Policies divide by these.
+            device.multiprocessors = device.multiprocessors.max(1);
+            device.threads_per_multiprocessor = device.threads_per_multiprocessor.max(1);
+            let mut engine = Engine::new(device, Placement::Shared, self.rules, self.traced);
+            let attached = self.with_steward(now, |steward, fleet| steward.attach(fleet, &mut engine));
+            attached.map_err(|error| error.to_string())?;
+            self.engines.insert(uuid.clone(), engine);
         }
-        let vacant = match self.engines.entry(device.uuid.clone()) {
-            Entry::Occupied(known) => return Ok(known.into_mut()),
-            Entry::Vacant(vacant) => vacant,
-        };
-        // Policies divide by these.
-        device.multiprocessors = device.multiprocessors.max(1);
-        device.threads_per_multiprocessor = device.threads_per_multiprocessor.max(1);
-        let mut engine = Engine::new(device, Placement::Shared, self.rules, self.traced);
-        engine.install(now, (self.policy)(), &self.settings).map_err(|error| error.to_string())?;
-        Ok(vacant.insert(engine))
+        Ok(self.engines.get_mut(&uuid).expect("it is there by now"))
     }
 }

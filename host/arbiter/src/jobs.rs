@@ -7,6 +7,7 @@ use cugate_ipc::message::JobClaim;
 
 use crate::access::is_operator;
 use crate::caps::CapRecord;
+use crate::hints::{OperatorHints, Owner};
 use crate::ids::next_free;
 
 struct Entry {
@@ -20,18 +21,24 @@ struct Entry {
 pub struct Jobs {
     entries: BTreeMap<JobId, Entry>,
     /// By user and key, so that nobody can join another user's job by its key.
-    by_key: BTreeMap<(u32, String), JobId>,
+    by_key: BTreeMap<Owner, JobId>,
     last: JobId,
+    pub hints: OperatorHints,
 }
 
 impl Jobs {
+    pub fn new(hints: OperatorHints) -> Self {
+        Self { hints, ..Self::default() }
+    }
+
     /// Adds a connection to its job, which is made if it is new.
     pub fn enter(&mut self, user: u32, claim: JobClaim, priority_cap: i32) -> Result<Job, String> {
         let JobClaim { key, mut attributes, cap } = claim;
         attributes.check().map_err(|error| error.to_string())?;
         attributes.priority = attributes.priority.min(priority_cap);
         let key = text::clip(&key, Attributes::MAX_TEXT).to_owned();
-        let id = *self.by_key.entry((user, key.clone())).or_insert_with(|| {
+        let id = *self.by_key.entry((user, key.clone())).or_insert_with_key(|owner| {
+            self.hints.set_present(owner, true);
             self.last = next_free(self.last, |id| self.entries.contains_key(&id));
             self.last
         });
@@ -48,8 +55,19 @@ impl Jobs {
         if entry.connections == 0
             && let Some(entry) = self.entries.remove(&id)
         {
-            self.by_key.remove(&(entry.job.user, entry.key));
+            let owner = (entry.job.user, entry.key);
+            self.by_key.remove(&owner);
+            self.hints.set_present(&owner, false);
         }
+    }
+
+    pub fn owner(&self, id: JobId) -> Owner {
+        self.entries.get(&id).map(|entry| (entry.job.user, entry.key.clone())).unwrap_or_default()
+    }
+
+    pub fn has_several_users(&self) -> bool {
+        let [first, last] = [self.by_key.first_key_value(), self.by_key.last_key_value()];
+        first.map(|((user, _), _)| user) != last.map(|((user, _), _)| user)
     }
 
     pub fn cap(&self, id: JobId) -> Option<&CapRecord> {

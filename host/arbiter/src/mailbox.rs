@@ -3,13 +3,20 @@
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, mpsc};
 
+use cugate_ipc::changes::Shadowed;
+use cugate_lifecycle::Saved;
 use rustix::event::{EventfdFlags, eventfd};
 
-use crate::swapper::Loaded;
+use crate::caretaker::News;
+use crate::ids::ConnectionId;
+use crate::requests::Loaded;
 
 pub(crate) enum Letter {
     Stop,
     Loaded(Box<Loaded>),
+    Saved(Saved),
+    Shadowed(ConnectionId, Shadowed),
+    Folder(News),
 }
 
 /// The sending end.
@@ -36,6 +43,12 @@ impl Mailbox {
     pub(crate) fn post(&self, letter: Letter) {
         let _ = self.letters.send(letter);
         let _ = rustix::io::write(&self.flag, &1u64.to_ne_bytes());
+    }
+
+    /// A function that posts its argument.
+    pub(crate) fn sender<T>(&self, letter: fn(T) -> Letter) -> impl Fn(T) + use<T> {
+        let mailbox = self.clone();
+        move |content| mailbox.post(letter(content))
     }
 
     /// Makes the arbiter let everything run, finish its trace and return.

@@ -60,7 +60,12 @@ impl Peers {
 
         let (gpu, name) = (device.uuid.clone(), text::clip(&name, Attributes::MAX_TEXT).to_owned());
         let engine = self.gpus.engine_for(now, device).inspect_err(|_| self.jobs.leave(job.id))?;
+        let is_new = !engine.scheduler().has_job(job.id);
         engine.join(now, job.clone(), Client { id, job: job.id, name: name.clone(), pid, mps }, page.clone(), traced);
+        if is_new {
+            let hints = self.jobs.hints.events(&self.jobs.owner(job.id), job.id);
+            hints.into_iter().for_each(|hint| engine.handle(now, hint));
+        }
         let member = Membership { job: job.id, gpu, name, page, page_inode, traced, pulse: Pulse::default() };
         self.connections.get_mut(id).ok_or(GONE)?.stage = Stage::Client(member);
         Ok(job.attributes)

@@ -7,7 +7,9 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::ValueEnum;
 use cugate_core::text;
+use cugate_ipc::claim::Claim;
 use cugate_ipc::control;
+use cugate_ipc::message::Status;
 use cugate_ipc::runtime::Runtime;
 use ratatui::crossterm::style::{Color, Stylize};
 
@@ -15,6 +17,7 @@ use crate::authoring::Language;
 use crate::demo::cuda::Driver;
 use crate::demo::program::REQUEST_KERNELS;
 use crate::demo::session::Session;
+use crate::view;
 
 /// Check the driver, the GPUs, the library, the arbiter, the cache and the toolchains
 #[derive(clap::Args)]
@@ -37,7 +40,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if cache && report.require("library", library()) {
         report.require("launch", launch(real));
     }
-    report.require("arbiter", arbiter());
+    let status = control::status(&Runtime::from_environment());
+    let notes = status.iter().flat_map(|status| view::fallback(status).into_iter().chain(status.warnings.clone()));
+    let notes: Vec<_> = notes.collect();
+    report.require("arbiter", arbiter(status));
+    notes.into_iter().for_each(|note| show("arbiter", &Err(anyhow!(note)), ("note", Color::Yellow)));
     for language in Language::value_variants() {
         let found = language.find_toolchain().map(|program| program.display().to_string());
         let needed = || format!("needed only to build {} policies", language.name());
@@ -117,14 +124,20 @@ fn launch(real: bool) -> Result<String> {
     Ok(format!("{seen} kernels ran under a policy, on the {} GPU", if real { "real" } else { "simulated" }))
 }
 
-fn arbiter() -> Result<String> {
-    let status = match control::status(&Runtime::from_environment()) {
+fn arbiter(status: Result<Status, control::Error>) -> Result<String> {
+    let status = match status {
+        Err(control::Error::NotRunning(folder)) if Claim::on(&folder).is_some_and(|claim| claim.is_anothers()) => {
+            bail!(
+                "one is running, but cannot be reached in {}; unless it is just starting, continue it or end it",
+                folder.display()
+            );
+        }
         Err(control::Error::NotRunning(folder)) => {
             return Ok(format!("none is running in {}; `cugate run` starts one", folder.display()));
         }
         answer => answer?,
     };
-    if let Some(policy) = status.gpus.iter().map(|gpu| &gpu.policy).find(|policy| policy.ejected) {
+    if let Some(policy) = status.term.iter().find(|term| term.ending.is_some()) {
         bail!("policy {} was ejected; `cugate status` says why, and `cugate policy use` loads another", policy.name);
     }
     let mps = if status.gpus.iter().any(|gpu| gpu.mps) { ", and jobs under MPS" } else { "" };

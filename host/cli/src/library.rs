@@ -23,7 +23,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let path = if args.simulated_gpu { simulated_driver_folder()? } else { preload()? };
+    let path = if args.simulated_gpu { simulated_driver_folder()? } else { preload().inspect(|_| keep_compiler())? };
     println!("{}", path.display());
     Ok(ExitCode::SUCCESS)
 }
@@ -35,6 +35,25 @@ fn in_cache() -> anyhow::Result<PathBuf> {
 /// The path of `libcugate.so`. Beside it is a link to this program, which compiles its policies.
 pub fn preload() -> anyhow::Result<PathBuf> {
     unpack_preload(&in_cache()?)
+}
+
+/// Keeps this program beside `libcugate.so`, so that saved policies still compile after an upgrade has taken its file.
+/// If that fails, the library uses the file for as long as it lasts.
+pub fn keep_compiler() {
+    let keep = |folder: PathBuf| {
+        let copy = folder.join(variables::COMPILER_FILE);
+        if !copy.exists() {
+            DirBuilder::new().recursive(true).mode(0o755).create(&folder)?;
+            let make = |path: &Path| {
+                fs::copy(crate::options::OWN_PROGRAM, path).and_then(|_| fs::File::open(path)?.sync_all())
+            };
+            let fresh = tempfile::NamedTempFile::new_in(&folder)?.into_temp_path();
+            make(&fresh)?;
+            fresh.persist(copy)?;
+        }
+        anyhow::Ok(())
+    };
+    let _ = in_cache().and_then(keep);
 }
 
 /// The folder that holds only the simulated libraries, and links to them.

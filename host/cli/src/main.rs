@@ -1,6 +1,7 @@
 //! The `cugate` command: a module per subcommand.
 
 mod authoring;
+mod automatic;
 mod compile;
 mod completions;
 mod demo;
@@ -9,6 +10,7 @@ mod json;
 mod library;
 mod metrics;
 mod moves;
+mod names;
 mod options;
 mod policy;
 mod repair;
@@ -20,6 +22,7 @@ mod signals;
 mod simulate;
 mod status;
 mod table;
+mod terms;
 mod top;
 mod view;
 
@@ -54,7 +57,7 @@ enum Command {
     Restore(moves::Args),
     Status(status::Args),
     Top(top::Args),
-    /// Write, check, list and swap policies
+    /// Write, check, try and swap policies
     #[command(subcommand, after_help = "Example:\n  cugate policy new mine --lang rust")]
     Policy(policy::Command),
     Simulate(simulate::Args),

@@ -97,6 +97,16 @@ fn answer(url: &str, runtime: &Runtime) -> (u16, String) {
 fn encode(status: &Status) -> String {
     let mut families = Families::default();
     families.add("gpus", "The GPUs that jobs have used.", &[], status.gpus.len() as f64);
+    families.add(
+        "policy_fallbacks_total",
+        "Times that an earlier policy took over from an ejected one.",
+        &[],
+        status.fallbacks as f64,
+    );
+    if let Some((failed, ejection)) = status.fallback_from.as_ref().and_then(|term| Some((term, term.ejection()?))) {
+        let labels = [("policy", &*failed.name), ("sha256", &failed.sha256), ("reason", ejection.reason.name())];
+        families.add("policy_fallback_info", "The ejected policy that the one in force stands in for.", &labels, 1.0);
+    }
     for gpu in &status.gpus {
         let (on, policy) = (("gpu", gpu.device.uuid.as_str()), &gpu.policy);
         families.add("gpu_info", "The GPU's model.", &[on, ("model", &gpu.device.name)], 1.0);

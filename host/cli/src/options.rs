@@ -7,6 +7,9 @@ use cugate_core::{Nanos, Pairs, Rules, text, units};
 use cugate_ipc::variables;
 use cugate_wasm::{Limits, Loader, Source, WasmPolicy};
 
+/// This program, even once an upgrade has removed or replaced its file.
+pub const OWN_PROGRAM: &str = "/proc/self/exe";
+
 /// The pairs in a variable, then those of a flag, which therefore win.
 pub fn pairs(variable: &str, flags: &[(String, String)]) -> anyhow::Result<Pairs> {
     let listed = env::var_os(variable).unwrap_or_default();
@@ -36,8 +39,7 @@ impl LoaderArgs {
         for (key, value) in pairs(variables::POLICY_LIMITS, &self.policy_limit)? {
             limits.set(key, value)?;
         }
-        let compiler = env::current_exe().context("cannot find the cugate program itself")?;
-        Ok(Loader { compiler, limits, sha256: self.policy_sha256.clone() })
+        Ok(Loader { compilers: vec![OWN_PROGRAM.into()], limits, sha256: self.policy_sha256.clone() })
     }
 }
 

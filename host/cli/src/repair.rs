@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use cugate_ipc::runtime::Runtime;
 
 use crate::options::{self, LoaderArgs, RulesArgs};
-use crate::{library, run};
+use crate::{automatic, library};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -25,7 +25,7 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Library { path } => library::restore(&path)?,
         Command::Arbiter { rules, loader } => {
-            run::arbiter::start(&Runtime::from_environment(), &options::as_variables(&rules, &loader)?)?;
+            automatic::start(&Runtime::from_environment(), &options::as_variables(&rules, &loader)?, 0)?;
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -3,14 +3,14 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use cugate_core::status::GpuStatus;
+use cugate_core::status::{GpuStatus, Predecessor};
 use cugate_core::text;
 use cugate_ipc::control;
 use cugate_ipc::message::Status;
 use cugate_ipc::runtime::Runtime;
 
 use crate::view::{self, COLUMNS};
-use crate::{json, table};
+use crate::{json, table, terms};
 
 const LOG_LINES: usize = 10;
 
@@ -32,17 +32,31 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn describe(status: &Status) -> String {
     let mut lines = vec![view::arbiter(status)];
+    lines.extend(view::fallback(status).map(|fallback| format!("fallback  {fallback}")));
+    lines.extend(status.warnings.iter().map(|warning| format!("warning   {}", text::block(warning))));
     for gpu in &status.gpus {
         lines.extend([String::new(), view::device(gpu)]);
         lines.extend(view::policy(&gpu.policy));
-        lines.extend(gpu.policy.last_fault.iter().map(|fault| format!("fault     {}", text::block(fault))));
-        let log = &gpu.policy.log[gpu.policy.log.len().saturating_sub(LOG_LINES)..];
-        lines.extend(log.iter().map(|line| format!("log       {}", text::block(line))));
+        lines.extend(last_words(&gpu.policy.last_fault, &gpu.policy.log));
         lines.extend(view::ungated_graphs(gpu));
         lines.extend(view::swapping(gpu));
+        if let Some(Predecessor { name, sha256, ejected, health, last_fault, log }) = &gpu.policy.previous {
+            let (how, health) = (if *ejected { "ejected" } else { "replaced" }, terms::health(health));
+            lines.push(format!("previous  {} (sha256 {sha256:.12}), {how} with {health}", text::line(name)));
+            lines.extend(last_words(last_fault, log).map(|line| format!("  {line}")));
+        }
         lines.extend([String::new(), if gpu.jobs.is_empty() { "no jobs".into() } else { jobs(gpu) }]);
     }
     lines.join("\n")
+}
+
+fn last_words<'a>(fault: &'a Option<String>, log: &'a [String]) -> impl Iterator<Item = String> {
+    let log = log[log.len().saturating_sub(LOG_LINES)..].iter().map(|line| ("log", line));
+    fault
+        .iter()
+        .map(|fault| ("fault", fault))
+        .chain(log)
+        .map(|(title, said)| format!("{title:<10}{}", text::block(said)))
 }
 
 fn jobs(gpu: &GpuStatus) -> String {

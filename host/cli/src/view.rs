@@ -4,7 +4,10 @@ use bytesize::ByteSize;
 use cugate_core::status::{GpuStatus, JobStatus, PolicyStatus, State, Usage};
 use cugate_core::text;
 use cugate_core::units::show_duration;
+use cugate_ipc::history::Cause;
 use cugate_ipc::message::Status;
+
+use crate::terms;
 
 pub struct Column {
     pub title: &'static str,
@@ -42,7 +45,21 @@ pub struct Row {
 
 pub fn arbiter(status: &Status) -> String {
     let unused = if status.gpus.is_empty() { "; no job has used a GPU yet" } else { "" };
-    format!("arbiter {}, policy {}{unused}", status.pid, text::line(&status.policy_source))
+    let standing = match status.term.as_ref().map(|term| (term.cause, &term.ending)) {
+        Some((_, Some(_))) => " EJECTED",
+        Some((Cause::Trial, _)) => " on trial",
+        Some((Cause::Fallback, _)) => " as a fallback",
+        _ => "",
+    };
+    format!("arbiter {}, policy {}{standing}{unused}", status.pid, text::line(&status.policy_source))
+}
+
+/// What the policy in force stands in for, and why.
+pub fn fallback(status: &Status) -> Option<String> {
+    let (term, failed) = status.term.as_ref().zip(status.fallback_from.as_ref())?;
+    let why = terms::ending(failed);
+    let why = why.lines().next().unwrap_or_default();
+    Some(format!("{} stands in for {}, which was {why}", terms::title(term), terms::title_and_settings(failed)))
 }
 
 pub fn device(gpu: &GpuStatus) -> String {
@@ -95,14 +112,11 @@ pub fn swapping(gpu: &GpuStatus) -> Vec<String> {
 
 /// The policy's identity and health, and then its settings and metrics if it has any.
 pub fn policy(policy: &PolicyStatus) -> Vec<String> {
-    let PolicyStatus { name, sha256, reloads, faults, watchdog_hits, ignored_actions, .. } = policy;
+    let PolicyStatus { name, sha256, reloads, health, .. } = policy;
     let ejected = if policy.ejected { " EJECTED, so nothing is scheduled" } else { "" };
     let mut lines = vec![
         format!("policy    {name} (sha256 {sha256:.12}){ejected}"),
-        format!(
-            "health    reloads {reloads}, faults {faults}, watchdog hits {watchdog_hits}, \
-             ignored actions {ignored_actions}"
-        ),
+        format!("health    reloads {reloads}, {}", terms::health(health)),
     ];
     let settings: Vec<_> = policy.settings.iter().map(|(key, value)| format!("{key}={value}")).collect();
     let metrics: Vec<_> = policy.metrics.iter().map(|(key, &value)| format!("{key}={}", figure(value))).collect();
@@ -231,11 +245,26 @@ pub fn example() -> Status {
         metrics: [(nasty(), 2.5)].into(),
         last_fault: Some(nasty()),
         log: vec![nasty(), "the latest line".into()],
+        previous: Some(cugate_core::status::Predecessor {
+            name: nasty(),
+            last_fault: Some(nasty()),
+            log: vec![nasty()],
+            ..Default::default()
+        }),
         ..Default::default()
     };
     let device = cugate_core::Device { name: nasty(), uuid: "GPU-1".into(), ..Default::default() };
+    let ejection = cugate_core::tenure::Ejection { reason: cugate_core::tenure::Reason::Faults, cause: nasty() };
+    let term = cugate_ipc::history::Term { name: nasty(), settings: vec![(nasty(), nasty())], ..Default::default() };
     Status {
         version: 1,
+        term: Some(term.clone()),
+        fallback_from: Some(cugate_ipc::history::Term {
+            ending: Some(cugate_ipc::history::Ending::Ejected(ejection)),
+            ..term
+        }),
+        fallbacks: 1,
+        warnings: vec![nasty()],
         pid: 5,
         policy_source: nasty(),
         gpus: vec![GpuStatus { device, mps: true, policy, jobs: vec![job] }],

@@ -121,9 +121,10 @@ pub enum Notice {
         cause: String,
         period: Nanos,
     },
-    /// Everything runs unscheduled until another policy is installed.
+    /// Without a successor, everything runs unscheduled until another policy is installed.
     Ejected {
         cause: String,
+        successor: Option<String>,
     },
     NotEvicted {
         job: JobId,
@@ -174,7 +175,10 @@ impl fmt::Display for Notice {
             Self::NotEvicted { name, obstacle, .. } => {
                 write!(f, "job `{}` cannot be evicted: {obstacle}", text::line(name))
             }
-            Self::Ejected { cause } => write!(
+            Self::Ejected { cause, successor: Some(name) } => {
+                write!(f, "the policy is ejected, and {} takes over again; {}", text::line(name), text::block(cause))
+            }
+            Self::Ejected { cause, successor: None } => write!(
                 f,
                 "the policy is ejected, and work runs unscheduled until a fixed one is saved; {}",
                 text::block(cause),

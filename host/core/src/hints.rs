@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 const MAX_KEYS: usize = 32;
 
 /// The last value of each key. New keys past the limit are not kept.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Hints(BTreeMap<String, String>);
 
 impl Hints {

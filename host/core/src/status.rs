@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::residency::Direction;
+use crate::tenure::Health;
 use crate::types::*;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,6 +24,7 @@ pub struct PolicyStatus {
     pub sha256: String,
     pub settings: BTreeMap<String, String>,
     pub ejected: bool,
+    /// These four count for every policy that the GPU has had.
     pub reloads: u64,
     pub faults: u64,
     pub watchdog_hits: u64,
@@ -31,6 +33,22 @@ pub struct PolicyStatus {
     pub last_fault: Option<String>,
     pub metrics: BTreeMap<String, f64>,
     /// The latest lines, oldest first.
+    pub log: Vec<String>,
+    /// This policy's own mistakes, since it took over.
+    #[serde(default)]
+    pub health: Health,
+    #[serde(default)]
+    pub previous: Option<Predecessor>,
+}
+
+/// The policy before the present one, as it was at its end.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Predecessor {
+    pub name: String,
+    pub sha256: String,
+    pub ejected: bool,
+    pub health: Health,
+    pub last_fault: Option<String>,
     pub log: Vec<String>,
 }
 

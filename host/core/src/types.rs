@@ -20,7 +20,7 @@ pub const SECOND: Nanos = 1_000_000_000;
 /// Sizes are cut to this. It is above any GPU's memory, and low enough that sums of them do not overflow.
 pub const MOST_BYTES: u64 = 1 << 48;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
     #[default]

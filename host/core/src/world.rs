@@ -54,7 +54,7 @@ pub struct ClientState {
     running: usize,
     moving: bool,
     /// As last published.
-    mode: Mode,
+    pub mode: Mode,
     pub stopped: bool,
     pub memory: u64,
     pub lodger: Lodger,
@@ -64,7 +64,7 @@ pub struct ClientState {
 pub struct QueueState {
     pub queue: Queue,
     mode: Option<Mode>,
-    published: Option<Mode>,
+    pub published: Option<Mode>,
     pub busy: bool,
     stuck: bool,
     pub last_ticket: Ticket,

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use cugate_core::shadow::Step;
 use cugate_core::status::GpuStatus;
+use cugate_core::tenure::{Appointment, Tenure};
 use cugate_core::text::clip;
 use cugate_core::*;
 use cugate_ipc::message::Report;
@@ -12,7 +14,7 @@ use cugate_trace::Record;
 use rustc_hash::FxHashMap;
 
 use crate::rivalry::Rivalry;
-use crate::timed::{BURST, Timed};
+use crate::timed::bounded;
 
 /// The most GPU time that one report may claim.
 const MAX_GPU_TIME: Nanos = 24 * 3600 * SECOND;
@@ -49,6 +51,8 @@ pub struct Engine {
     rivalry: Rivalry,
     decisions: Vec<Decision>,
     pub outputs: Vec<Output>,
+    /// Present while a shadow follows: what the scheduler has heard and decided, until the owner takes it.
+    pub tap: Option<Vec<(Nanos, Step)>>,
 }
 
 impl Engine {
@@ -65,14 +69,47 @@ impl Engine {
             rivalry: Rivalry::default(),
             decisions: Vec::new(),
             outputs: Vec::new(),
+            tap: None,
         }
     }
 
-    pub fn install(&mut self, now: Nanos, policy: Box<dyn Policy>, settings: &Pairs) -> Result<(), StartError> {
-        let policy = Box::new(Timed::new(policy, self.rules.cpu, BURST));
-        let installed = self.scheduler.install(now, policy, settings);
+    pub fn scheduler(&self) -> &Scheduler {
+        &self.scheduler
+    }
+
+    fn bound(&self, appointment: Appointment) -> Appointment {
+        Appointment { policy: bounded(appointment.policy, self.rules), ..appointment }
+    }
+
+    /// [`Self::conclude`] must come next.
+    pub fn prepare(&mut self, now: Nanos, appointment: Appointment) -> Result<Candidate, StartError> {
+        self.scheduler.prepare(now, self.bound(appointment))
+    }
+
+    /// Puts the candidate in charge, or without one goes on as before.
+    pub fn conclude(&mut self, now: Nanos, candidate: Option<Candidate>) {
+        match candidate {
+            Some(candidate) => self.scheduler.commit(candidate),
+            None => self.scheduler.abandon(),
+        }
         self.carry_out(now);
-        installed
+    }
+
+    pub fn set_standby(&mut self, standby: Option<Appointment>) {
+        self.scheduler.set_standby(standby.map(|standby| self.bound(standby)));
+    }
+
+    pub fn set_several_users(&mut self, several: bool) {
+        self.scheduler.set_several_users(several);
+    }
+
+    pub fn dismiss(&mut self, now: Nanos, name: &str, sha256: &str, cause: &str) {
+        self.scheduler.dismiss(now, name, sha256, cause);
+        self.carry_out(now);
+    }
+
+    pub fn take_tenures(&mut self, now: Nanos) -> Vec<Tenure> {
+        self.scheduler.take_tenures(now)
     }
 
     /// If `traced`, the client wants the decisions about it.
@@ -137,6 +174,9 @@ impl Engine {
     }
 
     pub fn handle(&mut self, now: Nanos, event: Event) {
+        if let Some(tap) = &mut self.tap {
+            tap.push((now, Step::Event(event.clone())));
+        }
         self.scheduler.handle(now, event);
         self.carry_out(now);
     }
@@ -214,6 +254,7 @@ impl Engine {
             // Caps are the arbiter's business.
             Report::CapTaken(_) | Report::Refusals(_) => return None,
             Report::Allocate { ticket, bytes } => {
+                self.tap.iter_mut().for_each(|tap| tap.push((now, Step::Allocation(client, bytes))));
                 member.page.answer_allocation(ticket, self.scheduler.allow_allocation(now, client, bytes));
                 return None;
             }
@@ -231,6 +272,9 @@ impl Engine {
 
     fn carry_out(&mut self, now: Nanos) {
         self.scheduler.take_decisions(&mut self.decisions);
+        if let Some(tap) = &mut self.tap {
+            tap.extend(self.decisions.iter().map(|decision| (now, Step::Decision(decision.clone()))));
+        }
         for decision in self.decisions.drain(..) {
             let (client, number) = match decision {
                 Decision::ClientMode { client, .. } | Decision::Terms { client, .. } => (client, 0),

@@ -9,4 +9,5 @@ mod timed;
 mod trial;
 
 pub use engine::{Engine, Output};
+pub use timed::bounded;
 pub use trial::trial;

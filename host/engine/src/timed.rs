@@ -8,10 +8,10 @@ use cugate_ipc::{now, thread_time};
 /// Hooks shorter than this are bounded by fuel alone. They come with launches, so the job sets their rate.
 const LONG: Nanos = MILLISECOND;
 /// The CPU time that long hooks may use beyond their share.
-pub const BURST: Nanos = 2 * SECOND;
+const BURST: Nanos = 2 * SECOND;
 
 /// A policy whose long hooks get a share of a core. Once past it, it fails every call, and so is ejected.
-pub struct Timed {
+struct Timed {
     policy: Box<dyn Policy>,
     share: f64,
     burst: Nanos,
@@ -35,8 +35,13 @@ fn cpu_time<T>(call: impl FnOnce() -> T) -> (T, Nanos) {
     (result, if now() - began < LONG { 0 } else { thread_time().saturating_sub(reading + began - read_at) })
 }
 
+/// The policy, held to the share of a core that the rules give it.
+pub fn bounded(policy: Box<dyn Policy>, rules: Rules) -> Box<dyn Policy> {
+    Box::new(Timed::new(policy, rules.cpu, BURST))
+}
+
 impl Timed {
-    pub fn new(policy: Box<dyn Policy>, share: f64, burst: Nanos) -> Self {
+    fn new(policy: Box<dyn Policy>, share: f64, burst: Nanos) -> Self {
         Self { policy, share, burst, excess: 0, charged_at: 0 }
     }
 

@@ -2,12 +2,16 @@
 //!
 //! No lock is shared between processes, so any of them may be killed or stopped at any moment.
 
+pub mod changes;
+pub mod claim;
 pub mod closures;
 pub mod control;
 pub mod descriptor;
 pub mod frame;
 pub mod futex;
+pub mod history;
 pub mod ledger;
+mod locks;
 mod mapping;
 pub mod message;
 pub mod page;

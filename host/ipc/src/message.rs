@@ -1,6 +1,5 @@
 //! What travels over the arbiter's socket. A connection begins with a [`Hello`].
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use cugate_core::cap::Cap;
@@ -10,8 +9,11 @@ use cugate_core::{Attributes, Device, JobId, Nanos, Notice, Pairs, Shape, Ticket
 use cugate_trace::Record;
 use serde::{Deserialize, Serialize};
 
+use crate::changes::{Changed, Request, Shadowed, Tried};
+use crate::history::Term;
+
 /// Rises with any change to these messages or to the page.
-pub const PROTOCOL: u32 = 4;
+pub const PROTOCOL: u32 = 5;
 
 /// `protocol` stays first, and [`Reply::Refused`] stays first, so that any two versions can disagree clearly.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,7 +51,7 @@ pub enum Role {
     Client(ClientClaim),
     /// `cugate run`, which keeps its job and the arbiter alive between the job's processes.
     Runner(JobClaim),
-    /// One request and one reply.
+    /// One request and one reply, but for a trial and a shadow.
     Command(Command),
 }
 
@@ -62,11 +64,9 @@ pub enum Command {
         changes: Pairs,
     },
     Standing(JobId),
-    UsePolicy {
-        policy: PolicyName,
-        sha256: Option<String>,
-        settings: Pairs,
-    },
+    /// It is withdrawn, and a trial or a shadow ends, when the connection does.
+    Policy(Request),
+    History,
     /// Asks an arbiter that started automatically to make way for `cugate serve`.
     MakeWay,
     /// Evicts or restores a job by hand.
@@ -74,12 +74,6 @@ pub enum Command {
         job: String,
         direction: Direction,
     },
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum PolicyName {
-    Bundled(String),
-    File(PathBuf),
 }
 
 /// From a client to its scheduler, in either placement. Queues go by the client's own numbers.
@@ -143,6 +137,8 @@ pub enum Reply {
         attributes: Attributes,
         max_hold: Nanos,
         cap: Cap,
+        /// If it goes, its jobs start another.
+        automatic: bool,
     },
     /// The job's cap changed.
     Cap(Cap),
@@ -153,10 +149,16 @@ pub enum Reply {
     Notice(Notice),
     /// For a client that is writing a trace.
     Trace(Record),
-    Status(Status),
+    Status(Box<Status>),
     Done,
     /// To a [`Command::Move`], which has begun.
     Moving(JobId),
+    /// The policy has taken over. In a trial, [`Reply::Tried`] follows.
+    Changed(Box<Changed>),
+    Tried(Box<Tried>),
+    Shadowed(Box<Shadowed>),
+    /// Oldest first.
+    History(Vec<Term>),
 }
 
 /// How a job stands to its cap.
@@ -179,4 +181,16 @@ pub struct Status {
     pub policy_source: String,
     /// The GPUs that clients have used.
     pub gpus: Vec<GpuStatus>,
+    /// The last entry of the history.
+    #[serde(default)]
+    pub term: Option<Term>,
+    /// The entry whose ejection put that one in charge.
+    #[serde(default)]
+    pub fallback_from: Option<Term>,
+    /// How often this arbiter has fallen back.
+    #[serde(default)]
+    pub fallbacks: u64,
+    /// What hampers the arbiter itself, each with its remedy.
+    #[serde(default)]
+    pub warnings: Vec<String>,
 }

@@ -36,6 +36,9 @@ pub const CUPTI: &str = "CUGATE_CUPTI";
 /// The name of a memory file in which `cugate run` keeps the job's variables, as `/proc` gives an environment.
 pub const JOB_FILE: &str = "cugate-variables";
 
+/// The name of a copy of the `cugate` binary beside `libcugate.so`.
+pub const COMPILER_FILE: &str = "compiler";
+
 // Items that `cugate run` puts in the lists of other variables, and that a job's processes keep there.
 
 /// For `LD_LIBRARY_PATH`: the folder of the simulated driver, beside `libcugate.so`.

@@ -36,6 +36,9 @@ pub enum LoadError {
     Compiler { path: PathBuf, cause: io::Error },
     #[error("{0}")]
     Compile(String),
+    /// The compiler failed for a reason that is not the policy's.
+    #[error("{0}")]
+    Hindered(String),
     #[error("compiling took more than {}; raise that with `--policy-limit compile-time=DURATION`", show_duration(*.0))]
     CompileTime(Nanos),
     #[error("compiling needs more than {} of memory; raise that with `--policy-limit compile-memory=SIZE`", show_size(*.0))]
@@ -59,6 +62,11 @@ pub(crate) fn explain(error: &wasmtime::Error) -> String {
 }
 
 impl LoadError {
+    /// Whether the cause is the machine's, so that the same content may load later.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Cache(_) | Self::Compiler { .. } | Self::Hindered(_) | Self::Sandbox(_))
+    }
+
     pub(crate) fn sandbox(error: impl Into<wasmtime::Error>) -> Self {
         Self::Sandbox(explain(&error.into()))
     }

@@ -1,9 +1,11 @@
 //! From a name or file to a policy that is ready to start.
 
+use std::borrow::Cow;
 use std::ffi::{CString, OsStr};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -15,11 +17,13 @@ use crate::stack::Stack;
 use crate::{CacheError, Limits, LoadError, Source, WasmPolicy, cache, child, engine, source};
 
 const COMPILER_THREADS: usize = 16;
+/// The compiler's exit status when it cannot write the cache. On a full disk its message is lost too.
+pub const HINDERED: u8 = 75;
 
 #[derive(Clone, Debug)]
 pub struct Loader {
-    /// The `cugate` program.
-    pub compiler: PathBuf,
+    /// Paths of the `cugate` program. The first that exists at the time is used.
+    pub compilers: Vec<PathBuf>,
     pub limits: Limits,
     /// If set, any policy with another SHA-256 is refused.
     pub sha256: Option<String>,
@@ -28,10 +32,18 @@ pub struct Loader {
 impl Loader {
     /// Blocks while a policy that is not in the cache compiles.
     pub fn load(&self, source: &Source) -> Result<WasmPolicy, LoadError> {
-        match source {
-            Source::Bundled(name) => self.load_bytes(source::bundled(name)?),
-            Source::File(path) => self.load_bytes(&self.read(path)?),
-        }
+        self.load_bytes(&self.fetch(source)?)
+    }
+
+    pub fn fetch(&self, source: &Source) -> Result<Cow<'static, [u8]>, LoadError> {
+        Ok(match source {
+            Source::Bundled(name) => source::bundled(name)?.into(),
+            Source::File(path) => self.read(path)?.into(),
+        })
+    }
+
+    fn compiler(&self) -> PathBuf {
+        self.compilers.iter().find(|path| path.exists()).or(self.compilers.last()).cloned().unwrap_or_default()
     }
 
     pub fn load_bytes(&self, bytes: &[u8]) -> Result<WasmPolicy, LoadError> {
@@ -81,8 +93,8 @@ impl Loader {
         let component = cached().and_then(Result::ok);
         cache::prune(&folder, cache::CAPACITY);
         component.ok_or_else(|| {
-            let compiler = text::path(&self.compiler);
-            LoadError::Compile(format!(
+            let compiler = text::path(self.compiler());
+            LoadError::Hindered(format!(
                 "{compiler} made no code that loads here; use the cugate that came with this library"
             ))
         })
@@ -96,8 +108,9 @@ impl Loader {
         let (source, output) = (work.path().join("policy.wasm"), work.path().join("output"));
         fs::write(&source, bytes).map_err(CacheError::at(folder))?;
 
-        let status = self.command(&source, entry, &output).and_then(child::Command::run);
-        let status = status.map_err(|cause| LoadError::Compiler { path: self.compiler.clone(), cause })?;
+        let compiler = self.compiler();
+        let status = self.command(&compiler, &source, entry, &output).and_then(child::Command::run);
+        let status = status.map_err(|cause| LoadError::Compiler { path: compiler.clone(), cause })?;
         let status = status.ok_or(LoadError::CompileTime(self.limits.compile_time))?;
         if status.success() {
             return Ok(());
@@ -109,19 +122,24 @@ impl Loader {
             ["memory allocation of", "out of memory", "ThreadPoolBuildError"].iter().any(|s| output.contains(s));
         Err(match output.strip_prefix("cugate: ") {
             _ if starved => LoadError::CompileMemory(self.limits.compile_memory),
+            message if status.code() == Some(HINDERED.into()) => match message {
+                Some(message) => LoadError::Hindered(message.into()),
+                None => CacheError::at(folder)(io::ErrorKind::StorageFull.into()).into(),
+            },
             Some(message) => LoadError::Compile(message.into()),
             None => {
-                LoadError::Compile(format!("the compiler {} failed ({status}): {output}", text::path(&self.compiler)))
+                let message = format!("the compiler {} failed ({status}): {output}", text::path(&compiler));
+                let was_killed = status.signal() == Some(libc::SIGKILL);
+                if was_killed { LoadError::Hindered(message) } else { LoadError::Compile(message) }
             }
         })
     }
 
-    fn command(&self, source: &Path, entry: &Path, output: &Path) -> io::Result<child::Command> {
+    fn command(&self, compiler: &Path, source: &Path, entry: &Path, output: &Path) -> io::Result<child::Command> {
         let c_string = |text: &OsStr| CString::new(text.as_encoded_bytes());
         let timeout = Duration::from_nanos(self.limits.compile_time);
         let patience = format!("--patience={}ms", timeout.as_millis() / 2);
-        let arguments =
-            [self.compiler.as_os_str(), "compile".as_ref(), patience.as_ref(), source.as_ref(), entry.as_ref()];
+        let arguments = [compiler.as_os_str(), "compile".as_ref(), patience.as_ref(), source.as_ref(), entry.as_ref()];
         let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(COMPILER_THREADS));
         Ok(child::Command {
             arguments: arguments.into_iter().map(c_string).collect::<Result<_, _>>()?,

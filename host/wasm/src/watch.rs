@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, Thread};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use notify::event::{AccessKind, AccessMode};
 use notify::{Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher as _};
+use serde::{Deserialize, Serialize};
 
 use crate::loader::sha256;
 use crate::{LoadError, Loader, WasmPolicy};
@@ -21,6 +22,31 @@ const DEBOUNCE: Duration = Duration::from_millis(10);
 const SETTLE: Duration = Duration::from_millis(300);
 /// How often the file is checked for changes that send no event, as on a network file system.
 const POLL: Duration = Duration::from_secs(2);
+
+/// A load that the machine hindered is tried again, after this many times as long as it took.
+const RETRY_FACTOR: u32 = 4;
+
+type Stamp = [i64; 5];
+/// A policy and the content that it was loaded from.
+type Loaded = Result<(WasmPolicy, Vec<u8>), LoadError>;
+
+/// What in a file is no news.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Baseline {
+    pub sha256: String,
+    stamp: Option<Stamp>,
+}
+
+impl Baseline {
+    pub fn content(sha256: &str) -> Self {
+        Self { sha256: sha256.into(), stamp: None }
+    }
+
+    /// That content, and whatever the file holds now.
+    pub fn present(path: &Path, sha256: &str) -> Self {
+        Self { sha256: sha256.into(), stamp: stamp(path) }
+    }
+}
 
 /// Watches until it is dropped.
 pub struct Watcher {
@@ -36,16 +62,16 @@ struct Flags {
 
 impl Watcher {
     /// Calls `on_change`, on a thread of its own, once for each content that differs from the one
-    /// before. The first is compared with `current_sha256`.
+    /// before. The first is compared with the baseline.
     pub fn spawn(
         loader: Loader,
         path: PathBuf,
-        current_sha256: String,
-        on_change: impl FnMut(Result<WasmPolicy, LoadError>) + Send + 'static,
+        Baseline { sha256: seen, stamp: known }: Baseline,
+        on_change: impl FnMut(Loaded) + Send + 'static,
     ) -> io::Result<Self> {
         let flags = Arc::new(Flags::default());
         let reloader =
-            Reloader { loader, path, flags: flags.clone(), seen: current_sha256, unreadable: false, on_change };
+            Reloader { loader, path, flags: flags.clone(), seen, known, unreadable: false, retry_at: None, on_change };
         let reloader = crate::thread::spawn("cugate-reload", move || reloader.run())?.thread().clone();
         Ok(Self { flags, reloader })
     }
@@ -60,7 +86,7 @@ impl Drop for Watcher {
 }
 
 /// Changes whenever the file does, to within a tick of the file system's clock.
-fn stamp(path: &Path) -> Option<[i64; 5]> {
+fn stamp(path: &Path) -> Option<Stamp> {
     let file = fs::metadata(path).ok()?;
     Some([file.dev() as i64, file.ino() as i64, file.len() as i64, file.ctime(), file.ctime_nsec()])
 }
@@ -71,12 +97,16 @@ struct Reloader<F> {
     flags: Arc<Flags>,
     /// The hash of the last content that was reported, good or bad.
     seen: String,
+    /// With this stamp, the file counts as seen.
+    known: Option<Stamp>,
+    /// When to load the seen content again, if the machine hindered that.
+    retry_at: Option<Instant>,
     /// Whether the last report was that the file cannot be read.
     unreadable: bool,
     on_change: F,
 }
 
-impl<F: FnMut(Result<WasmPolicy, LoadError>)> Reloader<F> {
+impl<F: FnMut(Loaded)> Reloader<F> {
     fn run(mut self) {
         let (path, flags, reloader) = (self.path.clone(), self.flags.clone(), thread::current());
         // Without that thread, or without inotify, the poll still works.
@@ -97,7 +127,7 @@ impl<F: FnMut(Result<WasmPolicy, LoadError>)> Reloader<F> {
                 wake_listener();
             }
             // A second write within one tick leaves the stamp as it is, so each stamp is read twice.
-            if touched || now != last || !settled {
+            if touched || now != last || !settled || self.is_retry_due() {
                 settled = self.check() && now == last && !touched;
                 last = now;
             }
@@ -107,32 +137,42 @@ impl<F: FnMut(Result<WasmPolicy, LoadError>)> Reloader<F> {
 
     /// Reports the file unless its content was reported last. False means that it changed meanwhile.
     fn check(&mut self) -> bool {
-        let before = stamp(&self.path);
-        let (hash, result) = match self.loader.read(&self.path).map(|bytes| (sha256(&bytes), bytes)) {
-            Ok((hash, _)) if hash == self.seen => {
-                self.unreadable = false;
+        let (before, began) = (stamp(&self.path), Instant::now());
+        let read = self.loader.read(&self.path).map(|bytes| (sha256(&bytes), bytes));
+        let is_known = self.known.take().is_some_and(|known| stamp(&self.path) == Some(known));
+        let (hash, result) = match read {
+            Ok((hash, _)) if is_known || (hash == self.seen && !self.is_retry_due()) => {
+                (self.seen, self.unreadable) = (hash, false);
                 return true;
             }
-            Ok((hash, bytes)) => (Some(hash), self.loader.load_bytes(&bytes)),
+            Ok((hash, bytes)) => (Some(hash), self.loader.load_bytes(&bytes).map(|policy| (policy, bytes))),
             Err(_) if self.unreadable => return true,
             Err(error) => (None, Err(error)),
         };
+        let retry_at = Instant::now() + began.elapsed() * RETRY_FACTOR;
         if result.is_err() && !self.stays(before) {
             self.flags.touched.store(true, Ordering::SeqCst);
             return false;
         }
         self.unreadable = hash.is_none();
+        let mut is_news = true;
         if let Some(hash) = hash {
+            self.retry_at = result.as_ref().is_err_and(LoadError::may_pass).then_some(retry_at);
+            is_news = hash != self.seen || self.retry_at.is_none();
             self.seen = hash;
         }
-        if !self.flags.stopped.load(Ordering::SeqCst) {
+        if is_news && !self.flags.stopped.load(Ordering::SeqCst) {
             (self.on_change)(result);
         }
         true
     }
 
+    fn is_retry_due(&self) -> bool {
+        self.retry_at.is_some_and(|at| at <= Instant::now())
+    }
+
     /// Whether the file keeps this stamp for [`SETTLE`].
-    fn stays(&self, before: Option<[i64; 5]>) -> bool {
+    fn stays(&self, before: Option<Stamp>) -> bool {
         (0..SETTLE.as_millis() / DEBOUNCE.as_millis()).all(|_| {
             thread::sleep(DEBOUNCE);
             stamp(&self.path) == before

@@ -155,6 +155,6 @@ fn finishing_opens_every_gate() {
     let mut rig = Rig::new(false);
     let (_peer, page) = rig.join(OPERATOR, claim("job", -1), "gpu");
     assert!(page.gate_is_closed());
-    rig.dispatcher.finish(rig.now).unwrap();
+    rig.dispatcher.finish(rig.now, false).unwrap();
     assert!(!page.gate_is_closed());
 }

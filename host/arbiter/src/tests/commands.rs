@@ -1,21 +1,17 @@
-//! `status`, `set`, `policy use` and making way.
+//! `status`, `set` and making way.
 
 use cugate_core::cap::{Cap, Size};
-use cugate_ipc::message::{Command, JobClaim, PolicyName, Reply, Role};
+use cugate_ipc::message::{Command, JobClaim, Reply, Role};
 use cugate_ipc::runtime::greet;
 
-use super::rig::{CAP, OPERATOR, Rig, claim, probe};
+use super::changes::use_policy;
+use super::rig::{CAP, OPERATOR, Rig, claim};
 use crate::access::stranger;
 use crate::commands::MAX_UNREAD_REPLIES;
 use crate::mailbox::Letter;
-use crate::poller::Token;
 
 fn set(job: &str, changes: &[(&str, &str)]) -> Command {
     Command::Set { job: job.into(), changes: changes.iter().map(|&(key, value)| (key.into(), value.into())).collect() }
-}
-
-fn use_policy(name: &str) -> Command {
-    Command::UsePolicy { policy: PolicyName::Bundled(name.into()), sha256: None, settings: Vec::new() }
 }
 
 #[test]
@@ -101,31 +97,6 @@ fn only_an_automatic_arbiter_makes_way() {
     assert!(matches!(automatic.inbox.take().next(), Some(Letter::Stop)));
     served.command(OPERATOR, Command::MakeWay).assert_refused("cugate serve");
     assert!(served.inbox.take().next().is_none());
-}
-
-#[test]
-fn a_policy_that_does_not_load_is_refused_later_and_changes_nothing() {
-    let mut rig = Rig::new(false);
-    let mut asker = rig.command(OPERATOR, use_policy("missing"));
-    assert!(asker.replies().is_empty());
-    rig.poller.add(&rig.inbox, Token::Mailbox).unwrap();
-    assert!(matches!(rig.poller.wait(&mut Vec::with_capacity(1)).unwrap().next(), Some((Token::Mailbox, _))));
-    let Some(Letter::Loaded(loaded)) = rig.inbox.take().next() else { panic!("no result of the load") };
-    rig.dispatcher.on_loaded(*loaded);
-    rig.dispatcher.send(rig.now);
-    asker.assert_refused("cannot load missing");
-    assert_eq!(rig.status().policy_source, "probe");
-}
-
-#[test]
-fn a_policy_that_one_gpu_refuses_takes_over_on_none() {
-    let mut rig = Rig::new(false);
-    let _clients = ["a", "b"].map(|gpu| rig.join(OPERATOR, claim("job", 0), gpu));
-    for (refuses, in_force) in [("b", "probe"), ("c", "next")] {
-        let swapped = rig.dispatcher.peers.gpus.swap(probe("next", refuses), Vec::new());
-        assert_eq!(swapped.is_ok(), in_force == "next");
-        assert_eq!(rig.status().gpus.iter().map(|gpu| &*gpu.policy.name).collect::<Vec<_>>(), [in_force; 2]);
-    }
 }
 
 #[test]

@@ -7,23 +7,28 @@ use std::os::unix::net::UnixStream;
 
 use cugate_core::*;
 use cugate_ipc::frame;
+use cugate_ipc::history::Cause;
 use cugate_ipc::message::{ClientClaim, Command, JobClaim, Reply, Report, Role, Status};
 use cugate_ipc::page::SharedPage;
 use cugate_ipc::runtime::greet;
-use cugate_wasm::{Limits, Loader, Source};
+use cugate_lifecycle::{Code, History, Steward};
+use cugate_wasm::{Limits, Loader};
 
 use crate::access::Access;
+use crate::changes::Changes;
 use crate::connection::Connection;
 use crate::connections::Connections;
 use crate::dispatcher::Dispatcher;
-use crate::gpus::{Copies, Gpus};
+use crate::gpus::Gpus;
 use crate::ids::ConnectionId;
 use crate::jobs::Jobs;
 use crate::journal::Journal;
+use crate::keeping::Keeping;
 use crate::mailbox::{Inbox, Letter, Mailbox};
 use crate::peers::Peers;
 use crate::poller::Poller;
-use crate::swapper::Swapper;
+use crate::requests::Requests;
+use crate::shadows::Shadows;
 
 pub const OPERATOR: u32 = 0;
 /// The highest priority of other users.
@@ -35,8 +40,9 @@ struct Probe {
     refuses: &'static str,
 }
 
-pub fn probe(name: &'static str, refuses: &'static str) -> Copies {
-    Box::new(move || Box::new(Probe { description: Description { name: name.into(), ..Default::default() }, refuses }))
+pub fn probe(name: &str, refuses: &'static str) -> Code {
+    let description = Description { name: name.into(), ..Default::default() };
+    Code::new(description.clone(), name.into(), move || Box::new(Probe { description: description.clone(), refuses }))
 }
 
 impl Policy for Probe {
@@ -117,7 +123,6 @@ pub fn client(job: JobClaim, gpu: &str) -> Role {
 pub struct Rig {
     pub dispatcher: Dispatcher,
     pub inbox: Inbox,
-    pub poller: Poller,
     pub now: Nanos,
 }
 
@@ -125,18 +130,21 @@ impl Rig {
     /// An arbiter that is open to a group, and whose policy refuses the GPU `refused`.
     pub fn new(automatic: bool) -> Self {
         let ((mailbox, inbox), poller, rules) = (Mailbox::new().unwrap(), Poller::new().unwrap(), Rules::default());
+        let loader = Loader { compilers: Vec::new(), limits: Limits::default(), sha256: None };
+        let mut steward = Steward::new(Placement::Shared, rules, loader.clone(), History::default(), drop);
+        let code = probe("probe", "refused");
+        steward.start(code.term(Cause::Start, "probe".into(), false, Vec::new()), code);
         let peers = Peers {
             connections: Connections::new(poller.clone()),
             jobs: Jobs::default(),
-            gpus: Gpus::new(probe("probe", "refused"), Vec::new(), rules, false).unwrap(),
+            gpus: Gpus::new(steward, rules, false),
             access: Access { group: Some(1), max_priority: Some(CAP), ..Access::default() },
         };
-        let loader = Loader { compiler: "never-run".into(), limits: Limits::default(), sha256: None };
-        let sender = mailbox.clone();
-        let on_loaded = move |loaded| sender.post(Letter::Loaded(Box::new(loaded)));
-        let swapper = Swapper::new(Source::Bundled("probe".into()), loader, on_loaded);
+        let requests =
+            Requests::new(loader, "nowhere".into(), mailbox.sender(|loaded| Letter::Loaded(Box::new(loaded))));
+        let changes = Changes::new(requests, Shadows::new(|_, _| {}), Keeping::default());
         let (journal, make_way) = (Journal::new(None).unwrap(), automatic.then_some(mailbox));
-        Self { dispatcher: Dispatcher::new(peers, swapper, journal, rules.max_hold, make_way), inbox, poller, now: 1 }
+        Self { dispatcher: Dispatcher::new(peers, changes, journal, Vec::new(), make_way), inbox, now: 1 }
     }
 
     pub fn connect(&mut self, user: u32) -> Peer {
@@ -183,7 +191,7 @@ impl Rig {
 
     pub fn status(&mut self) -> Status {
         match self.command(OPERATOR, Command::Status).replies().pop() {
-            Some(Reply::Status(status)) => status,
+            Some(Reply::Status(status)) => *status,
             reply => panic!("not a status: {reply:?}"),
         }
     }

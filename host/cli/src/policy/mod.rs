@@ -1,10 +1,13 @@
 //! `cugate policy`: a module per subcommand.
 
 mod build;
+mod change;
 mod check;
+mod history;
 mod list;
 mod new;
-mod swap;
+mod shadow;
+mod trial;
 
 use std::process::ExitCode;
 
@@ -14,7 +17,12 @@ pub enum Command {
     Build(build::Args),
     Check(check::Args),
     List(list::Args),
-    Use(swap::Args),
+    Use(change::UseArgs),
+    Set(change::SetArgs),
+    /// Go back to the previous policy and settings, even if its file has changed since
+    #[command(after_help = "Example:\n  cugate policy rollback")]
+    Rollback,
+    History(history::Args),
 }
 
 pub fn run(command: Command) -> anyhow::Result<ExitCode> {
@@ -23,6 +31,9 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Build(args) => build::run(args),
         Command::Check(args) => check::run(args),
         Command::List(args) => list::run(args),
-        Command::Use(args) => swap::run(args),
+        Command::Use(args) => change::use_policy(args),
+        Command::Set(args) => change::set(args),
+        Command::Rollback => change::roll_back(),
+        Command::History(args) => history::run(args),
     }
 }

@@ -1,6 +1,6 @@
 //! `cugate run`.
 
-pub mod arbiter;
+mod arbiter;
 mod child;
 mod memory;
 mod strays;
@@ -102,7 +102,7 @@ fn supervise(
     // A process that outlives us may have to start an arbiter, and needs the rules and the cache for that.
     let rules = options::as_variables(&args.rules, &args.loader)?;
     command.envs(rules.iter().cloned()).env(variables::CACHE, cugate_wasm::cache_dir()?);
-    command.env(variables::BINARY, args.loader.loader()?.compiler);
+    command.env(variables::BINARY, env::current_exe().context("cannot find the cugate program itself")?);
     match &args.policy {
         Some(source) => args.embed(source, &mut command)?,
         None => {
@@ -111,7 +111,7 @@ fn supervise(
                 !unused,
                 "--set and --policy-sha256 need --policy; for the arbiter's policy, use `cugate policy use`"
             );
-            arbiter::join(runtime, job.clone(), ledger.clone(), &rules, args.rules.max_hold)?;
+            arbiter::join(runtime, job.clone(), ledger.clone(), rules, args.rules.max_hold)?;
         }
     }
     args.describe_job(&job, &mut command);
@@ -155,7 +155,7 @@ fn supervise(
 }
 
 /// Prints a message. A write error is ignored, so that a closed standard error cannot change the exit status.
-fn say(message: impl std::fmt::Display) {
+pub fn say(message: impl std::fmt::Display) {
     let _ = writeln!(std::io::stderr(), "cugate: {message}");
 }
 
@@ -209,6 +209,9 @@ impl Args {
         let tried =
             || anyhow::Ok(cugate_engine::trial(Box::new(loader.load(source)?), &settings, Placement::Embedded, rules)?);
         tried().with_context(|| format!("cannot load {source}"))?;
+        if let Source::File(_) = source {
+            library::keep_compiler();
+        }
         command.env(variables::POLICY, source.to_string());
         command.env(variables::SET, units::join_pairs(settings.iter().map(|(key, value)| (key, value))));
         Ok(())

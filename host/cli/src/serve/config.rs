@@ -13,7 +13,7 @@ use cugate_wasm::{Limits, Source};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use super::names;
+use crate::names;
 use crate::options::RulesArgs;
 
 const VERSION: &str = "1";

@@ -1,7 +1,6 @@
 //! `cugate serve`.
 
 mod config;
-mod names;
 
 use std::fs::File;
 use std::net::SocketAddr;
@@ -10,7 +9,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use cugate_arbiter::{Access, Arbiter, Error, Options};
+use cugate_arbiter::{Access, Arbiter, Choice, Error, Options};
 use cugate_core::{text, units};
 use cugate_ipc::control;
 use cugate_ipc::message::Command;
@@ -18,9 +17,9 @@ use cugate_ipc::runtime::Runtime;
 use cugate_wasm::Source;
 
 use self::config::Config;
-use crate::metrics;
 use crate::options::{LoaderArgs, RulesArgs};
 use crate::signals::Blocked;
+use crate::{automatic, metrics, names};
 
 const EXAMPLES: &str = "Examples:
   cugate serve --policy fair
@@ -33,7 +32,7 @@ const EXAMPLES: &str = "Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A bundled policy or a .wasm file; saving the file swaps it [default: priority]
+    /// A bundled policy or a .wasm file; saving the file swaps it [default: the stored choice, or priority]
     #[arg(long, value_name = "NAME|FILE", value_parser = Source::parse)]
     policy: Option<Source>,
     /// A setting of the policy
@@ -64,17 +63,22 @@ pub struct Args {
 }
 
 impl Args {
-    fn options(&self, config: Config) -> anyhow::Result<Options> {
+    fn options(&self, config: Config, warnings: Vec<String>) -> anyhow::Result<Options> {
         let mut loader = self.loader.loader_over(config.limits)?;
+        let mut sha256 = loader.sha256.take();
         // The config file's settings and pin are for its own policy, so they are dropped if --policy names another.
         let (policy, mut settings) = match &self.policy {
-            Some(policy) if config.policy.as_ref().is_some_and(|other| other != policy) => (policy.clone(), Vec::new()),
+            Some(policy) if config.policy.as_ref().is_some_and(|other| other != policy) => {
+                (Some(policy.clone()), Vec::new())
+            }
             chosen => {
-                loader.sha256 = loader.sha256.or(config.policy_sha256);
-                (chosen.clone().or(config.policy).unwrap_or(Source::Bundled("priority".into())), config.settings)
+                sha256 = sha256.or(config.policy_sha256);
+                (chosen.clone().or(config.policy), config.settings)
             }
         };
         settings.extend(self.set.iter().cloned());
+        let is_told = policy.is_some() || sha256.is_some() || !settings.is_empty();
+        let told = is_told.then(|| Choice { policy: policy.unwrap_or(Choice::default().policy), sha256, settings });
         let rules = RulesArgs {
             max_hold: self.rules.max_hold.or(config.rules.max_hold),
             min_progress: self.rules.min_progress.or(config.rules.min_progress),
@@ -87,14 +91,15 @@ impl Args {
             ..config.access
         };
         let (rules, trace) = (rules.rules(&loader.limits), self.trace.clone());
-        Ok(Options { policy, settings, loader, rules, access, trace, automatic: self.automatic })
+        Ok(Options { told, loader, rules, access, trace, automatic: self.automatic, warnings })
     }
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let warnings = if args.automatic { automatic::shed_inheritance() } else { Vec::new() };
     let config = args.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
     let scrapes = args.metrics.or(config.metrics).map(metrics::listen).transpose()?;
-    let (options, runtime) = (args.options(config)?, Runtime::from_environment());
+    let (options, runtime) = (args.options(config, warnings)?, Runtime::from_environment());
     let Some(arbiter) = start(&runtime, &options)? else { return Ok(ExitCode::SUCCESS) };
     let (stop, mailbox) = (Blocked::new([libc::SIGINT, libc::SIGTERM]), arbiter.mailbox());
     cugate_wasm::spawn("cugate-signals", move || {
@@ -109,8 +114,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         // SAFETY: it replaces standard error with an open file.
         unsafe { libc::dup2(File::create("/dev/null")?.as_raw_fd(), libc::STDERR_FILENO) };
     } else {
-        let (policy, folder) = (options.policy.to_string(), runtime.path.to_string_lossy());
-        eprintln!("cugate: serving in {} with policy {}", text::line(&folder), text::line(&policy));
+        let (policy, folder) = (arbiter.policy(), runtime.path.to_string_lossy());
+        eprintln!("cugate: serving in {} with policy {}", text::line(&folder), text::line(policy));
     }
     arbiter.run()?;
     Ok(ExitCode::SUCCESS)

@@ -4,6 +4,7 @@ use super::Scheduler;
 use crate::event::Notice;
 use crate::policy::Action;
 use crate::residency::Direction;
+use crate::tenure::Health;
 use crate::text::clip;
 use crate::types::*;
 
@@ -17,7 +18,7 @@ impl Scheduler {
         let mut batch = std::mem::take(&mut self.actions);
         for action in batch.drain(..) {
             if !self.apply(action) {
-                self.record.ignored_actions += 1;
+                self.blame(Health { ignored_actions: 1, ..Health::default() });
             }
         }
         // Reuse the allocation, unless a release called a hook that made new actions.

@@ -117,6 +117,7 @@ impl Scheduler {
         if clients.is_empty() {
             self.tell(Hook::JobLeft(job));
             self.world.set_moving(job, None);
+            self.note_departure(job);
             self.world.jobs.remove(&job);
             self.exemptions.cancel(job);
         }

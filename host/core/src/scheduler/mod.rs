@@ -1,6 +1,7 @@
 //! The scheduler: the live state, a policy, and the rules between them.
 
 mod actions;
+mod briefing;
 mod events;
 mod moves;
 mod oversight;
@@ -10,19 +11,27 @@ mod succession;
 
 use std::collections::VecDeque;
 
+pub use self::succession::Candidate;
 use crate::event::{Decision, Event, Notice};
 use crate::policy::{Action, Fault, Hook, Policy};
 use crate::status::PolicyStatus;
+use crate::tenure::{Appointment, Health, Stint, Tenure, TermId};
 use crate::timers::Timers;
 use crate::types::*;
-use crate::world::World;
+use crate::world::{Asked, World};
 
 /// The policy in charge, and what is needed to restart it.
 struct Seat {
+    term: TermId,
     policy: Box<dyn Policy>,
     setup: Setup,
+    since: Nanos,
     /// When it last faulted, oldest first.
     faults: VecDeque<Nanos>,
+    /// When it last faulted or was overruled.
+    troubled_at: Option<Nanos>,
+    /// Its mistakes that a [`Tenure`] has told of.
+    told: Health,
 }
 
 /// Schedules one GPU. After any call, collect the decisions and note [`Self::next_wake`].
@@ -33,6 +42,16 @@ pub struct Scheduler {
     world: World,
     /// Empty before the first policy and after an ejection.
     seat: Option<Seat>,
+    standby: Option<Appointment>,
+    /// Until the owner takes them.
+    ejections: Vec<Tenure>,
+    /// The last jobs to have left under the present policy.
+    departed: VecDeque<Stint>,
+    /// What each job had under the previous policy.
+    last_stints: Vec<Stint>,
+    /// Off in a shadow, whose decisions keep nobody waiting.
+    oversees: bool,
+    has_several_users: bool,
     /// A fault that `settle` has yet to recover from. No hook is called until it has.
     fault: Option<Fault>,
     actions: Vec<Action>,
@@ -51,6 +70,12 @@ impl Scheduler {
             rules,
             world: World::default(),
             seat: None,
+            standby: None,
+            ejections: Vec::new(),
+            departed: VecDeque::new(),
+            last_stints: Vec::new(),
+            oversees: true,
+            has_several_users: false,
             fault: None,
             actions: Vec::new(),
             timers: Timers::default(),
@@ -85,12 +110,43 @@ impl Scheduler {
             self.tell(Hook::Timer(token));
             self.settle();
         }
-        self.oversee();
+        if self.oversees {
+            self.oversee();
+        }
     }
 
     /// When [`Self::advance`] next has something to do.
     pub fn next_wake(&self) -> Option<Nanos> {
-        self.timers.first().map(|(at, _)| at).into_iter().chain(self.next_oversight()).min()
+        self.timers.first().map(|(at, _)| at).into_iter().chain(self.next_oversight().filter(|_| self.oversees)).min()
+    }
+
+    /// Says whether the policy has jobs of several users, on this GPU or others. One user's then cannot eject it.
+    pub fn set_several_users(&mut self, several: bool) {
+        self.has_several_users = several;
+    }
+
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    pub(crate) fn stop_oversight(&mut self) {
+        self.oversees = false;
+    }
+
+    pub(crate) fn world(&self) -> &World {
+        &self.world
+    }
+
+    /// Releases a launch, and says whether it was held.
+    pub(crate) fn force_release(&mut self, now: Nanos, queue: QueueId, ticket: Ticket) -> bool {
+        self.set_clock(now);
+        let held = self.world.queues.get(&queue).and_then(|state| state.held.iter().find(|it| it.ticket == ticket));
+        let Some(id) = held.map(|asked| asked.launch.id) else { return false };
+        while let Some(asked) = self.world.unhold(queue, id) {
+            self.start_unasked(asked);
+        }
+        self.settle();
+        true
     }
 
     /// Appends the decisions so far, which must be carried out in order.
@@ -160,10 +216,14 @@ impl Scheduler {
     /// Releases a queue's held launches up to `through`. The policy gets `launch-started` for the others that it knows.
     fn release_through(&mut self, queue: QueueId, through: LaunchId) {
         while let Some(asked) = self.world.unhold(queue, through) {
-            if asked.told && asked.launch.id != through {
-                self.tell(Hook::LaunchStarted(&asked.launch));
-            }
-            self.world.release(asked);
+            if asked.launch.id == through { self.world.release(asked) } else { self.start_unasked(asked) }
         }
+    }
+
+    fn start_unasked(&mut self, asked: Asked) {
+        if asked.told {
+            self.tell(Hook::LaunchStarted(&asked.launch));
+        }
+        self.world.release(asked);
     }
 }

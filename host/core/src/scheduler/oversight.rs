@@ -2,10 +2,14 @@
 
 use super::Scheduler;
 use crate::event::Notice;
+use crate::tenure::{Health, Reason};
 use crate::types::*;
 use crate::units::show_duration;
 use crate::watchdog::hits_are_wide;
 use crate::world::sorted;
+
+/// An id that no user has.
+const SOMEBODY_ELSE: u32 = u32::MAX;
 
 impl Scheduler {
     fn window(&self) -> Nanos {
@@ -37,7 +41,7 @@ impl Scheduler {
             self.settle();
         }
         while let Some((_, job)) = self.longest_wait().filter(|(since, _)| now - since >= max_hold) {
-            self.overrule(job, format!("kept its work waiting for {}", show_duration(max_hold)));
+            self.overrule_wait(job, format!("kept its work waiting for {}", show_duration(max_hold)));
             self.settle();
         }
         if let Some(start) = self.world.window_start.filter(|start| now - start >= self.window()) {
@@ -53,21 +57,38 @@ impl Scheduler {
         self.world.window_start = self.world.jobs.values().any(|job| job.progress.is_stalled()).then_some(now);
         for job in starved {
             if self.seat.is_some() && !self.world.job(job).exempt {
-                self.overrule(job, format!("let it make almost no progress in {}", show_duration(now - start)));
+                self.overrule_wait(job, format!("let it make almost no progress in {}", show_duration(now - start)));
                 self.settle();
             }
         }
     }
 
+    /// A wait that began before the policy took over is ended too, but is not held against it.
+    fn overrule_wait(&mut self, id: JobId, cause: String) {
+        let (now, max_hold) = (self.world.now, self.rules.max_hold);
+        if self.seat.as_ref().is_none_or(|seat| now - seat.since >= max_hold) {
+            return self.overrule(id, cause);
+        }
+        self.record.watchdog_hits += 1;
+        let name = self.world.job(id).job.attributes.name.clone();
+        self.notify(Notice::Exempted { job: id, name, cause: format!("or its predecessor {cause}"), period: max_hold });
+        self.world.set_exempt(id, true);
+        self.exemptions.set(id, now.saturating_add(max_hold));
+    }
+
     /// Settle afterwards.
     pub(super) fn overrule(&mut self, id: JobId, cause: String) {
         let (now, max_hold) = (self.world.now, self.rules.max_hold);
-        self.record.watchdog_hits += 1;
+        self.blame(Health { watchdog_hits: 1, ..Health::default() });
         let job = self.world.job(id);
         let (name, period) = (job.job.attributes.name.clone(), job.strikes.hit(now, max_hold));
         self.notify(Notice::Exempted { job: id, name, cause: cause.clone(), period });
-        if hits_are_wide(self.world.jobs.values().map(|job| (job.job.user, job.strikes.is_recent(now)))) {
-            self.eject(format!("the watchdog overruled it for several jobs; with the last it {cause}"));
+        let hits = self.world.jobs.values().map(|job| (job.job.user, job.strikes.is_recent(now)));
+        if hits_are_wide(hits.chain(self.has_several_users.then_some((SOMEBODY_ELSE, false)))) {
+            self.eject(
+                Reason::Watchdog,
+                format!("the watchdog overruled it for several jobs; with the last it {cause}"),
+            );
         } else {
             self.world.set_exempt(id, true);
             self.exemptions.set(id, now.saturating_add(period));

@@ -1,10 +1,13 @@
-//! Builds the status snapshot.
+//! Builds the status snapshot, and the figures of a trial.
 
 use super::Scheduler;
 use crate::residency::{Direction, Footprint};
 use crate::status::{ClientStatus, GpuStatus, JobStatus, MoveStatus, State, SwapStatus};
-use crate::types::{ClientId, Nanos};
+use crate::tenure::Stint;
+use crate::types::{ClientId, JobId, Nanos};
 use crate::world::{ClientState, JobState, sorted};
+
+const MOST_DEPARTED: usize = 64;
 
 impl Scheduler {
     pub fn status(&self, now: Nanos) -> GpuStatus {
@@ -13,6 +16,28 @@ impl Scheduler {
         let clients = &self.world.clients;
         let mps = !clients.is_empty() && clients.values().all(|state| state.client.mps);
         GpuStatus { device: self.device.clone(), mps, policy: self.record.clone(), jobs }
+    }
+
+    /// What each job has had under the present policy, with the last few that have left.
+    pub fn stints(&self, now: Nanos) -> Vec<Stint> {
+        let present = self.world.jobs.values().map(|job| job.meter.stint(now.max(self.world.now), &job.job));
+        self.departed.iter().cloned().chain(present).collect()
+    }
+
+    pub fn last_stints(&self) -> Vec<Stint> {
+        self.last_stints.clone()
+    }
+
+    pub(super) fn note_departure(&mut self, id: JobId) {
+        if self.departed.len() == MOST_DEPARTED {
+            self.departed.pop_front();
+        }
+        let job = &self.world.jobs[&id];
+        self.departed.push_back(job.meter.stint(self.world.now, &job.job));
+    }
+
+    pub fn has_job(&self, id: JobId) -> bool {
+        self.world.jobs.contains_key(&id)
     }
 
     pub fn is_busy(&self, client: ClientId) -> bool {

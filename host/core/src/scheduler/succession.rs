@@ -1,61 +1,148 @@
-//! One instance of a policy following another: swaps, restarts after a fault, and ejection.
+//! One instance of a policy following another: swaps, restarts after a fault, ejection and the fallback.
 
-use std::collections::VecDeque;
-
+use super::briefing::replay;
 use super::{Scheduler, Seat};
 use crate::event::Notice;
 use crate::policy::{Action, Fault, Hook, Policy, StartError};
-use crate::residency::Direction;
-use crate::tenancy::Whereabouts;
+use crate::status::Predecessor;
+use crate::tenure::{Appointment, Ejection, Health, Reason, Tenure, TermId};
 use crate::timers::Timers;
 use crate::types::*;
 use crate::watchdog::Strikes;
-use crate::world::{World, sorted};
+use crate::world::sorted;
 
 /// This many faults within the window eject a policy.
 const FAULTS_TO_EJECT: usize = 3;
 const FAULT_WINDOW: Nanos = 60 * SECOND;
 
+/// A policy that has started and knows the live state, but is not yet in charge.
+pub struct Candidate {
+    term: TermId,
+    policy: Box<dyn Policy>,
+    setup: Setup,
+    actions: Vec<Action>,
+}
+
 impl Scheduler {
     /// Puts a policy in charge, in one step. On an error the present one stays, and nothing has changed.
-    pub fn install(&mut self, now: Nanos, mut policy: Box<dyn Policy>, settings: &Pairs) -> Result<(), StartError> {
+    pub fn install(&mut self, now: Nanos, policy: Box<dyn Policy>, settings: &Pairs) -> Result<(), StartError> {
+        match self.prepare(now, Appointment { term: 0, policy, settings: settings.clone() }) {
+            Ok(candidate) => {
+                self.commit(candidate);
+                Ok(())
+            }
+            Err(error) => {
+                self.abandon();
+                Err(error)
+            }
+        }
+    }
+
+    /// The half of a change that can fail. Whatever it gives, [`Self::commit`] or [`Self::abandon`] comes next.
+    pub fn prepare(&mut self, now: Nanos, appointment: Appointment) -> Result<Candidate, StartError> {
         self.set_clock(now);
-        let now = self.world.now;
+        let (now, Appointment { term, mut policy, settings }) = (self.world.now, appointment);
         let setup = Setup {
-            settings: policy.description().resolve(settings)?,
+            settings: policy.description().resolve(&settings)?,
             device: self.device.clone(),
             placement: self.placement,
             max_hold: self.rules.max_hold,
         };
         let mut actions = Vec::new();
         policy.start(now, &setup, &mut actions)?;
-        let briefed = match self.saved_state(&policy.description().name) {
-            Some((version, saved)) => policy.call(now, Hook::Restore { version, saved: &saved }, &mut actions),
-            None => Ok(true),
+        if let Some((version, saved)) = self.saved_state(&policy.description().name) {
+            policy.call(now, Hook::Restore { version, saved: &saved }, &mut actions)?;
         }
-        .and_then(|_| replay(&self.world, policy.as_mut(), &mut actions));
-        if let Err(fault) = briefed {
-            self.settle();
-            return Err(fault.into());
-        }
+        replay(&self.world, policy.as_mut(), &mut actions)?;
+        Ok(Candidate { term, policy, setup, actions })
+    }
 
-        if self.fault.take().is_some() {
-            self.record.faults += 1;
+    pub fn commit(&mut self, candidate: Candidate) {
+        self.seat_candidate(candidate);
+        self.settle();
+    }
+
+    /// Restarts the present policy, if saving its state for the candidate made it fault.
+    pub fn abandon(&mut self) {
+        self.settle();
+    }
+
+    /// Names the policy that takes over, in the same step, if the present one is ejected.
+    pub fn set_standby(&mut self, standby: Option<Appointment>) {
+        self.standby = standby;
+    }
+
+    /// Lets everything run, because the policy of this name and hash was ejected elsewhere and has no fallback.
+    pub fn dismiss(&mut self, now: Nanos, name: &str, sha256: &str, cause: &str) {
+        self.set_clock(now);
+        if !self.record.ejected {
+            (self.record.name, self.record.sha256) = (name.into(), sha256.into());
+            self.vacate(cause.into(), None);
+            self.settle();
         }
-        let swap = !self.record.sha256.is_empty();
+    }
+
+    /// The term of the policy in charge.
+    pub fn term(&self) -> Option<TermId> {
+        self.seat.as_ref().map(|seat| seat.term)
+    }
+
+    pub fn has_ejections(&self) -> bool {
+        !self.ejections.is_empty()
+    }
+
+    /// Gives an account of each term that was ejected since the last call, and then of the present one.
+    pub fn take_tenures(&mut self, now: Nanos) -> Vec<Tenure> {
+        self.set_clock(now);
+        let mut tenures = std::mem::take(&mut self.ejections);
+        tenures.extend(self.tenure(None));
+        tenures
+    }
+
+    fn tenure(&mut self, ejection: Option<Ejection>) -> Option<Tenure> {
+        let (seat, health) = (self.seat.as_mut()?, self.record.health);
+        let troubled = seat.troubled_at.is_some_and(|at| self.world.now - at < FAULT_WINDOW);
+        Some(Tenure { term: seat.term, health: health - std::mem::replace(&mut seat.told, health), troubled, ejection })
+    }
+
+    /// Counts mistakes against the policy in charge.
+    pub(super) fn blame(&mut self, mistakes: Health) {
         let record = &mut self.record;
-        record.name.clone_from(&policy.description().name);
-        record.sha256 = policy.sha256().into();
+        record.health += mistakes;
+        record.faults += mistakes.faults;
+        record.watchdog_hits += mistakes.watchdog_hits;
+        record.ignored_actions += mistakes.ignored_actions;
+        if let Some(seat) = self.seat.as_mut().filter(|_| !mistakes.is_clean()) {
+            seat.troubled_at = Some(self.world.now);
+        }
+    }
+
+    fn seat_candidate(&mut self, Candidate { term, policy, setup, actions }: Candidate) {
+        if self.fault.take().is_some() {
+            self.blame(Health { faults: 1, ..Health::default() });
+        }
+        let (now, record) = (self.world.now, &mut self.record);
+        let (name, sha256) = (policy.description().name.clone(), policy.sha256().to_owned());
+        let swap = !record.sha256.is_empty();
+        let previous = Predecessor {
+            name: std::mem::replace(&mut record.name, name.clone()),
+            sha256: std::mem::replace(&mut record.sha256, sha256.clone()),
+            ejected: std::mem::take(&mut record.ejected),
+            health: std::mem::take(&mut record.health),
+            last_fault: record.last_fault.take(),
+            log: std::mem::take(&mut record.log),
+        };
+        record.previous = swap.then_some(previous);
         record.settings = setup.settings.iter().cloned().collect();
         record.reloads += u64::from(swap);
-        record.ejected = false;
-        let notice = Notice::Installed { name: record.name.clone(), sha256: record.sha256.clone(), swap };
-        self.notify(notice);
+        self.notify(Notice::Installed { name, sha256, swap });
         self.pardon_all();
-        self.seat = Some(Seat { policy, setup, faults: VecDeque::new() });
+        self.last_stints = self.stints(now);
+        self.departed.clear();
+        self.world.jobs.values_mut().for_each(|job| job.meter.begin_stint(now));
+        let (faults, told) = Default::default();
+        self.seat = Some(Seat { term, policy, setup, since: now, faults, troubled_at: None, told });
         self.take_over(actions);
-        self.settle();
-        Ok(())
     }
 
     /// The present policy's state and its version, if it has this name and saves any.
@@ -97,15 +184,15 @@ impl Scheduler {
 
     /// Replaces an instance that faulted, or ejects the policy if that keeps happening.
     pub(super) fn recover(&mut self, fault: Fault) {
+        self.blame(Health { faults: self.seat.is_some().into(), ..Health::default() });
         let Some(seat) = &mut self.seat else { return };
         let now = self.world.now;
-        self.record.faults += 1;
         self.record.last_fault = Some(fault.0.clone());
         seat.faults.retain(|at| now - at < FAULT_WINDOW);
         seat.faults.push_back(now);
         if seat.faults.len() >= FAULTS_TO_EJECT {
             self.notify(Notice::Faulted(fault.clone()));
-            return self.eject(format!("it failed {FAULTS_TO_EJECT} times within a minute: {fault}"));
+            return self.eject(Reason::Faults, format!("it failed {FAULTS_TO_EJECT} times within a minute: {fault}"));
         }
         let mut actions = Vec::new();
         let restarted = match seat.policy.start(now, &seat.setup, &mut actions) {
@@ -119,56 +206,31 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn eject(&mut self, cause: String) {
+    /// No mode is published before the standby has set its own, so nothing opens in between.
+    pub(super) fn eject(&mut self, reason: Reason, cause: String) {
+        let tenure = self.tenure(Some(Ejection { reason, cause: cause.clone() }));
+        self.ejections.extend(tenure);
+        (self.seat, self.fault) = (None, None);
+        let successor = self.standby.take().and_then(|standby| {
+            let term = standby.term;
+            let failed = |error: StartError| {
+                let ejection = Some(Ejection { reason: Reason::Start, cause: error.to_string() });
+                Tenure { term, health: Health::default(), troubled: true, ejection }
+            };
+            self.prepare(self.world.now, standby).map_err(|error| self.ejections.push(failed(error))).ok()
+        });
+        self.vacate(cause, successor.as_ref().map(|successor| successor.policy.description().name.clone()));
+        if let Some(successor) = successor {
+            self.seat_candidate(successor);
+        }
+    }
+
+    fn vacate(&mut self, cause: String, successor: Option<String>) {
         self.seat = None;
         self.record.ejected = true;
         self.record.last_fault = Some(cause.clone());
-        self.notify(Notice::Ejected { cause });
+        self.notify(Notice::Ejected { cause, successor });
         self.pardon_all();
         self.take_over(Vec::new());
     }
-}
-
-/// Tells a fresh instance the live state. Held launches follow once its modes are known.
-fn replay(world: &World, policy: &mut dyn Policy, actions: &mut Vec<Action>) -> Result<(), Fault> {
-    let mut tell = |hook: Hook<'_>| policy.call(world.now, hook, actions);
-    if let Some(free) = world.card.free {
-        tell(Hook::CardChanged(free))?;
-    }
-    for id in sorted(&world.jobs) {
-        let job = &world.jobs[&id];
-        tell(Hook::JobJoined(&job.job))?;
-        for client in job.clients.iter().map(|client| &world.clients[client]) {
-            tell(Hook::ClientJoined(&client.client))?;
-            for queue in &client.queues {
-                tell(Hook::QueueOpened(&world.queues[queue].queue))?;
-            }
-        }
-        if job.memory > 0 {
-            tell(Hook::MemoryChanged(id, job.memory))?;
-        }
-        if let Some(Whereabouts { on_card, off_card, fixed }) = job.tenancy.told {
-            tell(Hook::ResidencyChanged { job: id, on_card, off_card, fixed })?;
-        }
-        if let Some(moving) = job.tenancy.moving {
-            tell(Hook::MoveBegan { job: id, out: moving.direction == Direction::Out })?;
-        }
-        if job.tenancy.lacks > 0 {
-            tell(Hook::RoomWanted(id, job.tenancy.lacks))?;
-        }
-        for (key, value) in job.hints.iter() {
-            tell(Hook::Hint { job: id, key, value })?;
-        }
-        let queues = job.clients.iter().flat_map(|client| &world.clients[client].queues);
-        for (index, state) in queues.map(|queue| &world.queues[queue]).filter(|state| state.busy).enumerate() {
-            tell(Hook::QueueBusy(id, state.queue.id))?;
-            if index == 0 {
-                tell(Hook::JobBusy(id))?;
-            }
-            for asked in &state.running {
-                tell(Hook::LaunchStarted(&asked.launch))?;
-            }
-        }
-    }
-    Ok(())
 }

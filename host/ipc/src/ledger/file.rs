@@ -15,6 +15,8 @@ use rustix::fs::{FallocateFlags, fallocate};
 use rustix::process::geteuid;
 use sha2::{Digest, Sha256};
 
+pub use crate::locks::is_taken;
+use crate::locks::lock;
 use crate::runtime::Runtime;
 
 pub const PROCESSES: usize = 1024;
@@ -40,13 +42,6 @@ fn prefix() -> String {
     format!("{}-{}-", super::Ledger::NAME, geteuid().as_raw())
 }
 
-fn lock(file: &File, command: i32, kind: i32, rows: Range<usize>) -> Option<i32> {
-    let (l_start, l_len) = (rows.start as i64, rows.len() as i64);
-    let mut lock = libc::flock { l_type: kind as i16, l_whence: libc::SEEK_SET as i16, l_start, l_len, l_pid: 0 };
-    // SAFETY: the descriptor is open, and these commands take a pointer to a `flock`.
-    (unsafe { libc::fcntl(file.as_raw_fd(), command, &mut lock) } == 0).then_some(lock.l_type.into())
-}
-
 /// Takes rows unless another opening of the file has one. They are held while this one is open or mapped.
 pub fn try_lock(file: &File, rows: Range<usize>) -> bool {
     rows.is_empty() || lock(file, libc::F_OFD_SETLK, libc::F_WRLCK, rows).is_some()
@@ -55,10 +50,6 @@ pub fn try_lock(file: &File, rows: Range<usize>) -> bool {
 /// Closing would not do, if another thread has forked meanwhile.
 pub fn unlock(file: &File) {
     lock(file, libc::F_OFD_SETLK, libc::F_UNLCK, ALL);
-}
-
-pub fn is_taken(file: &File, rows: Range<usize>) -> bool {
-    lock(file, libc::F_OFD_GETLK, libc::F_WRLCK, rows).is_some_and(|kind| kind != libc::F_UNLCK)
 }
 
 pub fn take_row(file: &File, runner: bool) -> io::Result<usize> {

@@ -244,7 +244,12 @@ mod tests {
         frame::read::<Hello>(&mut socket).unwrap();
         let mut welcome = Vec::new();
         frame::encode(
-            &Reply::Welcome { attributes: Attributes::default(), max_hold: SECOND, cap: Default::default() },
+            &Reply::Welcome {
+                attributes: Attributes::default(),
+                max_hold: SECOND,
+                cap: Default::default(),
+                automatic: false,
+            },
             &mut welcome,
         );
         socket.write_all(&welcome).unwrap();

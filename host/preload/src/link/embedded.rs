@@ -2,9 +2,9 @@
 //! thread runs its timers and passes on its notices.
 
 use std::io;
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
-use cugate_core::{Client, ClientId, Job, Nanos, Notice, Pairs, Placement, Policy, StartError};
+use cugate_core::{Client, ClientId, Job, Nanos, Notice, Placement};
 use cugate_engine::{Engine, Output};
 use cugate_ipc::message::Report;
 use cugate_ipc::now;
@@ -36,8 +36,8 @@ pub struct Embedded {
 }
 
 impl Embedded {
-    /// It schedules nothing before [`Self::connect`].
-    pub fn start(line: &'static Line) -> io::Result<&'static Self> {
+    /// It schedules nothing before [`Self::connect`]. The helper thread calls `on_ejection` with no lock held.
+    pub fn start(line: &'static Line, on_ejection: impl Fn() + Send + 'static) -> io::Result<&'static Self> {
         let settings = &line.process.settings;
         let mut engine = Engine::new(line.gpu.device.clone(), Placement::Embedded, settings.rules, false);
         let job = Job { id: 1, user: rustix::process::geteuid().as_raw(), attributes: settings.attributes.clone() };
@@ -46,7 +46,7 @@ impl Embedded {
         engine.join(now(), job, client, line.page.clone(), line.process.trace.is_some());
         let state = Mutex::new(State { engine, alarm: Nanos::MAX });
         let embedded = &*Box::leak(Box::new(Self { line, state, early: Nudge::default(), passing_on: Mutex::new(()) }));
-        threads::spawn("cugate-timer", || embedded.keep_time())?;
+        threads::spawn("cugate-timer", || embedded.keep_time(on_ejection))?;
         Ok(embedded)
     }
 
@@ -57,19 +57,27 @@ impl Embedded {
     fn with_engine<T>(&self, step: impl FnOnce(&mut Engine, Nanos) -> T) -> T {
         let state = &mut *lock(&self.state);
         let result = step(&mut state.engine, now());
+        self.wake_helper(state);
+        result
+    }
+
+    fn wake_helper(&self, state: &mut State) {
         state.engine.outputs.truncate(MAX_OUTPUTS);
         if !state.engine.outputs.is_empty() || state.engine.next_wake().is_some_and(|at| at < state.alarm) {
             state.alarm = 0;
             self.early.raise();
         }
+    }
+
+    /// Lends all their engines at once, in this order.
+    pub fn with_engines<T>(all: &[&Self], step: impl FnOnce(Vec<&mut Engine>) -> T) -> T {
+        let mut states: Vec<MutexGuard<State>> = all.iter().map(|embedded| lock(&embedded.state)).collect();
+        let result = step(states.iter_mut().map(|state| &mut state.engine).collect());
+        all.iter().zip(&mut states).for_each(|(embedded, state)| embedded.wake_helper(state));
         result
     }
 
-    pub fn install(&self, policy: Box<dyn Policy>, settings: &Pairs) -> Result<(), StartError> {
-        self.with_engine(|engine, now| engine.install(now, policy, settings))
-    }
-
-    fn keep_time(&self) {
+    fn keep_time(&self, on_ejection: impl Fn()) {
         loop {
             let passing_on = lock(&self.passing_on);
             let mut state = lock(&self.state);
@@ -80,9 +88,13 @@ impl Embedded {
             let alarm = state.engine.next_wake().filter(|_| scheduled);
             state.alarm = alarm.unwrap_or(Nanos::MAX);
             let outputs = std::mem::take(&mut state.engine.outputs);
+            let has_ejected = scheduled && state.engine.scheduler().has_ejections();
             drop(state);
             self.pass_on(outputs);
             drop(passing_on);
+            if has_ejected {
+                on_ejection();
+            }
             self.early.wait(alarm);
         }
     }

@@ -51,7 +51,7 @@ impl Links {
         let Some(policy) = &self.policy else {
             return Ok(Some(Link::new(line, Remote::start(line, self.process.settings.job.runtime.clone())?)));
         };
-        let embedded = Embedded::start(line)?;
+        let embedded = Embedded::start(line, policy.reviewer())?;
         policy.attach(embedded, &self.process.ledger);
         embedded.connect();
         Ok(Some(Link::new(line, embedded)))

@@ -27,6 +27,8 @@ use crate::process::wakeup::Nudge;
 const FIRST_WAIT: Nanos = 2 * SECOND;
 /// The pause between attempts to rejoin doubles from the one to the other.
 const RETRY: [Nanos; 2] = [20 * MILLISECOND, 640 * MILLISECOND];
+/// How often in a row it tries to replace an automatic arbiter that has gone.
+const MOST_SUMMONSES: u32 = 5;
 /// An arbiter that is this far behind is given up on.
 const MAX_BACKLOG: usize = 8 << 20;
 /// How long a trace's records wait for the arbiter to read what is ahead of them.
@@ -138,6 +140,7 @@ impl Remote {
     /// Ends after a panic too: nothing would report the end of the work that a new connection announces.
     fn stay_joined(&self, runtime: &Runtime) {
         let (mut pause, mut first, mut complained) = (RETRY[0], true, false);
+        let mut summonses = 0;
         while self.line.process.is_scheduled() {
             if self.line.page_file.get().is_none() {
                 return say("the program closed cugate's descriptors, so this process runs unscheduled");
@@ -146,11 +149,17 @@ impl Remote {
             let is_absent = |error: &io::Error| {
                 matches!(error.kind(), NotFound | ConnectionRefused | ConnectionReset | BrokenPipe | UnexpectedEof)
             };
-            if first && joined.as_ref().is_err_and(is_absent) && summons::start_arbiter(self.line.process) {
-                joined = self.join(runtime);
+            // It waits a little first, in case `cugate serve` is taking over.
+            let replaces = summonses > 0 && pause >= RETRY[0] * 8;
+            if (first || replaces) && joined.as_ref().is_err_and(is_absent) {
+                summonses -= u32::from(replaces);
+                if summons::start_arbiter(self.line.process, replaces) {
+                    joined = self.join(runtime);
+                }
             }
             match joined {
-                Ok(socket) => {
+                Ok((socket, automatic)) => {
+                    summonses = if automatic { MOST_SUMMONSES } else { 0 };
                     self.tried.raise();
                     if std::mem::take(&mut complained) {
                         say("joined the arbiter");
@@ -161,7 +170,7 @@ impl Remote {
                     self.hang_up();
                     pause = RETRY[0];
                 }
-                Err(error) if !complained && (pause == RETRY[1] || first) => {
+                Err(error) if !complained && ((pause == RETRY[1] && summonses == 0) || first) => {
                     complained = true;
                     say(format_args!(
                         "running unscheduled until an arbiter answers in {} ({}); `cugate serve` starts one",
@@ -177,7 +186,8 @@ impl Remote {
         }
     }
 
-    fn join(&self, runtime: &Runtime) -> io::Result<Arc<Descriptor>> {
+    /// Also says whether the arbiter is an automatic one.
+    fn join(&self, runtime: &Runtime) -> io::Result<(Arc<Descriptor>, bool)> {
         let (line, process) = (self.line, self.line.process);
         let socket = runtime.connect()?;
         let (key, attributes) = (process.settings.job.key.clone(), lock(&process.attributes).clone());
@@ -186,11 +196,11 @@ impl Remote {
         let claim = ClientClaim { job, name, device, traced: process.trace.is_some(), mps: line.gpu.under_mps };
         greet(&socket, Role::Client(claim), line.page_file.get())?;
         let socket = Arc::new(Descriptor::adopt(socket.into())?);
-        let cap = match frame::read(&mut &*socket)? {
-            Reply::Welcome { attributes, max_hold, cap } => {
+        let (cap, automatic) = match frame::read(&mut &*socket)? {
+            Reply::Welcome { attributes, max_hold, cap, automatic } => {
                 *lock(&process.attributes) = attributes;
                 line.max_hold.store(max_hold, Relaxed);
-                cap
+                (cap, automatic)
             }
             Reply::Refused(why) => return Err(io::Error::other(why)),
             _ => return Err(io::ErrorKind::InvalidData.into()),
@@ -201,7 +211,7 @@ impl Remote {
         drop(connection);
         line.connect(generation, |reports| self.send(generation, reports));
         self.take_cap(cap);
-        Ok(socket)
+        Ok((socket, automatic))
     }
 
     fn take_cap(&self, cap: Cap) {

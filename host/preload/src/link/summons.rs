@@ -12,10 +12,10 @@ use crate::process::state::Process;
 
 const PATIENCE: Duration = Duration::from_secs(120);
 
-/// Says whether one now listens. A process that is a job by itself starts none.
-pub fn start_arbiter(process: &Process) -> bool {
+/// Says whether one now listens. A process that is a job by itself starts none, unless it is `replacing` one.
+pub fn start_arbiter(process: &Process, replacing: bool) -> bool {
     let settings = &process.settings;
-    if settings.job.address.is_none() || process.ledger.has_runner() {
+    if (settings.job.address.is_none() && !replacing) || process.ledger.has_runner() {
         return false;
     }
     let is_sound = |name: &&str| settings.ignored.iter().all(|(ignored, _)| ignored != name);
@@ -23,7 +23,8 @@ pub fn start_arbiter(process: &Process) -> bool {
         .into_iter()
         .filter(is_sound);
     let entry = |name: &str| CString::new([name.as_bytes(), b"=", variable(name)?.as_bytes()].concat()).ok();
-    let words = [settings.loader.compiler.as_os_str(), OsStr::new("repair"), OsStr::new("arbiter")];
+    let Some(program) = settings.loader.compilers.iter().rfind(|path| path.exists()) else { return false };
+    let words = [program.as_os_str(), OsStr::new("repair"), OsStr::new("arbiter")];
     let command = Command {
         arguments: words.into_iter().filter_map(|word| CString::new(word.as_bytes()).ok()).collect(),
         environment: ours.chain(["HOME", "XDG_CACHE_HOME"]).filter_map(entry).collect(),

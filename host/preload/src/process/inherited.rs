@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{env, fs};
 
-use cugate_ipc::variables::{BINARY, JOB, JOB_FILE, PREFIX};
+use cugate_ipc::variables::{BINARY, COMPILER_FILE, JOB, JOB_FILE, PREFIX};
 
 /// An ancestor that has more open is not searched to the end.
 const MOST_DESCRIPTORS: usize = 64;
@@ -77,4 +77,9 @@ pub fn library() -> &'static Path {
 /// The `cugate` that `cugate run` named, else the link to it beside this library.
 pub fn binary() -> PathBuf {
     variable(BINARY).map_or_else(|| library().with_file_name("cugate"), PathBuf::from)
+}
+
+/// Any program that can compile for this library. The copy beside it comes first, as an upgrade leaves that alone.
+pub fn compilers() -> Vec<PathBuf> {
+    vec![library().with_file_name(COMPILER_FILE), binary()]
 }

@@ -63,7 +63,7 @@ impl Settings {
         Self {
             policy: reader.read(POLICY, Source::parse),
             policy_settings: reader.read(SET, units::pairs).unwrap_or_default(),
-            loader: Loader { compiler: inherited::binary(), limits, sha256: reader.text(POLICY_SHA256) },
+            loader: Loader { compilers: inherited::compilers(), limits, sha256: reader.text(POLICY_SHA256) },
             rules,
             job: Job::read(&mut reader),
             attributes,

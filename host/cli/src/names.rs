@@ -1,6 +1,6 @@
 //! Users and groups, by name or number.
 
-use std::ffi::{CString, c_char};
+use std::ffi::{CStr, CString, c_char};
 
 fn id<T>(
     typed: &str,
@@ -24,4 +24,11 @@ pub fn group(typed: &str) -> Result<u32, String> {
 
 pub fn user(typed: &str) -> Result<u32, String> {
     id(typed, "user", libc::getpwnam, |user| user.pw_uid)
+}
+
+/// The user's name, or the number if there is none.
+pub fn of_user(id: u32) -> String {
+    // SAFETY: the entry's name is terminated, and is read at once, while this process has one thread.
+    let name = unsafe { libc::getpwuid(id).as_ref().map(|user| CStr::from_ptr(user.pw_name).to_string_lossy().into()) };
+    name.unwrap_or_else(|| id.to_string())
 }

@@ -1,0 +1,74 @@
+//! The hints that `cugate set` gave each job, for the GPUs and the arbiters that it has yet to join.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use cugate_core::{Event, Hints, JobId};
+use cugate_ipc::history::date;
+use serde::{Deserialize, Serialize};
+
+/// How long they wait for a job that has gone, in seconds. It may only have been stopped, or be between processes.
+const PATIENCE: u64 = 600;
+const MOST_ABSENT: usize = 1024;
+
+/// A job's user and key, which are the same under every arbiter.
+pub type Owner = (u32, String);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct JobHints {
+    user: u32,
+    key: String,
+    hints: Hints,
+    /// In seconds since 1970.
+    absent_since: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct OperatorHints {
+    by_owner: BTreeMap<Owner, Arc<JobHints>>,
+    /// Rises whenever there is something new to store.
+    pub revision: u64,
+}
+
+impl OperatorHints {
+    pub fn restore(stored: Vec<Arc<JobHints>>) -> Self {
+        let by_owner = stored.into_iter().map(|job| ((job.user, job.key.clone()), job)).collect();
+        let mut hints = Self { by_owner, revision: 0 };
+        hints.by_owner.values_mut().for_each(|job| _ = Arc::make_mut(job).absent_since.get_or_insert(date()));
+        hints.expire();
+        hints
+    }
+
+    pub fn all(&self) -> Vec<Arc<JobHints>> {
+        self.by_owner.values().cloned().collect()
+    }
+
+    pub fn keep(&mut self, owner: Owner, key: String, value: String) {
+        let new = JobHints { user: owner.0, key: owner.1.clone(), hints: Hints::new(), absent_since: None };
+        Arc::make_mut(self.by_owner.entry(owner).or_insert(new.into())).hints.keep(key, value);
+        self.revision += 1;
+    }
+
+    pub fn events(&self, owner: &Owner, job: JobId) -> Vec<Event> {
+        let hints = self.by_owner.get(owner).into_iter().flat_map(|kept| kept.hints.iter());
+        hints.map(|(key, value)| Event::Hint { job, key: key.clone(), value: value.clone() }).collect()
+    }
+
+    pub fn set_present(&mut self, owner: &Owner, present: bool) {
+        if self.by_owner.contains_key(owner) {
+            self.expire();
+            self.by_owner
+                .entry(owner.clone())
+                .and_modify(|job| Arc::make_mut(job).absent_since = (!present).then(date));
+            self.revision += 1;
+        }
+    }
+
+    fn expire(&mut self) {
+        let mut absent = 0;
+        self.by_owner.retain(|_, job| {
+            absent += usize::from(job.absent_since.is_some());
+            job.absent_since.is_none_or(|since| date() < since.saturating_add(PATIENCE) && absent <= MOST_ABSENT)
+        });
+    }
+}

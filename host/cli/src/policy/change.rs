@@ -1,0 +1,130 @@
+//! `cugate policy use`, `set` and `rollback`.
+
+use std::os::unix::net::UnixStream;
+use std::process::ExitCode;
+
+use anyhow::bail;
+use cugate_arbiter::Stored;
+use cugate_core::units::{self, ValueError};
+use cugate_core::{MILLISECOND, Nanos, SECOND, text};
+use cugate_ipc::changes::{Manner, PolicyName, Request};
+use cugate_ipc::control::{self, Error};
+use cugate_ipc::message::{Command, Reply, Role};
+use cugate_ipc::runtime::Runtime;
+use cugate_ipc::variables;
+use cugate_wasm::{Source, UnknownPolicy};
+
+use super::{shadow, trial};
+use crate::run::say;
+use crate::{automatic, terms};
+
+const EXAMPLES: &str = "Examples:
+  cugate policy use priority --set min-share=10%
+  cugate policy use mine.wasm --shadow
+  cugate policy use mine.wasm --trial 30s --keep";
+
+/// Swap the arbiter's policy, or try one first
+///
+/// A file is watched from then on, so saving it swaps the policy again. Settings that you leave
+/// out return to their defaults.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct UseArgs {
+    /// A bundled policy, a .wasm file, or a hash from `cugate policy history`
+    #[arg(value_name = "NAME|FILE|HASH", value_parser = policy_name)]
+    policy: PolicyName,
+    /// A setting of the policy
+    #[arg(long, value_name = "KEY=VALUE", value_parser = units::pair)]
+    set: Vec<(String, String)>,
+    /// Refuse a policy with any other SHA-256, and never fall back on one; the previous policy's pin goes with it
+    #[arg(long, value_name = "HEX", env = variables::POLICY_SHA256)]
+    policy_sha256: Option<String>,
+    /// Run it for this long, compare each job before and during, and go back
+    #[arg(long, value_name = "DURATION", value_parser = trial_length)]
+    trial: Option<Nanos>,
+    /// Stay with it after the trial, if it had no fault or watchdog hit
+    #[arg(long, requires = "trial", conflicts_with = "shadow")]
+    keep: bool,
+    /// Give it the live events and drop its actions, until Ctrl-C or the end of --trial
+    #[arg(long)]
+    shadow: bool,
+}
+
+/// Change some of the policy's settings, and keep the rest
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  cugate policy set min-share=10%")]
+pub struct SetArgs {
+    /// `cugate status` shows the settings that there are
+    #[arg(value_name = "KEY=VALUE", value_parser = units::pair, required = true)]
+    settings: Vec<(String, String)>,
+}
+
+/// A bundled name or a file wins over a hash.
+fn policy_name(typed: &str) -> Result<PolicyName, UnknownPolicy> {
+    Source::parse(typed).map(|source| PolicyName::Source(source.to_string())).or_else(|unknown| {
+        let lower = typed.trim().to_ascii_lowercase();
+        let hash = lower.strip_prefix("sha256:").unwrap_or(&lower);
+        let is_hash = (6..=64).contains(&hash.len()) && hash.bytes().all(|byte| byte.is_ascii_hexdigit());
+        is_hash.then(|| PolicyName::Hash(hash.into())).ok_or(unknown)
+    })
+}
+
+fn trial_length(typed: &str) -> Result<Nanos, ValueError> {
+    let usable = |nanos: &Nanos| (10 * MILLISECOND..=7 * 24 * 3600 * SECOND).contains(nanos);
+    Some(units::duration(typed)?).filter(usable).ok_or_else(|| ValueError::new(typed, "between 10ms and 7 days"))
+}
+
+pub fn use_policy(UseArgs { policy, set, policy_sha256, trial, keep, shadow }: UseArgs) -> anyhow::Result<ExitCode> {
+    let manner = match trial {
+        _ if shadow => Manner::Shadow(trial),
+        Some(length) => Manner::Trial { length, keep },
+        None => Manner::Lasting,
+    };
+    let runtime = Runtime::from_environment();
+    let (socket, reply) = open(&runtime, Request::Use { policy, sha256: policy_sha256, settings: set, manner })?;
+    match (manner, reply) {
+        (Manner::Shadow(length), Reply::Shadowed(first)) => shadow::follow(runtime, socket, *first, length),
+        (Manner::Trial { length, keep }, Reply::Changed(changed)) => {
+            trial::follow(&runtime, &socket, &changed, length, keep)
+        }
+        (_, reply) => announce(reply),
+    }
+}
+
+pub fn set(SetArgs { settings }: SetArgs) -> anyhow::Result<ExitCode> {
+    announce(open(&Runtime::from_environment(), Request::Set(settings))?.1)
+}
+
+pub fn roll_back() -> anyhow::Result<ExitCode> {
+    announce(open(&Runtime::from_environment(), Request::Rollback)?.1)
+}
+
+/// An automatic arbiter that has left a choice behind is started again, to change it.
+fn open(runtime: &Runtime, request: Request) -> anyhow::Result<(UnixStream, Reply)> {
+    let has_choice = || Stored::read(&runtime.path).is_ok_and(|stored| stored.history.current().is_some());
+    let mut attempt = 0;
+    loop {
+        match control::open(runtime, Role::Command(Command::Policy(request.clone()))) {
+            Err(Error::NotRunning(_)) if attempt < 20 && has_choice() => {
+                automatic::start(runtime, &[], attempt)?;
+                attempt += 1;
+            }
+            Err(error @ Error::Silent(_)) => bail!("{error}; the request is withdrawn"),
+            answered => return Ok(answered?),
+        }
+    }
+}
+
+fn announce(reply: Reply) -> anyhow::Result<ExitCode> {
+    let Reply::Changed(changed) = reply else { bail!("the arbiter did not answer as expected; restart it") };
+    match changed.term.ejection() {
+        Some(ejection) => say(format_args!(
+            "{} was ejected at once, and `cugate status` says what runs now; {}",
+            terms::title(&changed.term),
+            text::block(&ejection.cause)
+        )),
+        None => say(format_args!("{} is in force", terms::title_and_settings(&changed.term))),
+    }
+    terms::explain(&changed);
+    Ok(ExitCode::SUCCESS)
+}

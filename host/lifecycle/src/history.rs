@@ -1,0 +1,123 @@
+//! The policies that have been in force, and the rules for going back among them.
+
+use std::collections::BTreeMap;
+
+use cugate_core::tenure::TermId;
+use cugate_ipc::history::{Cause, Ending, Term, date};
+use serde::{Deserialize, Serialize};
+
+const MOST_TERMS: usize = 100;
+
+/// Oldest first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct History(Vec<Term>);
+
+/// The same policy and settings, for a new entry.
+fn revived(term: &Term, cause: Cause) -> Term {
+    Term { cause, user: None, health: Default::default(), troubled: false, ending: None, ..term.clone() }
+}
+
+impl History {
+    pub fn terms(&self) -> &[Term] {
+        &self.0
+    }
+
+    pub fn get(&self, number: TermId) -> Option<&Term> {
+        self.0.iter().find(|term| term.number == number)
+    }
+
+    pub(crate) fn get_mut(&mut self, number: TermId) -> Option<&mut Term> {
+        self.0.iter_mut().find(|term| term.number == number)
+    }
+
+    /// The last entry, unless it has been forgotten. It has an ending if nothing is in force.
+    pub fn current(&self) -> Option<&Term> {
+        self.0.last().filter(|term| term.ending != Some(Ending::Stopped))
+    }
+
+    /// The current entry, or the one that its trial returns to.
+    pub fn chosen(&self) -> Option<&Term> {
+        self.current().and_then(|term| if term.cause == Cause::Trial { self.get(term.back?) } else { Some(term) })
+    }
+
+    /// The entry whose ejection put the current one in charge.
+    pub fn fallback_from(&self) -> Option<&Term> {
+        self.get(self.current().filter(|term| term.cause == Cause::Fallback)?.number - 1)
+    }
+
+    pub(crate) fn next_number(&self) -> TermId {
+        self.0.last().map_or(1, |term| term.number + 1)
+    }
+
+    /// Ends the current entry, unless it has ended, and begins this one.
+    pub(crate) fn push(&mut self, mut term: Term) {
+        (term.number, term.began) = (self.next_number(), date());
+        term.settings = term.settings.into_iter().collect::<BTreeMap<_, _>>().into_iter().collect();
+        if !matches!(term.cause, Cause::Rollback | Cause::Fallback | Cause::Return) {
+            // Choosing what is in force already is no step to roll back.
+            let is_same = |chosen: &Term| term.cause != Cause::Trial && chosen.is_like(&term);
+            term.back =
+                self.chosen().and_then(|chosen| if is_same(chosen) { chosen.back } else { Some(chosen.number) });
+        }
+        self.end(Ending::Replaced(term.cause));
+        self.0.push(term);
+        if self.0.len() > MOST_TERMS {
+            // A long run of trials or bad saves must not push out what there is to go back to.
+            let needed = self.chosen().map(|chosen| [Some(chosen.number), chosen.back]).unwrap_or_default();
+            self.0.remove(self.0.iter().position(|term| !needed.contains(&Some(term.number))).unwrap_or(0));
+        }
+    }
+
+    pub(crate) fn end(&mut self, ending: Ending) {
+        if let Some(term) = self.0.last_mut().filter(|term| term.ending.is_none() || ending == Ending::Stopped) {
+            term.ending = Some(ending);
+        }
+    }
+
+    /// The chosen policy and settings again.
+    pub fn again(&self, cause: Cause) -> Option<Term> {
+        self.chosen().map(|chosen| revived(chosen, cause))
+    }
+
+    /// Where one step back leads. Each further one leads further back.
+    pub fn rollback(&self) -> Option<Term> {
+        self.get(self.current()?.back?).map(|earlier| revived(earlier, Cause::Rollback))
+    }
+
+    /// The entries that could be fallen back on, the best first: those that ran well, and the latest of them.
+    pub(crate) fn reserves(&self) -> Vec<&Term> {
+        let (mut reserves, mut passed) = (Vec::new(), Vec::from_iter(self.chosen()));
+        for term in self.0.iter().rev().take_while(|term| term.ending != Some(Ending::Stopped)) {
+            let is_trial = term.cause == Cause::Trial;
+            if passed.iter().all(|later| !later.is_like(term)) && (!is_trial || term.ejection().is_some()) {
+                passed.push(term);
+                reserves.extend(term.ejection().is_none().then_some(term));
+            }
+        }
+        reserves.sort_by_key(|term| term.troubled);
+        reserves
+    }
+
+    /// What takes over when the current entry ends by itself, among those whose content is at hand.
+    pub(crate) fn successor(&self, is_loaded: impl Fn(&str) -> bool) -> Option<Term> {
+        let chosen = self.chosen()?;
+        if self.current()?.cause == Cause::Trial && is_loaded(&chosen.sha256) {
+            return Some(revived(chosen, Cause::Return));
+        }
+        let fits = |term: &&Term| is_loaded(&term.sha256) && (!chosen.pinned || term.sha256 == chosen.sha256);
+        let found = self.reserves().into_iter().find(fits)?;
+        Some(Term { pinned: found.pinned || chosen.pinned, ..revived(found, Cause::Fallback) })
+    }
+
+    /// The latest entry whose hash begins so.
+    pub fn find(&self, prefix: &str) -> Result<&Term, String> {
+        let mut found = self.0.iter().rev().filter(|term| term.sha256.starts_with(prefix));
+        let first = found.next().ok_or_else(|| {
+            format!("no policy in the history has the hash {prefix}; `cugate policy history` lists them")
+        })?;
+        match found.all(|other| other.sha256 == first.sha256) {
+            true => Ok(first),
+            false => Err(format!("several hashes in the history begin with {prefix}; give more of it")),
+        }
+    }
+}
