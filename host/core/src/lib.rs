@@ -11,6 +11,7 @@ mod hints;
 mod meter;
 pub mod pacer;
 mod policy;
+pub mod remedy;
 pub mod residency;
 mod scheduler;
 pub mod shadow;

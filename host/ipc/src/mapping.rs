@@ -16,7 +16,7 @@ pub struct Mapping<T>(MmapRaw, PhantomData<T>);
 
 pub fn sealed_file(name: &str, bytes: usize) -> io::Result<File> {
     let file = File::from(memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
-    file.set_len(bytes as u64)?;
+    cugate_quiet::without_signals(|| file.set_len(bytes as u64))?;
     fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
     Ok(file)
 }

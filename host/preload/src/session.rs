@@ -86,7 +86,8 @@ impl Session {
         if process.settings.cupti {
             Profiler::start(process);
         }
-        let links = keep(Links::new(process, driver));
+        // Loading a policy may write to the cache.
+        let links = keep(cugate_quiet::without_signals(|| Links::new(process, driver)));
         let registry = keep(Registry::new(process, driver, links));
         let budgets = keep(Budgets::new(process, driver, links));
 

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use std::{cmp, env};
 
-use cugate_core::text;
+use cugate_core::{remedy, text};
 use sha2::{Digest, Sha256};
 
 use crate::engine;
@@ -26,8 +26,9 @@ pub enum CacheError {
     #[error("there is no home folder for the cache; set CUGATE_CACHE to a folder of your own")]
     NoHome,
     #[error(
-        "cannot use the cache folder {}: {cause}; set CUGATE_CACHE to a folder that you can write",
-        text::path(path)
+        "cannot use the cache folder {}: {cause}; {}",
+        text::path(path),
+        remedy::for_write(cause, "set CUGATE_CACHE to a folder that you can write")
     )]
     Io { path: PathBuf, cause: io::Error },
     #[error("the cache folder {} belongs to user {owner}; set CUGATE_CACHE to a folder of your own", text::path(path))]

@@ -13,7 +13,7 @@ static char signal_stack[64 << 10];
 
 static void on_signal(int number) { _exit(100 + number); }
 
-static const int watched[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGPIPE, SIGCHLD};
+static const int watched[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGPIPE, SIGXFSZ, SIGCHLD};
 enum { WATCHED = sizeof watched / sizeof *watched };
 
 static void (*handler_for(int number))(int) {
@@ -34,7 +34,7 @@ static void check(void) {
     }
     sigset_t blocked;
     sigprocmask(SIG_SETMASK, NULL, &blocked);
-    require(!sigismember(&blocked, SIGCHLD), "the signal mask");
+    for (int i = 0; i < WATCHED; i++) require(!sigismember(&blocked, watched[i]), "the signal mask");
     stack_t stack;
     sigaltstack(NULL, &stack);
     require(stack.ss_sp == signal_stack && !stack.ss_flags, "the signal stack");

@@ -162,7 +162,7 @@ impl Address {
         let publish = || {
             let row = take_row(&file, runner)?;
             // With holes, it would end the program with SIGBUS when the folder is full.
-            fallocate(&file, FallocateFlags::empty(), 0, bytes as u64)?;
+            cugate_quiet::without_signals(|| fallocate(&file, FallocateFlags::empty(), 0, bytes as u64))?;
             start(&file)?;
             match fs::hard_link(&draft, self.path()) {
                 // Another process tidied it away before it had a row locked.

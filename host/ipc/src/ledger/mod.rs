@@ -44,6 +44,8 @@ pub enum Counter {
     UngatedGraphs,
     /// Times that a strict cap had no measurement to go by.
     Estimates,
+    /// Times that a process could not write to the job's trace.
+    TraceFailures,
 }
 
 /// Threads count in different shards, so that they do not contend.

@@ -3,6 +3,8 @@
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
+use cugate_quiet::say;
+
 pub mod users;
 
 pub const NAME: &str = "Simulated H100";
@@ -12,7 +14,7 @@ pub fn number(variable: &str, range: RangeInclusive<i32>, fallback: i32) -> Opti
     let Some(text) = std::env::var_os(variable) else { return Some(fallback) };
     let value = text.to_str().and_then(|text| text.trim().parse().ok()).filter(|value| range.contains(value));
     if value.is_none() {
-        eprintln!("cugate: {variable} is {text:?}; set it to a number from {} to {}", range.start(), range.end());
+        say(format_args!("{variable} is {text:?}; set it to a number from {} to {}", range.start(), range.end()));
     }
     value
 }
@@ -29,7 +31,7 @@ pub fn memory() -> Option<u64> {
     let size = text.to_str().and_then(|text| text.trim().parse().ok()).map(|size: bytesize::ByteSize| size.0);
     let size = size.filter(|bytes| (2 << 20..=4 << 40).contains(bytes));
     if size.is_none() {
-        eprintln!("cugate: CUGATE_SIM_MEMORY is {text:?}; set it to a size from 2MiB to 4TiB, such as 24GiB");
+        say(format_args!("CUGATE_SIM_MEMORY is {text:?}; set it to a size from 2MiB to 4TiB, such as 24GiB"));
     }
     size
 }

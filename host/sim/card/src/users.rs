@@ -46,7 +46,7 @@ impl Row {
         let file = File::options().read(true).write(true).create(true).truncate(false).open(path).ok()?;
         // The folder's permissions decide who shares the GPU. If another user made the file, this is done already.
         _ = file.set_permissions(Permissions::from_mode(0o666));
-        file.set_len((ROWS * size_of::<Words>()) as u64).ok()?;
+        cugate_quiet::without_signals(|| file.set_len((ROWS * size_of::<Words>()) as u64)).ok()?;
         let index = (0..ROWS).find(|&row| lock(&file, libc::F_OFD_SETLK, row).is_some())?;
         let row = Self(MmapOptions::new().map_raw(&file).ok()?, index);
         row.0.advise(Advice::DontFork).ok()?;

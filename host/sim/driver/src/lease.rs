@@ -104,7 +104,7 @@ impl Lease {
                 // The folder's permissions decide who shares the GPU. This fails if another user made the file,
                 // who has then set the mode already.
                 _ = file.set_permissions(Permissions::from_mode(0o666));
-                file.set_len(size_of::<Page>() as u64)?;
+                cugate_quiet::without_signals(|| file.set_len(size_of::<Page>() as u64))?;
                 // SAFETY: the contents are only ever used as atomics, for which any bytes are valid.
                 unsafe { MmapMut::map_mut(&file)? }
             }

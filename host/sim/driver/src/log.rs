@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::Write as _;
 use std::path::PathBuf;
 
+use cugate_quiet::{say, without_signals};
 use cugate_sim_gpu::{Finished, Nanos, Op};
 
 use crate::command::Command;
@@ -15,12 +16,13 @@ pub struct Log {
     path: PathBuf,
     pid: u32,
     lines: String,
+    has_failed: bool,
 }
 
 impl Log {
     pub fn from_environment() -> Option<Self> {
         let path = std::path::absolute(std::env::var_os("CUGATE_SIM_LOG")?).ok()?;
-        Some(Self { path, pid: std::process::id(), lines: String::new() })
+        Some(Self { path, pid: std::process::id(), lines: String::new(), has_failed: false })
     }
 
     pub fn add(&mut self, gpu: usize, stream: u64, command: &Command, submitted: Nanos, finished: &Finished) {
@@ -39,8 +41,10 @@ impl Log {
             return;
         }
         let file = File::options().append(true).create(true).open(&self.path);
-        if let Err(error) = file.and_then(|mut file| file.write_all(self.lines.as_bytes())) {
-            eprintln!("cugate: cannot write CUGATE_SIM_LOG {:?}: {error}; name a writable file", self.path);
+        if let Err(error) = file.and_then(|mut file| without_signals(|| file.write_all(self.lines.as_bytes())))
+            && !std::mem::replace(&mut self.has_failed, true)
+        {
+            say(format_args!("cannot write CUGATE_SIM_LOG {:?}: {error}; name a writable file", self.path));
         }
         self.lines.clear();
     }

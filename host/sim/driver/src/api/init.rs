@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
+use cugate_quiet::say;
 use cugate_sim_card as card;
 
 use super::*;
@@ -46,7 +47,7 @@ fn open_gpu(index: usize) -> Result<Gpu> {
     let folder = if under_mps()? { None } else { card::folder() };
     let lease = Lease::open(folder.as_deref(), index, clock()).or_else(|error| {
         let folder = folder.unwrap_or_default();
-        eprintln!("cugate: this simulated GPU is not shared: {folder:?}: {error}; set CUGATE_DIR to a writable folder");
+        say(format_args!("this simulated GPU is not shared: {folder:?}: {error}; set CUGATE_DIR to a writable folder"));
         Lease::open(None, index, clock())
     });
     let usage = Usage::new(index, card::memory().ok_or(INVALID_VALUE)?, number("CUGATE_SIM_OVERHEAD", 0..=1, 0)? == 1);
