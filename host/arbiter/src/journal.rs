@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use cugate_trace::{Record, Writer};
+use cugate_core::text;
+use cugate_trace::{Keep, Record, Writer};
 
 use crate::error::Error;
 
@@ -19,13 +20,14 @@ pub struct Journal {
 
 impl Journal {
     pub fn new(trace: Option<PathBuf>) -> Result<Self, Error> {
-        let trace = trace.map(|path| match start_trace(&path) {
+        let (log, lines) = mpsc::sync_channel::<String>(MAX_WAITING_LINES);
+        let trace = trace.map(|path| match start_trace(&path, log.clone()) {
             Ok(writer) => Ok((writer, path)),
             Err(cause) => Err(Error::Trace(path, cause)),
         });
-        let (log, lines) = mpsc::sync_channel::<String>(MAX_WAITING_LINES);
         cugate_wasm::spawn("cugate-log", || {
-            lines.into_iter().try_for_each(|line| writeln!(io::stderr(), "cugate: {line}"))
+            // A full disk loses lines only while it is full.
+            lines.into_iter().for_each(|line| drop(writeln!(io::stderr(), "cugate: {line}")))
         })?;
         Ok(Self { log, trace: trace.transpose()? })
     }
@@ -41,18 +43,27 @@ impl Journal {
         }
     }
 
-    /// Completes the trace's file.
+    /// Completes the trace's file. It is an error if the trace is cut.
     pub fn finish(self) -> Result<(), Error> {
         let Some((writer, path)) = self.trace else { return Ok(()) };
-        writer.flush().and_then(|()| cugate_trace::finish(&path)).map_err(|cause| Error::Trace(path, cause))
+        writer.finish().map_err(|cause| Error::Trace(path, cause))
     }
 }
 
-fn start_trace(path: &Path) -> io::Result<Arc<Writer>> {
+fn start_trace(path: &Path, log: mpsc::SyncSender<String>) -> io::Result<Arc<Writer>> {
+    if let Some(kept) = cugate_trace::set_aside(path, Keep::All)? {
+        let _ = log.try_send(format!("the earlier trace is now {}", text::path(kept)));
+    }
     let writer = Arc::new(Writer::create(path)?);
-    let shared = Arc::downgrade(&writer);
+    let (shared, mut unreported) = (Arc::downgrade(&writer), Some(path.to_owned()));
     cugate_wasm::spawn("cugate-trace", move || {
-        while shared.upgrade().map(|writer| writer.flush()).is_some() {
+        while let Some(flushed) = shared.upgrade().map(|writer| writer.flush()) {
+            if let Err(cause) = flushed
+                && let Some(path) = unreported.take()
+            {
+                let _ =
+                    log.try_send(format!("scheduling goes on, but the trace is cut: {}", Error::Trace(path, cause)));
+            }
             std::thread::sleep(FLUSH_PERIOD);
         }
     })?;

@@ -1,12 +1,13 @@
 //! The shared libraries inside this binary, unpacked into the cache on first use; and `cugate library`.
 
 use std::fs::{self, DirBuilder, Permissions};
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
+use cugate_core::{remedy, text};
 use cugate_ipc::variables;
 
 const PRELOAD: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libcugate.so"));
@@ -76,7 +77,7 @@ fn unpack_preload(folder: &Path) -> anyhow::Result<PathBuf> {
     if !link.exists() {
         let program = std::env::current_exe()?;
         let fresh = tempfile::Builder::new().make_in(folder, |path| symlink(&program, path));
-        fresh.and_then(|fresh| Ok(fresh.persist(&link)?)).with_context(|| unwritable(&link))?;
+        fresh.and_then(|fresh| Ok(fresh.persist(&link)?)).map_err(|cause| unwritable(&link, &cause))?;
     }
     Ok(library)
 }
@@ -90,14 +91,15 @@ fn unpack_simulated(beside: &Path) -> anyhow::Result<PathBuf> {
     Ok(folder)
 }
 
-fn unwritable(path: &Path) -> String {
-    format!("cannot write {} (set CUGATE_CACHE to a folder that you can write)", path.display())
+fn unwritable(path: &Path, cause: &io::Error) -> anyhow::Error {
+    let remedy = remedy::for_write(cause, "set CUGATE_CACHE to a folder that you can write");
+    anyhow!("cannot write {}: {cause}; {remedy}", text::path(path))
 }
 
 /// Replaces a damaged file in one step, so that programs which have it mapped are not disturbed.
 fn unpack(folder: &Path, name: &str, bytes: &[u8]) -> anyhow::Result<PathBuf> {
     let path = folder.join(name);
-    let write = || -> std::io::Result<()> {
+    let write = || -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o755).create(folder)?;
         let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o755)).tempfile_in(folder)?;
         file.write_all(bytes)?;
@@ -105,7 +107,7 @@ fn unpack(folder: &Path, name: &str, bytes: &[u8]) -> anyhow::Result<PathBuf> {
         Ok(file.persist(&path).map(drop)?)
     };
     if !fs::metadata(&path).is_ok_and(|file| file.len() == bytes.len() as u64) {
-        write().with_context(|| unwritable(&path))?;
+        write().map_err(|cause| unwritable(&path, &cause))?;
     }
     Ok(path)
 }

@@ -12,6 +12,7 @@ mod metrics;
 mod moves;
 mod names;
 mod options;
+mod output;
 mod policy;
 mod repair;
 mod report;
@@ -77,6 +78,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    signals::survive_size_limit();
     // An empty variable counts as unset, as it does for the library.
     for (name, value) in std::env::vars_os() {
         if value.is_empty() && name.as_encoded_bytes().starts_with(cugate_ipc::variables::PREFIX) {
@@ -105,7 +107,7 @@ fn main() -> ExitCode {
         Command::Repair(command) => repair::run(command),
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("cugate: {}", cugate_core::text::block(&format!("{error:#}")));
+        cugate_quiet::say(cugate_core::text::block(&format!("{error:#}")));
         ExitCode::FAILURE
     })
 }

@@ -1,4 +1,4 @@
-//! Receiving signals by waiting for them.
+//! Receiving signals.
 
 use std::mem::MaybeUninit;
 
@@ -13,6 +13,18 @@ pub fn set_of(signals: impl IntoIterator<Item = i32>) -> SigSet {
             libc::sigaddset(&mut set, signal);
         }
         SigSet::from_sigset_t_unchecked(set)
+    }
+}
+
+/// Makes a write past `ulimit -f` an error instead of our end. Unlike ignoring the signal, a handler does not outlast
+/// `exec`, so the programs that we start get the disposition that we were given.
+pub fn survive_size_limit() {
+    extern "C" fn nothing(_: libc::c_int) {}
+    // SAFETY: the handler does nothing.
+    unsafe {
+        if libc::signal(libc::SIGXFSZ, nothing as *const () as libc::sighandler_t) == libc::SIG_IGN {
+            libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
+        }
     }
 }
 

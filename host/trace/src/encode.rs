@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use cugate_core::{Nanos, Shape};
+use cugate_core::{Nanos, Shape, text};
 use serde_json::{Value, json};
 
 use crate::name::{display_name, kind_name};
@@ -27,6 +27,13 @@ pub fn header() -> String {
     // Writing to a string cannot fail.
     let _ = name_track(&mut text, SCHEDULER, EVENTS, json!({"name": "policy"}));
     text
+}
+
+/// The line that says that records could not be written. A viewer shows it as the scheduler's name.
+pub fn cut(cause: &str) -> String {
+    let args = json!({"name": "cugate: this trace is cut", "text": cause});
+    let event = json!({"ph": "M", "cat": "cut", "name": "process_name", "pid": SCHEDULER, "tid": EVENTS, "args": args});
+    format!("\n,{}", text::json(&event.to_string()))
 }
 
 /// Nanoseconds, shown exactly as microseconds.

@@ -5,15 +5,17 @@
 #![forbid(unsafe_code)]
 
 mod encode;
+mod file;
 mod name;
 mod read;
 mod record;
 mod writer;
 
+pub use file::{Keep, finish, mark_cut, set_aside};
 pub use name::display_name;
-pub use read::{ReadError, read};
+pub use read::{ReadError, Trace, read};
 pub use record::{Record, Timing};
-pub use writer::{Writer, finish};
+pub use writer::Writer;
 
 /// The version of the format. Fields and kinds of event may be added without raising it.
 pub const VERSION: u64 = 1;

@@ -73,20 +73,35 @@ struct Arguments {
     refusal: Option<String>,
 }
 
-/// The records in the order in which they were written, which is not that of their times. A line that
-/// was cut short reads as one dropped record, and an event of an unknown kind is passed over.
-pub fn read(path: impl AsRef<Path>) -> Result<Vec<Record>, ReadError> {
-    let path = path.as_ref();
-    let mut decoder = Decoder::default();
-    decoder.read(path).map_err(|cause| ReadError::Io { path: path.into(), cause })?;
-    match decoder.version {
-        Some(VERSION) => Ok(decoder.records),
-        Some(found) => Err(ReadError::Version { path: path.into(), found }),
-        None => {
-            let cause = decoder.mistake.map_or("it has no version".into(), |mistake| mistake.to_string());
-            Err(ReadError::NotATrace { path: path.into(), cause: text::line(text::clip(&cause, 200)) })
+pub struct Trace {
+    /// In the order in which they were written, which is not that of their times. A line that was cut short reads as
+    /// one dropped record, and an event of an unknown kind is passed over.
+    pub records: Vec<Record>,
+    /// Why some records could not be written.
+    pub cut: Option<String>,
+    /// False while it is being written, and if its `cugate` was killed.
+    pub finished: bool,
+}
+
+impl Trace {
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, ReadError> {
+        let path = path.as_ref();
+        let mut decoder = Decoder::default();
+        decoder.read(path).map_err(|cause| ReadError::Io { path: path.into(), cause })?;
+        match decoder.version {
+            Some(VERSION) => Ok(Self { records: decoder.records, cut: decoder.cut, finished: decoder.finished }),
+            Some(found) => Err(ReadError::Version { path: path.into(), found }),
+            None => {
+                let cause = decoder.mistake.map_or("it has no version".into(), |mistake| mistake.to_string());
+                Err(ReadError::NotATrace { path: path.into(), cause: text::line(text::clip(&cause, 200)) })
+            }
         }
     }
+}
+
+/// The records alone.
+pub fn read(path: impl AsRef<Path>) -> Result<Vec<Record>, ReadError> {
+    Trace::read(path).map(|trace| trace.records)
 }
 
 #[derive(Default)]
@@ -94,6 +109,8 @@ struct Decoder {
     version: Option<u64>,
     mistake: Option<serde_json::Error>,
     records: Vec<Record>,
+    cut: Option<String>,
+    finished: bool,
     symbols: HashMap<String, Arc<str>>,
     names: HashSet<Arc<str>>,
     /// The last shape of each name and grid, so that repeats share their memory.
@@ -113,6 +130,7 @@ impl Decoder {
                 break;
             }
             let text = line.trim_ascii();
+            self.finished |= text == b"]";
             match serde_json::from_slice(text.strip_prefix(b",").unwrap_or(text)) {
                 _ if matches!(text, b"" | b"[" | b"]") && (number == 1 || self.version.is_some()) => {}
                 Ok(event) if text.ends_with(b"}") => self.decode(event),
@@ -124,7 +142,10 @@ impl Decoder {
             // A JSON tool has laid it out afresh.
             reader.seek(SeekFrom::Start(start as u64))?;
             match serde_json::from_reader::<_, Vec<Event>>(reader) {
-                Ok(events) => events.into_iter().for_each(|event| self.decode(event)),
+                Ok(events) => {
+                    self.finished = true;
+                    events.into_iter().for_each(|event| self.decode(event));
+                }
                 Err(mistake) => self.mistake = Some(mistake),
             }
         }
@@ -165,6 +186,7 @@ impl Decoder {
                 Record::Move { client, start: at, duration, direction, bytes, refusal }
             }
             ("dropped", ..) => Record::Dropped { at, count: args.count },
+            ("cut", ..) => return self.cut = Some(args.text),
             _ => return,
         };
         self.records.push(record);

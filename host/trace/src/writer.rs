@@ -1,23 +1,20 @@
 //! Appends records to a trace file.
 
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Write};
+use std::fs::File;
+use std::io::{self, Write};
 use std::mem;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use cugate_core::text;
-use serde::de::IgnoredAny;
 
-use crate::Record;
-use crate::encode::{self, Encoder};
+use crate::encode::Encoder;
+use crate::{Record, file};
 
 /// Bytes that are formatted before they are written.
 const CHUNK: usize = 256 << 10;
 /// The most text that waiting records hold between them.
 const MAX_TEXT: usize = 32 << 20;
-const END: &[u8] = b"\n]\n";
 
 #[derive(Default)]
 struct Pending {
@@ -33,6 +30,8 @@ pub struct Writer {
     pending: Mutex<Pending>,
     /// Held for the whole of a flush, which keeps records in order.
     encoder: Mutex<Encoder>,
+    /// Why records were first lost in a flush.
+    failure: OnceLock<io::Error>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -43,25 +42,23 @@ impl Writer {
     /// Records past this many between two flushes are dropped, and counted in the trace.
     pub const CAPACITY: usize = 65_536;
 
-    /// Starts a new trace, in place of any file at `path`.
+    /// Starts a new trace, in place of an empty file or an earlier trace. Any other file is refused.
     pub fn create(path: impl AsRef<Path>) -> io::Result<Self> {
-        if fs::metadata(&path).is_ok_and(|metadata| !metadata.is_file()) {
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, "a trace must be a regular file"));
-        }
-        fs::write(&path, encode::header())?;
+        file::create(path.as_ref())?;
         Self::append(path)
     }
 
     /// Adds to a trace that another process has created, and may be writing too.
     pub fn append(path: impl AsRef<Path>) -> io::Result<Self> {
         // The application may change its working folder.
-        let writer = Self { path: std::path::absolute(path)?, pending: Mutex::default(), encoder: Mutex::default() };
+        let (path, (pending, encoder, failure)) = (std::path::absolute(path)?, Default::default());
+        let writer = Self { path, pending, encoder, failure };
         writer.open()?;
         Ok(writer)
     }
 
     fn open(&self) -> io::Result<File> {
-        File::options().read(true).append(true).open(&self.path)
+        file::open(&self.path, File::options().append(true))
     }
 
     /// Never waits for I/O.
@@ -78,16 +75,32 @@ impl Writer {
         }
     }
 
-    /// Appends what has gathered. Records that cannot be written count as dropped in the next flush.
-    /// Once the trace is finished, the run is over and nothing more is added.
+    /// Appends what has gathered. If records cannot be written the trace is marked as cut, and they count as dropped
+    /// in the next flush. Once the trace is finished, the run is over and nothing more is added.
     pub fn flush(&self) -> io::Result<()> {
+        self.flush_with(&mut lock(&self.encoder))
+    }
+
+    /// Flushes and finishes a trace that has no other writer. It is an error if any flush has failed.
+    pub fn finish(&self) -> io::Result<()> {
         let mut encoder = lock(&self.encoder);
+        let _ = self.flush_with(&mut encoder);
+        if let Some(failure) = self.failure.get() {
+            // If it cannot be marked it stays unfinished, so that it does not look whole.
+            let _ = file::mark_cut(&self.path, &failure.to_string()).and_then(|()| file::close(&self.path));
+            return Err(copy(failure));
+        }
+        file::close(&self.path)?.map_or(Ok(()), Err)
+    }
+
+    fn flush_with(&self, encoder: &mut Encoder) -> io::Result<()> {
         let pending = mem::take(&mut *lock(&self.pending));
         if pending.records.is_empty() && pending.dropped == 0 {
             return Ok(());
         }
         let mut written = 0;
-        self.append_all(&mut encoder, &pending, &mut written).inspect_err(|_| {
+        self.append_all(encoder, &pending, &mut written).inspect_err(|error| {
+            let _ = file::mark_cut(&self.path, &self.failure.get_or_init(|| copy(error)).to_string());
             // Names that it takes for written may not have been.
             *encoder = Encoder::default();
             lock(&self.pending).dropped += pending.dropped + (pending.records.len() - written) as u64;
@@ -96,7 +109,7 @@ impl Writer {
 
     fn append_all(&self, encoder: &mut Encoder, pending: &Pending, written: &mut usize) -> io::Result<()> {
         let (mut file, mut text) = (self.open()?, String::new());
-        if is_finished(&file)? {
+        if file::is_finished(&file)? {
             return Ok(());
         }
         for (index, record) in pending.records.iter().enumerate() {
@@ -116,6 +129,10 @@ impl Writer {
     }
 }
 
+fn copy(error: &io::Error) -> io::Error {
+    io::Error::new(error.kind(), error.to_string())
+}
+
 /// The bytes of text that only this record keeps alive.
 fn own_text(record: &Record) -> usize {
     match record {
@@ -125,28 +142,4 @@ fn own_text(record: &Record) -> usize {
         Record::Policy { text, .. } | Record::Api { name: text, .. } => text.len(),
         _ => 0,
     }
-}
-
-fn is_finished(file: &File) -> io::Result<bool> {
-    let mut end = [0; END.len()];
-    file.read_at(&mut end, file.metadata()?.len().saturating_sub(END.len() as u64))?;
-    Ok(end == END)
-}
-
-/// Makes the trace strict JSON, once its writers have flushed: blanks any line that a kill or a full
-/// disk cut short, and closes the array.
-pub fn finish(path: impl AsRef<Path>) -> io::Result<()> {
-    let file = File::options().read(true).write(true).open(&path)?;
-    if is_finished(&file)? {
-        return Ok(());
-    }
-    let (mut reader, mut line, mut offset) = (BufReader::with_capacity(CHUNK, &file), Vec::new(), 0);
-    while reader.read_until(b'\n', &mut line)? > 0 {
-        if line.strip_prefix(b",").is_some_and(|event| serde_json::from_slice::<IgnoredAny>(event).is_err()) {
-            file.write_all_at(&b" ".repeat(line.trim_ascii_end().len()), offset)?;
-        }
-        offset += line.len() as u64;
-        line.clear();
-    }
-    File::options().append(true).open(path)?.write_all(END)
 }

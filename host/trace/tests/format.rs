@@ -1,11 +1,12 @@
 //! What is written reads back, and stays JSON.
 
 use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use cugate_core::{Attributes, LaunchKind, Mode, Shape, name_hash};
-use cugate_trace::{ReadError, Record, Timing, Writer, display_name, finish, read};
+use cugate_trace::{Keep, ReadError, Record, Timing, Trace, Writer, display_name, finish, mark_cut, read, set_aside};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::Value;
@@ -125,7 +126,7 @@ fn a_line_cut_by_a_kill_spoils_nothing_else() {
     survivor.flush().unwrap();
     assert_eq!(read(&path).unwrap(), [work(1, 0, 10), Record::Dropped { at: 0, count: 1 }, work(2, 30, 10)]);
 
-    finish(&path).unwrap();
+    assert!(finish(&path).unwrap(), "the lost line is marked");
     survivor.write(work(2, 40, 10));
     survivor.flush().unwrap();
     finish(&path).unwrap();
@@ -187,4 +188,54 @@ fn names_are_demangled_and_bounded() {
     let shown = |name: &str| display_name(&shape(name));
     assert_eq!([shown("f"), shown("_Zbad"), shown(""), shown("_Z3addPfS_")], ["f", "_Zbad", "kernel", "add"]);
     assert_eq!(shown(&format!("_Z5000{}v", "x".repeat(5000))), format!("{}…", "x".repeat(400)));
+}
+
+#[test]
+fn a_cut_is_marked_without_growing_and_keeps_its_first_cause() {
+    let (_folder, path, writer) = new_trace();
+    writer.write(work(1, 0, 10));
+    writer.flush().unwrap();
+    let length = fs::metadata(&path).unwrap().len();
+    mark_cut(&path, "first").and_then(|()| mark_cut(&path, "second")).unwrap();
+    assert_eq!(fs::metadata(&path).unwrap().len(), length);
+    assert!(!Trace::read(&path).unwrap().finished);
+    assert!(finish(&path).unwrap());
+    for text in [fs::read_to_string(&path).unwrap(), serde_json::to_string_pretty(&events(&path)).unwrap()] {
+        fs::write(&path, text).unwrap();
+        let Trace { records, cut, finished } = Trace::read(&path).unwrap();
+        assert_eq!((records, cut.as_deref(), finished), (vec![work(1, 0, 10)], Some("first"), true));
+        assert_eq!(set_aside(&path, Keep::Unfinished).unwrap(), None);
+    }
+    Writer::create(&path).unwrap();
+    mark_cut(&path, &"long".repeat(100)).unwrap();
+    assert_eq!(Trace::read(&path).unwrap().cut.unwrap(), "unknown");
+}
+
+#[test]
+fn nothing_touches_a_file_of_another_kind() {
+    let (_folder, path, writer) = new_trace();
+    for other in ["a\n,b\n".repeat(200), r#"[{"name": "cugate"}]"#.into(), r#"print('"cugate_trace":1')"#.into()] {
+        fs::write(&path, &other).unwrap();
+        writer.write(work(1, 0, 10));
+        assert!(writer.flush().is_err() && writer.finish().is_err() && finish(&path).is_err());
+        assert!(Writer::create(&path).is_err() && Writer::append(&path).is_err() && mark_cut(&path, "").is_err());
+        assert_eq!(set_aside(&path, Keep::All).unwrap(), None);
+        assert_eq!(fs::read_to_string(&path).unwrap(), other);
+    }
+}
+
+#[test]
+fn a_trace_with_records_is_set_aside_under_a_free_name() {
+    let (folder, path, writer) = new_trace();
+    assert_eq!(set_aside(&path, Keep::All).unwrap(), None);
+    writer.write(work(1, 0, 10));
+    writer.finish().unwrap();
+    let (taken, link) = (folder.path().join("a trace.1.json"), folder.path().join("link"));
+    fs::write(&taken, "precious").and_then(|()| symlink(&path, &link)).unwrap();
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
+    let kept = set_aside(&link, Keep::All).unwrap().unwrap();
+    assert!(kept.ends_with("a trace.2.json") && link.is_symlink());
+    assert_eq!(read(kept).unwrap(), [work(1, 0, 10)]);
+    assert_eq!(fs::read_to_string(taken).unwrap(), "precious");
+    assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
 }

@@ -9,8 +9,9 @@ mod tool;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use clap::ValueEnum;
+use cugate_core::remedy;
 use include_dir::{Dir, DirEntry};
 
 /// The folder of a project that holds the SDK, the interface and the bindings.
@@ -171,7 +172,12 @@ fn write_if_absent(path: &Path, contents: &[u8]) -> Result<()> {
         return Ok(());
     }
     let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, contents));
-    written.with_context(|| format!("cannot write {path:?}; the project needs a folder that you may write to"))
+    written.map_err(|cause| {
+        // A part of it would pass for the whole in the next build.
+        let _ = fs::remove_file(path);
+        let remedy = remedy::for_write(&cause, "the project needs a folder that you may write to");
+        anyhow!("cannot write {path:?}: {cause}; {remedy}")
+    })
 }
 
 #[cfg(test)]

@@ -17,11 +17,13 @@ use notify::{RecursiveMode, Watcher};
 
 use crate::authoring::{OUTPUT, Project};
 use crate::options::LoaderArgs;
+use crate::output::{Kind, unwritable};
 
 /// The wait after an event, so that the several events of one save cause one build.
 const SETTLE: Duration = Duration::from_millis(100);
 /// A component past this size has an interpreter inside, and is slow to compile.
 const LARGE: ByteSize = ByteSize::mib(1);
+const POLICY: Kind = Kind { name: "policy", matches: |head| head.starts_with(b"\0asm") };
 
 /// Build a policy project into its policy.wasm
 #[derive(clap::Args)]
@@ -52,6 +54,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 /// Replaces the output in one step, and only with a policy that loads and is already in the cache.
 fn build(project: &Project, loader: &Loader, output: &Path) -> Result<()> {
+    POLICY.check(output)?;
     let start = Instant::now();
     let scratch = tempfile::tempdir()?;
     let built = scratch.path().join(OUTPUT);
@@ -69,7 +72,7 @@ fn build(project: &Project, loader: &Loader, output: &Path) -> Result<()> {
     spinner.finish_and_clear();
     let policy = policy?;
 
-    replace(&project.folder, &bytes).with_context(|| format!("cannot write {output:?}"))?;
+    replace(&project.folder, &bytes).map_err(|cause| unwritable(POLICY.name, output, &cause))?;
     let (name, took) = (text::line(&policy.description().name), start.elapsed().as_nanos() as u64);
     eprintln!("cugate: built {name} in {} ({size}, sha256 {:.12})", units::show_duration(took), policy.sha256());
     println!("{}", text::path(output));

@@ -9,12 +9,14 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, ensure};
-use cugate_core::{Nanos, text, units};
+use anyhow::ensure;
+use cugate_core::{Nanos, units};
+use cugate_trace::Trace;
 
 use self::summary::Summary;
 use self::window::Window;
 use crate::json;
+use crate::output::Output;
 
 /// Summarise a trace by client and kernel, and draw its timeline
 #[derive(clap::Args)]
@@ -40,13 +42,13 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let records = cugate_trace::read(&args.trace)?;
-    let window = Window::new(&records, args.from, args.span)?;
+    let trace = Trace::read(&args.trace)?;
+    let window = Window::new(&trace, args.from, args.span)?;
     if let Some(path) = &args.svg {
         let same = path.canonicalize().ok() == Some(args.trace.canonicalize()?);
         ensure!(!same, "--svg names the trace itself; give another file");
-        let written = std::fs::write(path, svg::draw(&window)?);
-        written.with_context(|| format!("cannot write {}; give --svg another path", text::path(path)))?;
+        let drawing = svg::draw(&window)?;
+        Output::open(path, &svg::KIND)?.write(&drawing)?;
     }
     let summary = Summary::new(&window);
     let report = if args.json { json::pretty(&summary)? } else { tables::render(&summary, args.top) };

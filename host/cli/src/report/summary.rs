@@ -18,6 +18,9 @@ pub struct Summary<'a> {
     /// Launches whose times are estimates.
     pub estimated: u64,
     pub dropped: u64,
+    /// Why some records could not be written.
+    pub cut: Option<&'a str>,
+    pub finished: bool,
     pub clients: Vec<ClientRow<'a>>,
     /// By GPU time, largest first.
     pub kernels: Vec<KernelRow>,
@@ -77,6 +80,8 @@ impl<'a> Summary<'a> {
             launches: clients.iter().map(|row| row.launches).sum(),
             estimated: window.estimated,
             dropped: window.dropped,
+            cut: window.cut,
+            finished: window.finished,
             clients,
             kernels,
             api,

@@ -8,6 +8,7 @@ use cugate_core::units::show_duration;
 use cugate_core::{Nanos, text};
 
 use super::window::{Client, Queue, Span, Window, total};
+use crate::output::Kind;
 
 const WIDTH: f64 = 1000.0;
 const LEFT: f64 = 190.0;
@@ -29,6 +30,18 @@ const RULE: &str = "#d8dee4";
 const WAITING: &str = "#f59e0b";
 const CLOSED: &str = "#fbd5d0";
 
+const START: &str = r#"<svg xmlns="http://www.w3.org/2000/svg" width="#;
+const FONT: &str = r#"font-family="Helvetica, Arial, sans-serif" font-size="11">"#;
+
+/// Somebody else's drawing is another kind of file.
+pub const KIND: Kind = Kind {
+    name: "timeline",
+    matches: |head| {
+        let head = String::from_utf8_lossy(head);
+        head.lines().next().is_some_and(|line| line.starts_with(START) && line.ends_with(FONT))
+    },
+};
+
 pub fn draw(window: &Window) -> std::result::Result<String, Error> {
     let mut clients: Vec<_> = window.clients.iter().filter(|(_, client)| !client.queues.is_empty()).collect();
     let left_out = clients.len().saturating_sub(MAX_CLIENTS);
@@ -39,10 +52,7 @@ pub fn draw(window: &Window) -> std::result::Result<String, Error> {
 
     let mut canvas = Canvas { svg: String::new(), window };
     let full = bottom + 40.0;
-    writeln!(
-        canvas.svg,
-        r#"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{full}" viewBox="0 0 {WIDTH} {full}" font-family="Helvetica, Arial, sans-serif" font-size="11">"#
-    )?;
+    writeln!(canvas.svg, r#"{START}"{WIDTH}" height="{full}" viewBox="0 0 {WIDTH} {full}" {FONT}"#)?;
     writeln!(canvas.svg, r#"<rect width="{WIDTH}" height="{full}" rx="6" fill="white"/>"#)?;
     canvas.axis(bottom)?;
     let mut y = TOP;
@@ -225,6 +235,7 @@ impl Canvas<'_> {
         let notes = [
             (self.window.estimated, "times are estimated".to_owned()),
             (self.window.dropped, format!("{} records dropped", self.window.dropped)),
+            (self.window.cut.is_some().into(), "the trace is cut".to_owned()),
             (left_out as u64, format!("{left_out} smaller clients left out")),
         ];
         let notes: Vec<_> = notes.into_iter().filter(|(count, _)| *count > 0).map(|(_, note)| note).collect();

@@ -19,6 +19,12 @@ pub fn render(summary: &Summary, top: usize) -> String {
     if dropped > 0 {
         heading += &format!("; {dropped} records were dropped, so the totals are too low");
     }
+    if let Some(cause) = summary.cut {
+        heading += &format!("\nthe trace is cut, so the totals are too low: {}", text::line(cause));
+    }
+    if !summary.finished {
+        heading += "\nthe trace is unfinished, so its end may be missing";
+    }
 
     let clients = summary.clients.iter().map(|row| {
         [

@@ -8,7 +8,7 @@ use anyhow::ensure;
 use bytesize::ByteSize;
 use cugate_core::units::show_duration;
 use cugate_core::{Attributes, Nanos, Shape};
-use cugate_trace::{Record, Timing};
+use cugate_trace::{Record, Timing, Trace};
 
 /// Times from the first launch of the trace, cut to the window.
 pub type Span = Range<Nanos>;
@@ -77,6 +77,9 @@ pub struct Window<'a> {
     pub estimated: u64,
     /// Over the whole trace.
     pub dropped: u64,
+    /// Why some records could not be written.
+    pub cut: Option<&'a str>,
+    pub finished: bool,
 }
 
 pub fn total<'a>(spans: impl IntoIterator<Item = &'a Span>) -> Nanos {
@@ -106,8 +109,8 @@ fn extent(records: &[Record]) -> Span {
 }
 
 impl<'a> Window<'a> {
-    pub fn new(records: &'a [Record], from: Nanos, span: Option<Nanos>) -> anyhow::Result<Self> {
-        let extent = extent(records);
+    pub fn new(trace: &'a Trace, from: Nanos, span: Option<Nanos>) -> anyhow::Result<Self> {
+        let extent = extent(&trace.records);
         let length = extent.end - extent.start;
         ensure!(
             from == 0 || from < length,
@@ -122,9 +125,10 @@ impl<'a> Window<'a> {
                 .then(|| start.clamp(from, to)..end.clamp(from, to))
         };
 
-        let mut window = Self { span: from..to, ..Self::default() };
+        let mut window =
+            Self { span: from..to, cut: trace.cut.as_deref(), finished: trace.finished, ..Self::default() };
         let mut closed_since = BTreeMap::new();
-        for record in records {
+        for record in &trace.records {
             match *record {
                 Record::Client { client, ref name, ref job, ref attributes, ref gpu } => {
                     let client = window.client(client);

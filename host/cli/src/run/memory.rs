@@ -2,8 +2,9 @@
 
 use std::process::Command;
 
-use anyhow::{Context, ensure};
+use anyhow::{anyhow, ensure};
 use cugate_core::cap::{Cap, Size};
+use cugate_core::remedy;
 use cugate_core::units::{self, ValueError};
 use cugate_ipc::ledger::{Address, Ledger, Part};
 use cugate_ipc::variables;
@@ -41,7 +42,9 @@ impl MemoryArgs {
         // An unlisted one serves as well for as long as we live.
         let ledger =
             Ledger::join(address, Part::Runner, cap).or_else(|_| Ledger::unlisted(Some(address), Part::Runner, cap));
-        let ledger = ledger.context("cannot make the job's shared memory (cugate needs /proc to be mounted)")?;
+        let ledger = ledger.map_err(|cause| {
+            anyhow!("cannot make the job's shared memory: {cause}; {}", remedy::for_write(&cause, "mount /proc"))
+        })?;
         command.env(variables::LEDGER, ledger.path()?);
         Ok(ledger)
     }

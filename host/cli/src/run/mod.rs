@@ -5,6 +5,7 @@ mod child;
 mod memory;
 mod strays;
 mod summary;
+mod trace;
 pub mod witness;
 
 use std::env;
@@ -25,6 +26,7 @@ use cugate_wasm::Source;
 
 use self::memory::MemoryArgs;
 use self::summary::SummaryFile;
+use self::trace::TraceFile;
 use crate::library;
 use crate::options::{self, LoaderArgs, RulesArgs};
 
@@ -116,25 +118,21 @@ fn supervise(
     }
     args.describe_job(&job, &mut command);
     args.preload(&mut command)?;
-    let summary = args.summary.as_deref().map(SummaryFile::open).transpose()?;
-    let trace = args.trace.as_deref().map(path::absolute).transpose()?;
+    let summary = args.summary.as_deref().map(|path| SummaryFile::open(path, args.trace.as_deref())).transpose()?;
+    let trace = args.trace.as_deref().map(TraceFile::create).transpose()?;
+    summary.as_ref().map(SummaryFile::clear).transpose()?;
     command
         .env_remove(variables::TRACE)
         .env_remove(variables::CUPTI)
         .envs(args.cupti.then_some((variables::CUPTI, "1")));
-    if let Some(trace) = &trace {
-        let unwritable =
-            || format!("cannot write the trace {} (give a path in a folder that you can write)", trace.display());
-        cugate_trace::Writer::create(trace).with_context(unwritable)?;
-        command.env(variables::TRACE, trace);
-    }
+    command.envs(trace.as_ref().map(|trace| (variables::TRACE, &trace.path)));
 
     let _variables = strays::post_variables(&command).context("cannot keep the job's variables in memory")?;
     cugate_wasm::spawn("cugate-strays", move || strays::watch(&job))?;
     let ended = child::run(command);
     // Whatever goes wrong from here on, the exit status is the program's.
-    let finished = trace.map(|trace| cugate_trace::finish(trace).context("cannot finish the trace"));
-    for error in finished.into_iter().chain(summary.map(|file| file.write(ledger))).filter_map(Result::err) {
+    let trace_cut = trace.is_some_and(|trace| trace.finish(ledger));
+    if let Some(Err(error)) = summary.map(|file| file.write(ledger, trace_cut)) {
         say(format_args!("{error:#}"));
     }
     let program = text::path(&args.command[0]);

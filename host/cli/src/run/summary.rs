@@ -1,34 +1,40 @@
 //! `--summary`.
 
-use std::fs::File;
-use std::io::Write;
 use std::path::Path;
 
-use anyhow::Context;
+use anyhow::ensure;
 use cugate_ipc::ledger::{Counter, Ledger};
+use serde_json::Value;
 
 use crate::json;
+use crate::output::{Kind, Output};
+
+const SUMMARY: Kind = Kind {
+    name: "summary",
+    matches: |head| {
+        let has_keys = |summary: Value| ["version", "launches", "processes"].iter().all(|key| summary[key].is_u64());
+        serde_json::from_slice(head).is_ok_and(has_keys)
+    },
+};
+/// More than a summary's bytes.
+const ROOM: u64 = 1024;
 
 /// The summary's file. It is opened before the run, so that a bad path is found before the work is done.
-pub struct SummaryFile(File);
+pub struct SummaryFile(Output);
 
 impl SummaryFile {
-    pub fn open(path: &Path) -> anyhow::Result<Self> {
-        let unwritable =
-            || format!("cannot write the summary {} (give a path in a folder that you can write)", path.display());
-        // `/dev/stdout` may stand for a file that already has output in it.
-        let is_stream = path.starts_with("/dev") && !path.starts_with("/dev/shm");
-        File::options()
-            .create(true)
-            .write(true)
-            .append(is_stream)
-            .truncate(!is_stream)
-            .open(path)
-            .map(Self)
-            .with_context(unwritable)
+    pub fn open(path: &Path, trace: Option<&Path>) -> anyhow::Result<Self> {
+        let output = Output::open(path, &SUMMARY)?;
+        ensure!(!trace.is_some_and(|trace| output.is_at(trace)), "--summary and --trace name one file; give two");
+        Ok(Self(output))
     }
 
-    pub fn write(mut self, ledger: &Ledger) -> anyhow::Result<()> {
+    /// Drops an earlier run's summary, and keeps room for this one's.
+    pub fn clear(&self) -> anyhow::Result<()> {
+        self.0.clear(ROOM)
+    }
+
+    pub fn write(self, ledger: &Ledger, trace_cut: bool) -> anyhow::Result<()> {
         let total = |counter| ledger.total(counter);
         let summary = serde_json::json!({
             "version": 1,
@@ -45,7 +51,8 @@ impl SummaryFile {
             "policy_faults": total(Counter::PolicyFaults),
             "watchdog_hits": total(Counter::WatchdogHits),
             "processes": total(Counter::Processes),
+            "trace_cut": trace_cut,
         });
-        writeln!(self.0, "{}", json::pretty(&summary)?).context("cannot write the summary")
+        self.0.write(&(json::pretty(&summary)? + "\n"))
     }
 }

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
 use cugate_core::{Nanos, text};
+use cugate_quiet::say;
 use cugate_simulate::{BUILT_IN, Scenario, ScenarioError};
+use cugate_trace::Trace;
 
 pub fn listing() -> String {
     let about = |toml| Scenario::parse(toml).map(|scenario| scenario.about).unwrap_or_default();
@@ -29,7 +31,13 @@ pub fn read(path: &Path, last: Option<Nanos>) -> anyhow::Result<Scenario> {
     )?;
     let start: Vec<_> = head.iter().copied().filter(u8::is_ascii_graphic).take(2).collect();
     let scenario = match start[..] {
-        [b'{', ..] | [b'['] | [b'[', b'{' | b']' | b','] => Scenario::replay(cugate_trace::read(path)?, last),
+        [b'{', ..] | [b'['] | [b'[', b'{' | b']' | b','] => {
+            let trace = Trace::read(path)?;
+            if let Some(cause) = &trace.cut {
+                say(format_args!("the trace {shown} is cut, so its replay lacks work: {}", text::line(cause)));
+            }
+            Scenario::replay(trace.records, last)
+        }
         _ if head.len() > Scenario::LARGEST_FILE => Err(ScenarioError::TooLarge),
         _ => Scenario::parse(str::from_utf8(&head).map_err(|_| anyhow!("{shown} is not UTF-8; save it as UTF-8"))?),
     };

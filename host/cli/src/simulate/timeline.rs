@@ -1,32 +1,28 @@
 //! Writes the runs of one or more policies as one trace, side by side.
 
-use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use cugate_core::text;
 use cugate_trace::{Record, Writer};
+
+use crate::output::unwritable;
 
 pub struct Timeline {
     path: PathBuf,
     writer: Writer,
     last_client: u32,
     written: usize,
-    outcome: io::Result<()>,
-}
-
-fn unwritable(path: &Path) -> String {
-    format!("cannot write the timeline {}", text::path(path))
 }
 
 impl Timeline {
     pub fn create(path: &Path, inputs: &[PathBuf]) -> anyhow::Result<Self> {
         let real = |path: &Path| path.canonicalize().ok();
         if real(path).is_some_and(|path| inputs.iter().any(|input| real(input).as_ref() == Some(&path))) {
-            bail!("{}: it is also a --scenario; give another file", unwritable(path));
+            bail!("cannot write the timeline {}: it is also a --scenario; give another file", text::path(path));
         }
-        let writer = Writer::create(path).with_context(|| unwritable(path))?;
-        Ok(Self { path: path.into(), writer, last_client: 0, written: 0, outcome: Ok(()) })
+        let writer = Writer::create(path).map_err(|cause| unwritable("timeline", path, &cause))?;
+        Ok(Self { path: path.into(), writer, last_client: 0, written: 0 })
     }
 
     /// Takes the records of one run. Its jobs are named after `policy`, if there is one.
@@ -46,14 +42,14 @@ impl Timeline {
             }
             self.writer.write(record);
             self.written += 1;
-            if self.written.is_multiple_of(Writer::CAPACITY / 2) && self.outcome.is_ok() {
-                self.outcome = self.writer.flush();
+            if self.written.is_multiple_of(Writer::CAPACITY / 2) {
+                // `finish` reports a failure.
+                let _ = self.writer.flush();
             }
         }
     }
 
     pub fn finish(self) -> anyhow::Result<()> {
-        let flushed = self.outcome.and_then(|()| self.writer.flush());
-        flushed.and_then(|()| cugate_trace::finish(&self.path)).with_context(|| unwritable(&self.path))
+        self.writer.finish().map_err(|cause| unwritable("timeline", &self.path, &cause))
     }
 }

@@ -1,10 +1,12 @@
 //! What all layers share in one process: its settings, its job's ledger and its trace.
 
+use std::io;
+use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
-use cugate_core::Attributes;
+use cugate_core::{Attributes, remedy, text};
 use cugate_ipc::ledger::{Counter, Ledger};
 use cugate_trace::Writer;
 
@@ -29,9 +31,8 @@ impl Process {
         settings.ignored.iter().for_each(|(name, why)| say(format_args!("{name} is ignored: {why}")));
         let ledger = settings.job.join().map_err(|error| format!("cannot make shared memory: {error}"))?;
         ledger.add(0, Counter::Processes, 1);
-        let trace = settings.trace.as_ref().and_then(|path| {
-            Writer::append(path).map_err(|error| say(format_args!("this process is not traced: {error}"))).ok()
-        });
+        let open = |path| Writer::append(path).map_err(|error| note_trace_failure(&ledger, path, &error)).ok();
+        let trace = settings.trace.as_deref().and_then(open);
         let attributes = Mutex::new(settings.attributes.clone());
         Ok(Self { settings, attributes, ledger, trace, wakeup: Wakeup::default(), exiting: AtomicBool::new(false) })
     }
@@ -57,7 +58,17 @@ impl Process {
     }
 
     pub fn flush_trace(&self) {
-        // What cannot be written counts as dropped in the next flush.
-        let _ = self.trace.as_ref().map(Writer::flush);
+        let Some((trace, path)) = self.trace.as_ref().zip(self.settings.trace.as_ref()) else { return };
+        if let Err(error) = cugate_quiet::without_signals(|| trace.flush()) {
+            note_trace_failure(&self.ledger, path, &error);
+        }
+    }
+}
+
+/// The user is told once in the job.
+fn note_trace_failure(ledger: &Ledger, path: &Path, error: &io::Error) {
+    if ledger.is_first(Counter::TraceFailures) {
+        let (path, remedy) = (text::path(path), remedy::for_output(error));
+        say(format_args!("the program runs on, but its trace {path} is losing records: {error}; {remedy}"));
     }
 }
