@@ -26,6 +26,7 @@ mod memory;
 mod misbehaving;
 mod mps;
 mod operating;
+mod outputs;
 mod reload;
 mod report;
 mod run;

@@ -9,7 +9,7 @@ use rustix::process::{Signal, kill_process};
 use crate::harness::{Machine, Process, Start, compile, wait_for, wait_until};
 use crate::wat_policy::{self, assert_says, save};
 
-static SENSITIVE: LazyLock<PathBuf> =
+pub static SENSITIVE: LazyLock<PathBuf> =
     LazyLock::new(|| compile("sensitive", "workload", "*.c ../sensitive/sensitive.c -lm -l:libcuda.so.1"));
 
 /// With a cache of its own, so that each new policy is compiled.
