@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal};
 
+use crate::changing::machine;
+use crate::changing::operator::Operator;
 use crate::harness::*;
 
 const CLIENTS: usize = 64;
@@ -12,7 +14,6 @@ const CLIENTS: usize = 64;
 const SURVIVORS: usize = 48;
 const LAUNCHES: u64 = 10_000_000;
 const SWAPS: u64 = 1000;
-const POLICIES: [&str; 8] = ["priority", "fair", "fifo", "limit", "deadline", "fit", "interactive", "passthrough"];
 /// The longest that one policy is left in place.
 const DWELL: Duration = Duration::from_millis(150);
 
@@ -60,16 +61,16 @@ fn assert_flat(who: &str, before: [u64; 3], after: [u64; 3]) {
 #[test]
 #[ignore = "takes minutes"]
 fn soak() {
-    let (machine, begun) = (Machine::new(), Instant::now());
+    let (machine, begun) = (machine(), Instant::now());
     let mut random = fastrand::Rng::with_seed(1);
-    let mut arbiter = machine.serve("");
+    let mut operator = Operator::new(&machine, 1);
     let mut clients: Vec<_> = (0..CLIENTS).map(|slot| Client::start(&machine, slot)).collect();
     let survivors = |clients: &[Client]| footprint(clients[..SURVIVORS].iter().map(|client| client.pid));
     let total = |clients: &[Client]| clients.iter().map(Client::launches).sum::<u64>();
     let (mut client_kills, mut arbiter_kills, mut early_clients, mut early_arbiter) = (0, 0, [0; 3], [0; 3]);
 
     for swap in 1..=SWAPS {
-        machine.cugate(&format!("policy use {}", POLICIES[swap as usize % POLICIES.len()])).succeeds();
+        operator.change();
         let swapped = Instant::now();
         while total(&clients) < swap * LAUNCHES / SWAPS && swapped.elapsed() < DWELL {
             std::thread::sleep(DWELL / 5);
@@ -82,15 +83,14 @@ fn soak() {
         }
         // One arbiter lives through the second half, so that its growth would show.
         if swap < SWAPS / 2 && random.u8(..40) == 0 {
-            drop(arbiter);
-            arbiter = machine.serve("");
+            operator.crash_arbiter();
             arbiter_kills += 1;
         }
         if swap == SWAPS * 6 / 10 {
-            (early_clients, early_arbiter) = (survivors(&clients), footprint([arbiter.pid()]));
+            (early_clients, early_arbiter) = (survivors(&clients), footprint([operator.arbiter.pid()]));
         }
         if swap % 100 == 0 {
-            println!("{swap} swaps, {} launches, {:.0?}", total(&clients), begun.elapsed());
+            println!("{swap} changes, {} launches, {:.0?}", total(&clients), begun.elapsed());
         }
     }
     while let before @ ..LAUNCHES = total(&clients) {
@@ -98,10 +98,11 @@ fn soak() {
     }
 
     assert_flat("the surviving clients", early_clients, survivors(&clients));
-    assert_flat("the arbiter", early_arbiter, footprint([arbiter.pid()]));
+    assert_flat("the arbiter", early_arbiter, footprint([operator.arbiter.pid()]));
+    operator.assert_in_force();
     let status = machine.status().unwrap();
     assert_eq!(status["gpus"][0]["jobs"].as_array().unwrap().len(), CLIENTS);
-    assert_eq!(status["gpus"][0]["policy"]["faults"], 0);
+    assert_eq!(status["gpus"][0]["policy"]["health"]["faults"], 0);
     clients.iter_mut().for_each(|client| client.process.send_line());
     let mut launches = 0;
     for (slot, client) in clients.into_iter().enumerate() {

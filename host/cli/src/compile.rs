@@ -1,6 +1,5 @@
 //! `cugate compile`: the child in which a policy is compiled. Its parent sets its limits.
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -22,7 +21,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     match cugate_wasm::compile_entry(&args.source, &args.entry, Duration::from_nanos(args.patience)) {
         Err(error) if error.may_pass() => {
-            let _ = writeln!(std::io::stderr(), "cugate: {error}");
+            cugate_quiet::say(error);
             Ok(cugate_wasm::HINDERED.into())
         }
         compiled => Ok(compiled.map(|()| ExitCode::SUCCESS)?),

@@ -75,7 +75,7 @@ pub fn listen(address: SocketAddr) -> Result<TcpListener> {
 /// Answers scrapes until the process ends, on threads that inherit the caller's blocked signals.
 pub fn serve(listener: TcpListener, runtime: Runtime) -> Result<()> {
     let server = Server::from_listener(listener, None).map_err(anyhow::Error::from_boxed)?;
-    eprintln!("cugate: metrics are at http://{}/metrics", server.server_addr());
+    cugate_quiet::say(format_args!("metrics are at http://{}/metrics", server.server_addr()));
     let format = Header::from_bytes("Content-Type", "text/plain; version=0.0.4; charset=utf-8").expect("it is ASCII");
     std::thread::spawn(move || {
         for request in server.incoming_requests() {

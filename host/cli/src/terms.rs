@@ -4,8 +4,7 @@ use cugate_core::tenure::Health;
 use cugate_core::text;
 use cugate_ipc::changes::{Changed, Reset};
 use cugate_ipc::history::{Cause, Ending, Term};
-
-use crate::run::say;
+use cugate_quiet::say;
 
 pub fn title(term: &Term) -> String {
     text::line(&format!("policy {} (sha256 {:.12})", term.name, term.sha256))

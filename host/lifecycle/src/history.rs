@@ -54,17 +54,14 @@ impl History {
         (term.number, term.began) = (self.next_number(), date());
         term.settings = term.settings.into_iter().collect::<BTreeMap<_, _>>().into_iter().collect();
         if !matches!(term.cause, Cause::Rollback | Cause::Fallback | Cause::Return) {
-            // Choosing what is in force already is no step to roll back.
-            let is_same = |chosen: &Term| term.cause != Cause::Trial && chosen.is_like(&term);
-            term.back =
-                self.chosen().and_then(|chosen| if is_same(chosen) { chosen.back } else { Some(chosen.number) });
+            term.back = self.chosen().map(|chosen| chosen.number);
         }
         self.end(Ending::Replaced(term.cause));
         self.0.push(term);
         if self.0.len() > MOST_TERMS {
             // A long run of trials or bad saves must not push out what there is to go back to.
-            let needed = self.chosen().map(|chosen| [Some(chosen.number), chosen.back]).unwrap_or_default();
-            self.0.remove(self.0.iter().position(|term| !needed.contains(&Some(term.number))).unwrap_or(0));
+            let needed: Vec<_> = self.way_back().take(2).map(|term| term.number).collect();
+            self.0.remove(self.0.iter().position(|term| !needed.contains(&term.number)).unwrap_or(0));
         }
     }
 
@@ -79,9 +76,18 @@ impl History {
         self.chosen().map(|chosen| revived(chosen, cause))
     }
 
-    /// Where one step back leads. Each further one leads further back.
+    /// The entries that rollbacks lead to, one after another. Choosing what is in force already is no step.
+    fn way_back(&self) -> impl Iterator<Item = &Term> {
+        let step = |term: &Term| {
+            let earlier = |later: &&Term| self.get(later.back.filter(|back| *back < later.number)?);
+            let is_step = |found: &&Term| term.cause == Cause::Trial || !found.is_like(term);
+            std::iter::successors(earlier(&term), earlier).find(is_step)
+        };
+        std::iter::successors(self.current().and_then(step), move |term| step(term))
+    }
+
     pub fn rollback(&self) -> Option<Term> {
-        self.get(self.current()?.back?).map(|earlier| revived(earlier, Cause::Rollback))
+        self.way_back().next().map(|earlier| revived(earlier, Cause::Rollback))
     }
 
     /// The entries that could be fallen back on, the best first: those that ran well, and the latest of them.

@@ -7,14 +7,6 @@ use rustix::process::{Resource, Rlimit, Signal, prlimit};
 use super::*;
 use crate::wat_policy::harmless;
 
-/// The arbiter may be putting it back meanwhile, so it is moved away in one step.
-pub fn lose_folder(machine: &Machine) {
-    if fs::rename(machine.path("run"), machine.path("lost")).is_ok() {
-        // A write that was under way may add a file.
-        wait_until("the folder to go", || fs::remove_dir_all(machine.path("lost")).is_ok());
-    }
-}
-
 #[test]
 fn one_arbiter_has_every_job_after_its_folder_or_socket_is_deleted() {
     for served in [true, false] {

@@ -1,9 +1,10 @@
 //! Changing the policy on a live machine: fallback, history, trials and shadows, and a choice that lasts.
 
 mod fallback;
-pub mod folder;
+mod folder;
 mod history;
 mod lasting;
+pub mod operator;
 mod trying;
 
 use serde_json::Value;
@@ -15,7 +16,7 @@ use crate::wat_policy::{self, save};
 const BUSY: &str = "gpu 0 stream 1 until-line [repeat 10 [mix 200] check sleep 1000]";
 
 /// Logs as it starts, and traps whenever work finishes.
-pub fn buggy() -> Vec<u8> {
+fn buggy() -> Vec<u8> {
     let hooks = r#"(data (i32.const 1024) "buggy was here")
         (func $job-joined (type $job-joined) (call $host.log (i32.const 1024) (i32.const 14)))
         (func $completed (type $completed) unreachable)"#;
@@ -23,11 +24,18 @@ pub fn buggy() -> Vec<u8> {
 }
 
 /// A machine with `buggy.wasm` and `good.wasm`.
-fn machine() -> Machine {
+pub fn machine() -> Machine {
     let machine = Machine::new();
     save(&machine, "buggy.wasm", &buggy());
     save(&machine, "good.wasm", &wat_policy::harmless("good"));
     machine
+}
+
+/// The arbiter may be putting it back meanwhile, so it is moved away in one step.
+fn lose_folder(machine: &Machine) {
+    std::fs::rename(machine.path("run"), machine.path("lost")).unwrap();
+    // A write that was under way may add a file.
+    wait_until("the folder to go", || std::fs::remove_dir_all(machine.path("lost")).is_ok());
 }
 
 fn start_job(machine: &Machine, name: &str, flags: &str) -> Process {

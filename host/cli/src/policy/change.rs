@@ -12,10 +12,10 @@ use cugate_ipc::control::{self, Error};
 use cugate_ipc::message::{Command, Reply, Role};
 use cugate_ipc::runtime::Runtime;
 use cugate_ipc::variables;
+use cugate_quiet::say;
 use cugate_wasm::{Source, UnknownPolicy};
 
 use super::{shadow, trial};
-use crate::run::say;
 use crate::{automatic, terms};
 
 const EXAMPLES: &str = "Examples:

@@ -14,8 +14,8 @@ use cugate_ipc::changes::{Cost, ShadowEnd, Shadowed};
 use cugate_ipc::control;
 use cugate_ipc::message::Reply;
 use cugate_ipc::runtime::Runtime;
+use cugate_quiet::say;
 
-use crate::run::say;
 use crate::signals::Blocked;
 use crate::table;
 

@@ -12,8 +12,8 @@ use cugate_ipc::frame;
 use cugate_ipc::ledger::Ledger;
 use cugate_ipc::message::{JobClaim, Reply, Report, Role};
 use cugate_ipc::runtime::Runtime;
+use cugate_quiet::say;
 
-use super::say;
 use crate::automatic::{self, RETRY};
 
 /// How long another arbiter may take to start, or to leave.

@@ -8,8 +8,7 @@ use cugate_core::remedy;
 use cugate_core::units::{self, ValueError};
 use cugate_ipc::ledger::{Address, Ledger, Part};
 use cugate_ipc::variables;
-
-use super::say;
+use cugate_quiet::say;
 
 #[derive(clap::Args)]
 pub struct MemoryArgs {

@@ -10,7 +10,6 @@ pub mod witness;
 
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{self, Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
@@ -22,6 +21,7 @@ use cugate_ipc::ledger::{Address, Counter, Ledger};
 use cugate_ipc::message::JobClaim;
 use cugate_ipc::runtime::Runtime;
 use cugate_ipc::variables;
+use cugate_quiet::say;
 use cugate_wasm::Source;
 
 use self::memory::MemoryArgs;
@@ -150,11 +150,6 @@ fn supervise(
             Ok(Err(ExitCode::from(if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 })))
         }
     }
-}
-
-/// Prints a message. A write error is ignored, so that a closed standard error cannot change the exit status.
-pub fn say(message: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stderr(), "cugate: {message}");
 }
 
 /// The default name of a job: `serve.py` for `python -u serve.py`, so that not every job is called `python`.

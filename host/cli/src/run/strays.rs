@@ -14,9 +14,8 @@ use cugate_core::text;
 use cugate_ipc::ledger::Ledger;
 use cugate_ipc::message::JobClaim;
 use cugate_ipc::variables::{JOB, JOB_FILE, PREFIX};
+use cugate_quiet::say;
 use rustix::fs::{MemfdFlags, memfd_create};
-
-use super::say;
 
 /// The pause between two searches grows with the job's age, from the one to the other.
 const PAUSE: [Duration; 2] = [Duration::from_millis(10), Duration::from_secs(1)];

@@ -4,9 +4,9 @@ use std::path::{self, Path, PathBuf};
 
 use cugate_core::text;
 use cugate_ipc::ledger::{Counter, Ledger};
+use cugate_quiet::say;
 use cugate_trace::{Keep, Writer};
 
-use super::say;
 use crate::output::unwritable;
 
 pub struct TraceFile {

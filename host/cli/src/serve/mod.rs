@@ -115,7 +115,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         unsafe { libc::dup2(File::create("/dev/null")?.as_raw_fd(), libc::STDERR_FILENO) };
     } else {
         let (policy, folder) = (arbiter.policy(), runtime.path.to_string_lossy());
-        eprintln!("cugate: serving in {} with policy {}", text::line(&folder), text::line(policy));
+        cugate_quiet::say(format_args!("serving in {} with policy {}", text::line(&folder), text::line(policy)));
     }
     arbiter.run()?;
     Ok(ExitCode::SUCCESS)

@@ -7,5 +7,6 @@ mod pacer;
 mod properties;
 mod residency;
 mod rig;
+mod shadow;
 mod succession;
 mod watchdog;

@@ -80,3 +80,48 @@ fn repeated_faults_eject_and_a_new_policy_returns() {
     rig.install(stubborn(Mode::Closed, |_| true)).unwrap();
     assert_eq!((rig.record().ejected, rig.mode(1)), (false, Mode::Closed));
 }
+
+fn two_closed_jobs(users: [u32; 2]) -> Rig {
+    let mut rig = Rig::new(stubborn(Mode::Closed, |_| true));
+    for (id, user) in (1..).zip(users) {
+        rig.simple_job(id, user);
+        rig.send(Event::Busy(id));
+    }
+    rig
+}
+
+#[test]
+fn a_wait_that_began_under_the_predecessor_ends_in_time_but_is_no_hit_of_the_successor() {
+    let mut rig = two_closed_jobs([0, 0]);
+    rig.wait(MAX_HOLD * 9 / 10);
+    rig.install(stubborn(Mode::Closed, |_| true)).unwrap();
+    rig.wait(MAX_HOLD / 10);
+    let record = rig.record();
+    assert_eq!([rig.mode(1), rig.mode(2)], [Mode::Open; 2]);
+    assert_eq!((record.watchdog_hits, record.health.watchdog_hits, record.ejected), (2, 0, false));
+}
+
+#[test]
+fn one_users_jobs_do_not_eject_a_policy_that_others_have_on_another_gpu() {
+    for (users, several, ejected) in [([1, 1], false, true), ([1, 1], true, false), ([1, 2], true, true)] {
+        let mut rig = two_closed_jobs(users);
+        rig.scheduler.set_several_users(several);
+        rig.wait(MAX_HOLD);
+        assert_eq!(rig.record().ejected, ejected, "{users:?}");
+    }
+}
+
+#[test]
+fn each_policy_has_its_own_figures_for_a_job() {
+    let mut rig = two_closed_jobs([0, 0]);
+    rig.wait(MAX_HOLD / 2);
+    rig.send(Event::Idle(1));
+    rig.install(stubborn(Mode::Open, |_| true)).unwrap();
+    rig.wait(MAX_HOLD);
+    rig.send(Event::Completed { queue: 1, launches: 10, gpu_time: MAX_HOLD / 4, through: 0 });
+    rig.send(Event::ClientLeft(1));
+    let first = |stints: Vec<tenure::Stint>| stints.into_iter().find(|stint| stint.job == 1).unwrap();
+    let (before, during) = (first(rig.scheduler.last_stints()), first(rig.scheduler.stints(rig.now)));
+    assert_eq!((before.gpu_share, before.wait_rate, before.wait_p99_ns / MILLISECOND), (0.0, 20.0, 50));
+    assert_eq!((during.gpu_share, during.launch_rate, during.wait_rate), (0.25, 100.0, 0.0));
+}
