@@ -190,6 +190,45 @@ fn fair_counts_a_job_s_processes_together_and_follows_changes() {
     report.assert_share("b", (2.0 * 0.5 + 4.0 * 0.25 + 2.0) / 8.0, 0.03);
 }
 
+/// Gives these jobs turns under any policy that has them, by putting a job above them that hardly runs.
+fn below_a_server(policy: &str, jobs: &str) -> Report {
+    let top = "[[job]]\nname = 'top'\npriority = 1\nlabels = { deadline = '5ms' }\n\
+               [[job.stream]]\nperiod = '500ms'\nwork = [{ time = '10us' }]";
+    Report::text(policy, &format!("{jobs}\n{top}"))
+}
+
+const TAKING_TURNS: [&str; 5] = ["fair", "priority", "swap", "deadline", "interactive"];
+
+#[test]
+fn a_crowd_of_newcomers_leaves_a_job_its_share() {
+    let jobs = format!(
+        "[[job]]\nname = 'old'\nweight = 10000\n[[job.stream]]\n{MATMUL}\n\
+         [[job]]\nname = 'new'\ncount = 300\nstart = '100ms'\n[[job.stream]]\n{MATMUL}"
+    );
+    for policy in TAKING_TURNS {
+        let report = below_a_server(&format!("{policy} --duration 10s"), &jobs);
+        report.assert_share("old", 0.25, 0.04);
+        // A step takes 45 ms alone, and the crowd's turns take over 3 s in all.
+        assert!(report.get("old", "p50_ns") < 250e6, "{policy}: {:#}", report.0["policies"][1]);
+    }
+}
+
+#[test]
+fn jobs_that_come_and_go_leave_a_job_its_share() {
+    // One starts each 40 ms, and so many are there at a time.
+    for (weight, present) in [(100, 1), (100, 3), (1000, 15)] {
+        let mut jobs = format!("duration = '6s'\n[[job]]\nname = 'old'\nweight = {weight}\n[[job.stream]]\n{MATMUL}\n");
+        for start in (0..6000).step_by(40) {
+            let life = format!("start = '{start}ms'\nstop = '{}ms'", start + 40 * present);
+            writeln!(jobs, "[[job]]\nname = 'new{start}'\n{life}\n[[job.stream]]\n{MATMUL}").unwrap();
+        }
+        let share = f64::from(weight) / f64::from(weight + 100 * present);
+        for policy in TAKING_TURNS {
+            below_a_server(policy, &jobs).assert_share("old", share, share / 5.0);
+        }
+    }
+}
+
 #[test]
 fn limit_holds_on_an_idle_gpu() {
     for work in [EAGER, GRAPHS] {

@@ -9,6 +9,7 @@ mod admission;
 mod alarms;
 #[cfg(any(test, feature = "fake-host"))]
 pub mod fake;
+mod line;
 mod modes;
 mod patience;
 mod presence;

@@ -150,7 +150,7 @@ impl Ranks {
         if old != rank {
             self.in_class(old, |turns, now, modes| turns.remove(id, now, modes));
         }
-        let new = || Class { turns: Turns::new(self.turn, self.tuning.well_used), account: Account::default() };
+        let new = || Class { turns: Turns::new(self.turn, self.tuning.well_used), account: Account::new(host::now()) };
         self.classes.entry(rank).or_insert_with(new);
         self.in_class(rank, |turns, now, modes| {
             turns.put(id, weight, modes);

@@ -21,6 +21,11 @@ pub struct Account {
 }
 
 impl Account {
+    /// A new class joins the back of the line for a piece, or a stream of them would take every one.
+    pub fn new(now: Nanos) -> Self {
+        Self { relieved_at: now, ..Self::default() }
+    }
+
     /// Says whether the class now has work that is kept back.
     pub fn set_kept(&mut self, kept: bool, now: Nanos) {
         self.kept += self.kept_since.map_or(0, |since| now - since);

@@ -1,16 +1,15 @@
 //! One class of members, which share the GPU by weight.
 //!
-//! The member that has had the least GPU time for its weight *holds* the turn, and the others wait closed. One that
-//! leaves the GPU idle in its turns *rides* instead: it runs beside the holder.
+//! One member *holds* the turn, and the others wait closed in a [`Line`]. One that leaves the GPU idle in its turns
+//! *rides* instead: it runs beside the holder.
 
 use std::collections::BTreeSet;
 
 use cugate_sdk::{MILLISECOND, Mode, Nanos};
 
+use crate::line::{Line, Standing};
 use crate::{Id, Map, Modes};
 
-/// How far behind a member that was idle may be, in its own GPU time.
-const CREDIT: f64 = (50 * MILLISECOND) as f64;
 /// How long an idle holder is waited for, where one launch of the next in line would keep the GPU for longer. One that
 /// has used little of its turn is waited for only if that launch is longer than a turn.
 const ANTICIPATION: Nanos = MILLISECOND;
@@ -35,9 +34,7 @@ pub enum Pace {
 
 #[derive(Default)]
 struct Member {
-    weight: f64,
-    /// GPU time over weight. Never negative, so its bits sort as it does.
-    served: f64,
+    standing: Standing,
     busy: bool,
     /// For a rider, when the span being judged began.
     riding: Option<Nanos>,
@@ -57,15 +54,13 @@ pub struct Turns {
     well_used: f64,
     pace: Pace,
     members: Map<Id, Member>,
-    waiting: BTreeSet<(u64, Id)>,
+    waiting: Line,
     /// The holder and the riders. An idle one stays until it is in the way, so that it can start without asking.
     running: BTreeSet<Id>,
     holder: Option<Id>,
     /// When the holder went idle.
     vacated: Option<Nanos>,
     busy: usize,
-    /// The least `served` among those that take turns. It never falls.
-    clock: f64,
     /// How much of the present turn had passed at `since`.
     spent: Nanos,
     since: Nanos,
@@ -75,10 +70,9 @@ pub struct Turns {
 
 impl Turns {
     pub fn new(turn: Nanos, well_used: f64) -> Self {
-        let (members, waiting, running) = Default::default();
-        let (holder, vacated, busy, spent, since, grain) = Default::default();
-        let (pace, clock) = (Pace::Paused, CREDIT);
-        Self { turn, well_used, pace, members, waiting, running, holder, vacated, busy, clock, spent, since, grain }
+        let (members, running, holder, vacated, busy, spent, since, grain) = Default::default();
+        let (pace, waiting) = (Pace::Paused, Line::new(turn as f64));
+        Self { turn, well_used, pace, members, waiting, running, holder, vacated, busy, spent, since, grain }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -105,11 +99,15 @@ impl Turns {
         self.turn.max(launch.saturating_mul(LAUNCHES_IN_A_TURN).min(LONGEST_STRETCH))
     }
 
+    fn holders_standing(&self) -> Option<Standing> {
+        self.holder.map(|holder| self.members[&holder].standing)
+    }
+
     /// Starts afresh with turns of another length.
     pub fn set_turn(&mut self, turn: Nanos, now: Nanos, modes: &mut Modes) {
         let old = std::mem::replace(self, Self { pace: self.pace, ..Self::new(turn, self.well_used) });
         for (id, member) in old.members {
-            self.put(id, member.weight as u32, modes);
+            self.put(id, member.standing.weight as u32, modes);
             self.set_busy(id, member.busy, now, modes);
         }
     }
@@ -117,7 +115,11 @@ impl Turns {
     /// Adds an idle member, with a sleeper's credit, or changes a member's weight.
     pub fn put(&mut self, id: Id, weight: u32, modes: &mut Modes) {
         let new = Member { riding: (self.turn == 0).then_some(0), ..Member::default() };
-        self.members.entry(id).or_insert(new).weight = weight.max(1).into();
+        let standing = &mut self.members.entry(id).or_insert(new).standing;
+        standing.weight = weight.max(1).into();
+        if self.waiting.remove(id) {
+            self.waiting.insert(id, *standing);
+        }
         self.apply(id, modes);
     }
 
@@ -157,7 +159,10 @@ impl Turns {
             self.enter(id, now, modes);
         } else {
             self.busy -= 1;
-            self.waiting.remove(&(member.served.to_bits(), id));
+            self.waiting.remove(id);
+            if member.riding.is_none() {
+                self.waiting.rest(&mut member.standing);
+            }
             self.fill_vacancy(now, modes);
         }
     }
@@ -170,25 +175,22 @@ impl Turns {
         if let Some(holder) = self.holder.and_then(|holder| self.members.get_mut(&holder)) {
             holder.used += gpu_time;
         }
-        let span = self.span();
+        let (span, beside) = (self.span(), self.holders_standing().filter(|_| self.holder != Some(id)));
         let Some(member) = self.members.get_mut(&id) else { return };
-        let waits = self.waiting.remove(&(member.served.to_bits(), id));
         member.launch = (gpu_time / Nanos::from(launches.max(1))).max(member.launch - member.launch / 8);
-        member.served += gpu_time as f64 / member.weight;
-        if waits {
-            self.waiting.insert((member.served.to_bits(), id));
-        }
         let Some(began) = member.riding else {
-            if self.holder == Some(id) {
-                let first = self.waiting.first().map_or(f64::INFINITY, |&(bits, _)| f64::from_bits(bits));
-                self.clock = self.clock.max(member.served.min(first));
+            let waits = self.waiting.remove(id);
+            self.waiting.charge(&mut member.standing, gpu_time as f64, beside);
+            if waits {
+                self.waiting.insert(id, member.standing);
             }
             return;
         };
+        member.standing.served += gpu_time as f64 / member.standing.weight;
         member.used += gpu_time;
         let over = now - began >= span.saturating_mul(member.ride);
         let hungry = over && member.used as f64 >= (now - began) as f64 * HUNGRY;
-        if hungry || member.served > self.clock + span as f64 / member.weight {
+        if hungry || member.standing.served > self.waiting.clock() + span as f64 / member.standing.weight {
             (member.riding, member.used) = (None, 0);
             self.running.remove(&id);
             if member.busy {
@@ -222,15 +224,16 @@ impl Turns {
     /// Finds a place for a member with work.
     fn enter(&mut self, id: Id, now: Nanos, modes: &mut Modes) {
         self.account(now);
-        let rival = self.holder.map_or(f64::INFINITY, |holder| self.members[&holder].served);
+        let rival = self.holders_standing();
         let Some(member) = self.members.get_mut(&id) else { return };
-        member.served = member.served.max(self.clock - CREDIT / member.weight);
+        self.waiting.wake(&mut member.standing, rival);
         if member.riding.is_some() {
             self.running.insert(id);
         } else if self.holder != Some(id) {
-            self.waiting.insert((member.served.to_bits(), id));
+            self.waiting.insert(id, member.standing);
             // One that is well behind does not wait out the turn, or each pause between its steps would cost it one.
-            if member.served + self.turn as f64 / 2.0 / member.weight < rival {
+            let Standing { served, weight, .. } = member.standing;
+            if rival.is_none_or(|rival| served + self.turn as f64 / 2.0 / weight < rival.served) {
                 self.pass(now, modes);
             }
             self.fill_vacancy(now, modes);
@@ -240,17 +243,17 @@ impl Turns {
 
     /// Passes on the turn of an idle holder, unless a long launch would slip into each pause between its steps.
     fn fill_vacancy(&mut self, now: Nanos, modes: &mut Modes) {
-        let (Some(holder), Some(at), Some((_, next))) = (self.holder, self.vacated, self.waiting.first()) else {
+        let (Some(holder), Some(at), Some(next)) = (self.holder, self.vacated, self.waiting.first()) else {
             return;
         };
-        let (holder, next) = (&self.members[&holder], &self.members[next]);
+        let (holder, next) = (&self.members[&holder], &self.members[&next]);
         let long = if self.spent >= 4 * ANTICIPATION { ANTICIPATION } else { self.turn };
-        if next.launch <= long || next.served <= holder.served || now - at >= ANTICIPATION {
+        if next.launch <= long || next.standing.served <= holder.standing.served || now - at >= ANTICIPATION {
             self.pass(now, modes);
         }
     }
 
-    /// Takes the turn from the holder, and gives it to whoever is furthest behind.
+    /// Takes the turn from the holder, and gives it to the first in line.
     fn pass(&mut self, now: Nanos, modes: &mut Modes) {
         let span = self.span();
         if let Some((id, member)) = self.holder.take().and_then(|id| Some((id, self.members.get_mut(&id)?))) {
@@ -261,13 +264,16 @@ impl Turns {
                 self.grain /= 2;
             }
             if member.riding.is_none() {
-                self.waiting.extend(member.busy.then_some((member.served.to_bits(), id)));
+                if member.busy {
+                    self.waiting.insert(id, member.standing);
+                }
                 self.running.remove(&id);
                 self.apply(id, modes);
             }
         }
         (self.spent, self.vacated) = (0, None);
-        if let Some((_, id)) = self.waiting.pop_first() {
+        if let Some(id) = self.waiting.first() {
+            self.waiting.remove(id);
             self.holder = Some(id);
             self.running.insert(id);
             self.apply(id, modes);

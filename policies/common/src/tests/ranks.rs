@@ -58,8 +58,7 @@ fn a_class_takes_turns_by_weight() {
     let mut ranks = ranks(TUNING, [(1, 1), (0, 100), (0, 300)], &[2, 3]);
     let [_, light, heavy] = run(&mut ranks, 4000, [0, MS, MS]);
     assert_eq!(light + heavy, 4000, "one runs at a time");
-    // Each starts with a credit of 50 ms.
-    assert!(light.abs_diff(50 + 3900 / 4) <= 10, "{light}");
+    assert!(light.abs_diff(4000 / 4) <= 10, "{light}");
 }
 
 #[test]
@@ -96,6 +95,20 @@ fn a_request_keeps_lower_classes_closed_through_a_gap_but_not_for_good() {
 fn starved_classes_take_the_minimum_share_in_turn() {
     let mut ranks = ranks(Tuning { min_share: 0.05, ..TUNING }, [(2, 1), (1, 1), (0, 1)], &[1, 2, 3]);
     assert_eq!(run(&mut ranks, 2200, [MS; 3]), [2100, 50, 50]);
+}
+
+#[test]
+fn new_classes_do_not_take_every_minimum_share() {
+    let mut ranks = ranks(Tuning { min_share: 0.05, ..TUNING }, [(2, 1), (1, 1), (0, 1)], &[1, 3]);
+    let mut lowest = 0;
+    for _ in 0..6 {
+        pass(&mut ranks, 100 * MS);
+        ranks.remove(2);
+        ranks.put(2, 1, 1);
+        ranks.set_busy(2, true);
+        lowest += run(&mut ranks, 950, [MS; 3])[2];
+    }
+    assert!(lowest >= 150, "{lowest}");
 }
 
 #[test]
