@@ -242,6 +242,18 @@ fn limit_holds_on_an_idle_gpu() {
 }
 
 #[test]
+fn a_low_cap_beside_open_jobs_brings_no_watchdog() {
+    let long_graph = "graph = true\nwork = [{ time = '100us', count = 20000 }]";
+    for work in [EAGER, TRICKLE, long_graph, "work = [{ time = '30s' }]"] {
+        for (percent, burst) in [(10, "10ms"), (1, "1ms")] {
+            let label = format!("labels = {{ limit = '{percent}%' }}");
+            let policy = format!("limit --set burst={burst} --max-hold 1s --duration 5s");
+            Report::jobs(&policy, &[("capped", &label, work), ("open", "count = 3", MATMUL)]);
+        }
+    }
+}
+
+#[test]
 fn a_bad_label_is_logged_and_a_bad_setting_refused() {
     for (policy, label) in [("limit", "limit = 25"), ("deadline", "deadline = 'soon'")] {
         let report = Report::jobs(policy, &[("job", &format!("labels = {{ {label} }}"), MATMUL)]);

@@ -197,6 +197,22 @@ fn check_fails_traps_starvation_and_watchdog_hits() {
 }
 
 #[test]
+fn a_job_that_is_open_only_in_name_is_rescued() {
+    let machine = machine_with(
+        "version = 1\n[[job]]\nname = 'first'\n[[job.stream]]\nwork = [{ time = '20us', count = 1000 }]\n\
+         [[job]]\nname = 'other'\n[[job.stream]]\nwork = [{ time = '1ms', count = 500 }]",
+    );
+    fs::write(machine.path("p.wasm"), wat_policy::load("flicker")).unwrap();
+    let run = |flags| {
+        let report =
+            simulate(&machine, &format!("--policy p.wasm --scenario s.toml --max-hold 1s --duration 3s {flags}"));
+        let outcome = &report["policies"][0];
+        (outcome["watchdog_hits"].as_u64().unwrap(), figure(&outcome["streams"], "first", "gpu_share") > 0.005)
+    };
+    assert_eq!([run("--min-progress 0%"), run("")], [(0, false), (1, true)]);
+}
+
+#[test]
 fn list_agrees_with_each_readme() {
     let machine = Machine::new();
     let listing: Value = serde_json::from_str(&machine.cugate("policy list --json").succeeds().stdout).unwrap();

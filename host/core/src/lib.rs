@@ -12,6 +12,7 @@ mod meter;
 pub mod pacer;
 mod policy;
 pub mod remedy;
+mod progress;
 pub mod residency;
 mod scheduler;
 pub mod shadow;

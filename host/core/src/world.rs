@@ -7,11 +7,12 @@ use rustc_hash::FxHashMap;
 use crate::event::Decision;
 use crate::hints::Hints;
 use crate::meter::Meter;
+use crate::progress::{Activity, Company, Peaks, Progress};
 use crate::residency::{Direction, Footprint, Moved};
 use crate::tenancy::{Card, Lodger, Tenancy};
 use crate::timers::Timers;
 use crate::types::*;
-use crate::watchdog::{Progress, Strikes};
+use crate::watchdog::Strikes;
 
 /// Bounds what a client that never reports completion can make us remember.
 const MAX_RUNNING: usize = 8192;
@@ -96,6 +97,9 @@ pub struct World {
     pub stopped: Timers,
     /// When the watchdog's window began. There is none while no job stalls.
     pub window_start: Option<Nanos>,
+    company: Company,
+    stalled_jobs: usize,
+    peaks: Peaks,
     pub card: Card,
     /// How many jobs are moving.
     pub moves: usize,
@@ -133,12 +137,13 @@ impl World {
             moving_clients: 0,
             memory: 0,
             exempt: false,
-            progress: Progress::default(),
+            progress: Progress::new(),
             strikes: Strikes::default(),
             tenancy: Tenancy::default(),
             meter: Meter::new(self.now),
         };
         self.jobs.insert(state.job.id, state);
+        self.peaks.jobs = self.peaks.jobs.max(self.jobs.len());
     }
 
     pub fn add_client(&mut self, client: Client) {
@@ -356,17 +361,39 @@ impl World {
         }
     }
 
+    /// Begins another window if any job is stalled, and gives the peaks of the last.
+    pub fn next_window(&mut self) -> Peaks {
+        self.window_start = (self.stalled_jobs > 0).then_some(self.now);
+        std::mem::replace(&mut self.peaks, Peaks { jobs: self.jobs.len(), stalled: self.stalled_jobs })
+    }
+
+    /// What a job achieved before the window does not count in it.
+    fn open_window(&mut self) {
+        self.next_window();
+        for job in self.jobs.values_mut() {
+            job.progress.close_window(self.now, self.now);
+        }
+    }
+
     /// Brings the watchdog's view of a client and its job up to date.
     fn review_client(&mut self, id: ClientId) {
         let state = live(&mut self.clients, id);
         let behind_gate = state.stopped && state.busy_queues > 0;
         let moving = !state.stopped && state.busy_queues > state.stuck_queues;
         let job = live(&mut self.jobs, state.client.job);
+        let (was_running, was_stalled) = (job.moving_clients > 0, job.progress.is_stalled());
         recount(&mut job.moving_clients, std::mem::replace(&mut state.moving, moving), moving);
-        let stalled = job.busy_queues > 0 && job.moving_clients == 0;
-        job.progress.set_stalled(self.now, stalled, behind_gate);
-        if stalled {
-            self.window_start.get_or_insert(self.now);
+        let activity = match (job.busy_queues, job.moving_clients) {
+            (0, _) => Activity::Idle,
+            (_, 0) => Activity::Stalled { by_gate: behind_gate },
+            _ => Activity::Running,
+        };
+        self.company.recount(self.now, was_running, job.moving_clients > 0);
+        job.progress.note(self.window_start.unwrap_or(self.now), self.company, activity);
+        recount(&mut self.stalled_jobs, was_stalled, job.progress.is_stalled());
+        self.peaks.stalled = self.peaks.stalled.max(self.stalled_jobs);
+        if self.stalled_jobs > 0 && self.window_start.is_none() {
+            self.open_window();
         }
         if !behind_gate {
             if let Some(since) = self.stopped.cancel(id).filter(|since| *since < self.now) {

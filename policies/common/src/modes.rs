@@ -34,9 +34,12 @@ struct Member {
     waiting: bool,
     spared: bool,
     flow: Flow,
-    /// By `due` it must have been free for long enough; `progress` is how long it has been.
+    /// It has run out of work since it was last blocked.
+    rested: bool,
+    /// By `due` it must have had enough of either: time free that the watchdog is sure to count, or GPU time.
     due: Nanos,
     progress: Nanos,
+    gpu_time: Nanos,
 }
 
 /// Collects changes, and [`flush`](Self::flush) applies what is left of them at the end of a hook.
@@ -57,7 +60,8 @@ impl Modes {
 
     pub fn add(&mut self, id: Id) {
         let (wanted, flow) = (Mode::Open, Flow::Free { since: host::now() });
-        let member = Member { wanted, applied: wanted, waiting: false, spared: false, flow, due: 0, progress: 0 };
+        let (waiting, spared, due, progress, gpu_time) = Default::default();
+        let member = Member { wanted, applied: wanted, waiting, spared, flow, rested: true, due, progress, gpu_time };
         self.members.insert(id, member);
     }
 
@@ -73,6 +77,11 @@ impl Modes {
     /// Says whether the member has work that its mode may be keeping back.
     pub fn set_waiting(&mut self, id: Id, waiting: bool) {
         self.change(id, |member| std::mem::replace(&mut member.waiting, waiting) != waiting);
+    }
+
+    /// Without this, only openings that are long, or outlast the member's work, put off a forced one.
+    pub fn charge(&mut self, id: Id, gpu_time: Nanos) {
+        self.members.entry(id).and_modify(|member| member.gpu_time = member.gpu_time.saturating_add(gpu_time));
     }
 
     /// A spared member is gated where it would be closed.
@@ -116,11 +125,13 @@ impl Modes {
             let keeps_back = matches!(member.wanted, Mode::Closed | Mode::Ask);
             let let_through = keeps_back && (member.spared || member.flow == Flow::Forced);
             let mode = if let_through { Mode::Gated } else { member.wanted };
+            member.rested |= !member.waiting;
             match (member.flow, keeps_back && !let_through && member.waiting) {
                 (Flow::Free { since }, true) => {
-                    member.progress += Some(now - since).filter(|&free| free >= SHORTEST_OPENING).unwrap_or(0);
-                    if member.due == 0 || member.progress >= opening {
-                        (member.due, member.progress) = (now.saturating_add(self.longest_block), 0);
+                    let least = if std::mem::take(&mut member.rested) { SHORTEST_OPENING } else { opening };
+                    member.progress += Some(now - since).filter(|&free| free >= least).unwrap_or(0);
+                    if member.due == 0 || member.progress.max(member.gpu_time) >= opening {
+                        (member.due, member.progress, member.gpu_time) = (now.saturating_add(self.longest_block), 0, 0);
                     }
                     member.flow = Flow::Blocked;
                     self.blocked += 1;

@@ -198,6 +198,7 @@ impl Ranks {
     pub fn charge(&mut self, id: Id, gpu_time: Nanos, launches: u32) {
         let Some(class) = self.members.get(&id).and_then(|member| self.classes.get_mut(&member.rank)) else { return };
         class.account.used += gpu_time;
+        self.modes.charge(id, gpu_time);
         class.turns.charge(id, gpu_time, launches, host::now(), &mut self.modes);
         self.finish();
     }

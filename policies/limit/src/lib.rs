@@ -92,6 +92,7 @@ impl Policy for Limit {
     }
 
     fn completed(&mut self, work: &Work) {
+        self.modes.charge(work.job, work.gpu_time);
         self.update(work.job, |bucket| bucket.level -= work.gpu_time as f64);
     }
 

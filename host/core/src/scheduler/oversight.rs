@@ -50,11 +50,11 @@ impl Scheduler {
     }
 
     fn close_window(&mut self, start: Nanos) {
-        let now = self.world.now;
-        let floor = (now - start) as f64 * self.rules.min_progress / self.world.jobs.len() as f64;
+        let (now, peaks) = (self.world.now, self.world.next_window());
+        let floor = (now - start) as f64 * self.rules.min_progress / peaks.jobs as f64;
         let mut starved = sorted(&self.world.jobs);
-        starved.retain(|&id| (self.world.job(id).progress.close_window(start, now) as f64) < floor);
-        self.world.window_start = self.world.jobs.values().any(|job| job.progress.is_stalled()).then_some(now);
+        starved
+            .retain(|&id| (self.world.job(id).progress.close_window(start, now).total(peaks.stalled) as f64) < floor);
         for job in starved {
             if self.seat.is_some() && !self.world.job(job).exempt {
                 self.overrule_wait(job, format!("let it make almost no progress in {}", show_duration(now - start)));

@@ -58,6 +58,24 @@ fn only_a_long_enough_opening_puts_off_the_forced_one() {
 }
 
 #[test]
+fn short_openings_put_off_the_forced_one_only_if_work_was_done_in_them() {
+    for (gpu_time, runs_out, then) in [(0, false, Mode::Gated), (MS, false, Mode::Closed), (0, true, Mode::Closed)] {
+        let mut modes = blocked();
+        for _ in 0..50 {
+            mode_after(&mut modes, 9 * MS);
+            apply(&mut modes, Mode::Gated);
+            mode_after(&mut modes, MS);
+            modes.charge(1, gpu_time);
+            modes.set_waiting(1, !runs_out);
+            modes.flush();
+            modes.set_waiting(1, true);
+            apply(&mut modes, Mode::Closed);
+        }
+        assert_eq!(mode_after(&mut modes, 2000 * MS), then);
+    }
+}
+
+#[test]
 fn a_member_that_is_spared_idle_or_gone_needs_no_timer() {
     let mut modes = blocked();
     modes.spare(1, true);
