@@ -81,9 +81,8 @@ impl Arbiter {
         self.mailbox.clone()
     }
 
-    /// The bundled name or the file of its policy.
     pub fn policy(&self) -> &str {
-        self.dispatcher.peers.gpus.steward.history().current().map_or("", |term| &term.source)
+        self.dispatcher.peers.gpus.source()
     }
 
     /// Serves until it is told to stop or, if automatic, has been idle for a while.

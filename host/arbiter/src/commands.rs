@@ -75,7 +75,7 @@ impl Context<'_> {
         Ok(Status {
             version: 1,
             pid: std::process::id(),
-            policy_source: term.as_ref().map(|term| term.source.clone()).unwrap_or_default(),
+            policy_source: self.peers.gpus.source().into(),
             gpus: self.gpus(),
             term,
             fallback_from: steward.history().fallback_from().cloned(),

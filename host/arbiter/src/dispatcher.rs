@@ -9,6 +9,7 @@ use cugate_ipc::message::{Hello, PROTOCOL, Reply, Report, Role};
 use cugate_ipc::page::{PULSE_PERIOD, PULSE_TIMEOUT};
 use cugate_lifecycle::Steward;
 
+use crate::bulletin::Bulletin;
 use crate::changes::Changes;
 use crate::commands;
 use crate::connection::{Connection, Stage};
@@ -30,6 +31,7 @@ const READ_SIZE: usize = 32 << 10;
 pub struct Dispatcher {
     pub peers: Peers,
     pub changes: Changes,
+    bulletin: Bulletin,
     pub journal: Journal,
     warnings: Vec<String>,
     make_way: Option<Mailbox>,
@@ -50,8 +52,19 @@ impl Dispatcher {
         warnings: Vec<String>,
         make_way: Option<Mailbox>,
     ) -> Self {
-        let scratch = vec![0; READ_SIZE];
-        Self { peers, changes, journal, warnings, make_way, next_pulse: None, alert_until: 0, calm_at: 0, scratch }
+        let (scratch, bulletin) = (vec![0; READ_SIZE], Bulletin(peers.gpus.source().into()));
+        Self {
+            peers,
+            changes,
+            bulletin,
+            journal,
+            warnings,
+            make_way,
+            next_pulse: None,
+            alert_until: 0,
+            calm_at: 0,
+            scratch,
+        }
     }
 
     /// When to call [`Self::on_alarm`].
@@ -169,7 +182,8 @@ impl Dispatcher {
         }
         let record = peers.connections.get(id).and_then(Connection::job).and_then(|job| peers.jobs.cap(job));
         let (max_hold, cap) = (peers.gpus.rules.max_hold, record.map(|it| it.cap).unwrap_or_default());
-        peers.connections.reply(id, &Reply::Welcome { attributes, max_hold, cap, automatic: make_way.is_some() });
+        let (automatic, policy) = (make_way.is_some(), peers.gpus.source().into());
+        peers.connections.reply(id, &Reply::Welcome { attributes, max_hold, cap, automatic, policy });
         let is_runner = peers.connections.get(id).is_some_and(|it| matches!(it.stage, Stage::Runner(_)));
         Ok(changes.lost_choice.clone().filter(|_| is_runner).map(Reply::Refused))
     }
@@ -183,6 +197,7 @@ impl Dispatcher {
         self.peers.gpus.engines.values_mut().for_each(|engine| engine.set_several_users(several_users));
         self.changes.settle(now, &mut self.peers, &self.journal);
         relay::outputs(now, &mut self.peers.gpus, &mut self.peers.connections, &self.journal);
+        self.bulletin.update(self.peers.gpus.source(), &mut self.peers.connections);
         for id in self.peers.connections.take_overflowed() {
             self.peers.drop_one(now, id);
         }

@@ -23,6 +23,11 @@ impl Gpus {
         Self { engines: BTreeMap::new(), steward, rules, traced }
     }
 
+    /// The bundled name or the file of the policy.
+    pub fn source(&self) -> &str {
+        self.steward.history().current().map_or("", |term| &term.source)
+    }
+
     pub fn with_steward<T>(&mut self, now: Nanos, step: impl FnOnce(&mut Steward, &mut Fleet) -> T) -> T {
         step(&mut self.steward, &mut Fleet { now, engines: self.engines.values_mut().collect() })
     }

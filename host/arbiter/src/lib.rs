@@ -6,6 +6,7 @@
 mod access;
 mod alarm;
 mod arbiter;
+mod bulletin;
 mod caps;
 mod caretaker;
 mod changes;

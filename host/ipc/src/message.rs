@@ -139,6 +139,8 @@ pub enum Reply {
         cap: Cap,
         /// If it goes, its jobs start another.
         automatic: bool,
+        /// As in [`Status::policy_source`].
+        policy: String,
     },
     /// The job's cap changed.
     Cap(Cap),
@@ -159,6 +161,8 @@ pub enum Reply {
     Shadowed(Box<Shadowed>),
     /// Oldest first.
     History(Vec<Term>),
+    /// To a runner: [`Status::policy_source`] has changed to this.
+    Policy(String),
 }
 
 /// How a job stands to its cap.

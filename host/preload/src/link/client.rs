@@ -249,6 +249,7 @@ mod tests {
                 max_hold: SECOND,
                 cap: Default::default(),
                 automatic: false,
+                policy: String::new(),
             },
             &mut welcome,
         );

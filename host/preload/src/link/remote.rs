@@ -197,7 +197,7 @@ impl Remote {
         greet(&socket, Role::Client(claim), line.page_file.get())?;
         let socket = Arc::new(Descriptor::adopt(socket.into())?);
         let (cap, automatic) = match frame::read(&mut &*socket)? {
-            Reply::Welcome { attributes, max_hold, cap, automatic } => {
+            Reply::Welcome { attributes, max_hold, cap, automatic, .. } => {
                 *lock(&process.attributes) = attributes;
                 line.max_hold.store(max_hold, Relaxed);
                 (cap, automatic)
