@@ -21,6 +21,7 @@ mod graphs;
 mod green_contexts;
 mod interception;
 mod jobs;
+mod labels;
 mod loading;
 mod memory;
 mod misbehaving;

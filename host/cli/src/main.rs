@@ -7,6 +7,7 @@ mod completions;
 mod demo;
 mod doctor;
 mod json;
+mod labels;
 mod library;
 mod metrics;
 mod moves;

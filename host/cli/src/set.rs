@@ -5,10 +5,13 @@ use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 use cugate_core::cap::Size;
-use cugate_core::units;
+use cugate_core::{Attributes, Placement, units};
 use cugate_ipc::control;
 use cugate_ipc::message::{Command, Reply};
 use cugate_ipc::runtime::Runtime;
+use cugate_wasm::Source;
+
+use crate::labels;
 
 /// How long a job has to take a new cap, before we report that it has not.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -24,11 +27,22 @@ pub struct Args {
     changes: Vec<(String, String)>,
 }
 
+/// The changes have been made, so an arbiter that does not answer now is no error.
+fn label_warnings(runtime: &Runtime, changes: &[(String, String)]) -> Vec<String> {
+    let mut set = Attributes::default();
+    for (key, value) in changes.iter().filter(|(key, _)| key.strip_prefix("label.").is_some_and(labels::is_known)) {
+        let _ = set.set(key, value);
+    }
+    let status = (!set.labels.is_empty()).then(|| control::status(runtime).ok()).flatten();
+    let policy = status.and_then(|status| Source::parse(&status.policy_source).ok());
+    policy.map(|policy| labels::warnings(&set, &policy, Placement::Shared)).unwrap_or_default()
+}
+
 pub fn run(Args { job, changes }: Args) -> anyhow::Result<ExitCode> {
     let doubt = changes.iter().rfind(|(key, _)| key == "memory").and_then(|(_, size)| Size::doubt(size));
     let (runtime, began) = (Runtime::from_environment(), Instant::now());
-    let mut reply = control::send(&runtime, Command::Set { job, changes })?;
-    doubt.into_iter().for_each(|doubt| eprintln!("cugate: {doubt}"));
+    let mut reply = control::send(&runtime, Command::Set { job, changes: changes.clone() })?;
+    doubt.into_iter().chain(label_warnings(&runtime, &changes)).for_each(|doubt| eprintln!("cugate: {doubt}"));
     while let Reply::Standing(standing) = reply {
         if standing.taken || began.elapsed() > PATIENCE {
             for (held, cap) in standing.over.into_iter().map(|(held, cap)| (ByteSize(held), ByteSize(cap))) {

@@ -15,6 +15,7 @@ use cugate_ipc::runtime::Runtime;
 use cugate_quiet::say;
 
 use crate::automatic::{self, RETRY};
+use crate::labels::Watch;
 
 /// How long another arbiter may take to start, or to leave.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -29,10 +30,11 @@ pub fn join(
     rules: Vec<(&'static str, String)>,
     max_hold: Option<Nanos>,
 ) -> anyhow::Result<()> {
-    let (began, mut attempts) = (Instant::now(), 0);
+    let (began, mut attempts, mut labels) = (Instant::now(), 0, Watch::default());
     let joined = loop {
         match control::open(&runtime, Role::Runner(job.clone())) {
             Ok((socket, welcome)) => {
+                follow(&mut labels, &job, &welcome);
                 explain(&job, max_hold, &welcome);
                 break Some((socket, welcome));
             }
@@ -47,7 +49,7 @@ pub fn join(
             Err(error) => return Err(error.into()),
         }
     };
-    cugate_wasm::spawn("cugate-job", move || stay_joined(&runtime, job, &ledger, &rules, joined))?;
+    cugate_wasm::spawn("cugate-job", move || stay_joined(&runtime, job, &ledger, &rules, joined, labels))?;
     Ok(())
 }
 
@@ -63,19 +65,33 @@ fn explain(job: &JobClaim, asked_max_hold: Option<Nanos>, welcome: &Reply) {
     }
 }
 
+/// Tells the user if this reply leaves a label of the job without effect.
+fn follow(labels: &mut Watch, job: &JobClaim, reply: &Reply) {
+    let warnings = match reply {
+        Reply::Welcome { policy, attributes, .. } => labels.policy_is(policy, attributes),
+        Reply::Policy(policy) => labels.policy_is(policy, &job.attributes),
+        Reply::Attributes(attributes) => labels.attributes_are(attributes),
+        _ => return,
+    };
+    warnings.into_iter().for_each(say);
+}
+
 fn stay_joined(
     runtime: &Runtime,
     mut job: JobClaim,
     ledger: &Ledger,
     rules: &[(&str, String)],
     joined: Option<(UnixStream, Reply)>,
+    mut labels: Watch,
 ) {
     let ((mut socket, mut welcome), mut restarts) = (joined.unzip(), 0);
     loop {
         if let Some(Reply::Welcome { automatic, .. }) = welcome {
             restarts = if automatic { MOST_RESTARTS } else { 0 };
         }
-        match welcome.take().map(Ok).or_else(|| socket.as_mut().map(frame::read)) {
+        let reply = welcome.take().map(Ok).or_else(|| socket.as_mut().map(frame::read));
+        reply.iter().flatten().for_each(|reply| follow(&mut labels, &job, reply));
+        match reply {
             Some(Ok(Reply::Cap(cap) | Reply::Welcome { cap, .. })) => {
                 ledger.take_cap(cap);
                 let mut report = Vec::new();

@@ -27,8 +27,8 @@ use cugate_wasm::Source;
 use self::memory::MemoryArgs;
 use self::summary::SummaryFile;
 use self::trace::TraceFile;
-use crate::library;
 use crate::options::{self, LoaderArgs, RulesArgs};
+use crate::{labels, library};
 
 const EXAMPLES: &str = "Examples:
   cugate run --priority 10 -- python serve.py
@@ -101,12 +101,17 @@ fn supervise(
     ledger: &Arc<Ledger>,
     mut command: Command,
 ) -> anyhow::Result<Result<ExitStatus, ExitCode>> {
+    // Bad limits are refused even if no arbiter has to be started.
+    args.loader.loader()?;
     // A process that outlives us may have to start an arbiter, and needs the rules and the cache for that.
     let rules = options::as_variables(&args.rules, &args.loader)?;
     command.envs(rules.iter().cloned()).env(variables::CACHE, cugate_wasm::cache_dir()?);
     command.env(variables::BINARY, env::current_exe().context("cannot find the cugate program itself")?);
     match &args.policy {
-        Some(source) => args.embed(source, &mut command)?,
+        Some(source) => {
+            args.embed(source, &mut command)?;
+            labels::warnings(&job.attributes, source, Placement::Embedded).into_iter().for_each(say);
+        }
         None => {
             let unused = !args.set.is_empty() || args.loader.policy_sha256.is_some();
             ensure!(
