@@ -61,7 +61,9 @@ impl History {
         if self.0.len() > MOST_TERMS {
             // A long run of trials or bad saves must not push out what there is to go back to.
             let needed: Vec<_> = self.way_back().take(2).map(|term| term.number).collect();
-            self.0.remove(self.0.iter().position(|term| !needed.contains(&term.number)).unwrap_or(0));
+            let gone = self.0.remove(self.0.iter().position(|term| !needed.contains(&term.number)).unwrap_or(0));
+            let repeats = self.0.iter_mut().filter(|term| term.back == Some(gone.number) && term.is_like(&gone));
+            repeats.for_each(|term| term.back = gone.back);
         }
     }
 

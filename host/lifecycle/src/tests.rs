@@ -183,7 +183,7 @@ fn a_policy_that_ended_in_trouble_is_the_last_resort_but_an_old_fault_is_forgive
 #[test]
 fn each_rollback_goes_further_back_past_trials_and_ejections() {
     let mut rig = Rig::new();
-    rig.choose("bccd");
+    rig.choose(&format!("b{}d", "c".repeat(120)));
     rig.slip(3);
     assert!(rig.change(Cause::Trial, "e", true, ""));
     rig.slip(3);
