@@ -54,6 +54,7 @@ impl Arbiter {
         let mut steward =
             Steward::new(Placement::Shared, rules, loader.clone(), history, mailbox.sender(Letter::Saved));
         startup::choose(&mut steward, told, watches, folder, &loader)?;
+        let lost_choice = lost_choice.or(startup::warning(&steward));
         let gpus = Gpus::new(steward, rules, trace.is_some());
         let journal = Journal::new(trace)?;
 
@@ -68,7 +69,7 @@ impl Arbiter {
         let requests = Requests::new(loader, folder.into(), mailbox.sender(|loaded| Letter::Loaded(Box::new(loaded))));
         let sender = mailbox.clone();
         let shadows = Shadows::new(move |asker, report| sender.post(Letter::Shadowed(asker, report)));
-        let keeping = Keeping::new(Caretaker::start(held, mailbox.sender(Letter::Folder))?);
+        let keeping = Keeping::new(Caretaker::start(held, automatic, mailbox.sender(Letter::Folder))?);
         let mut changes = Changes::new(requests, shadows, keeping);
         changes.lost_choice = lost_choice;
         let jobs = Jobs::new(OperatorHints::restore(hints));
@@ -149,6 +150,11 @@ impl Arbiter {
                 self.poller.add(&listener, Token::Listener)?;
                 self.listener = listener;
             }
+            Letter::Folder(News::Discarded) => journal.log(
+                "an automatic arbiter had the folder meanwhile, and the policy that was chosen there is discarded; \
+                 repeat `cugate policy use` if you still want it"
+                    .into(),
+            ),
             Letter::Folder(News::Displaced(error)) => return Err(error),
         }
         Ok(true)

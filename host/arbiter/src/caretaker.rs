@@ -12,7 +12,7 @@ use cugate_ipc::runtime::Runtime;
 
 use crate::error::Error;
 use crate::folder::Folder;
-use crate::store::Snapshot;
+use crate::store::{Snapshot, Stored};
 
 /// A loss is mended at the second look that finds it, so that `rm -r` can finish.
 const LOOK_PERIOD: Duration = Duration::from_millis(150);
@@ -24,7 +24,9 @@ pub enum News {
     Stored(u64, Option<String>),
     /// It takes the place of the one whose socket was deleted.
     Listener(UnixListener),
-    /// Another `cugate serve` has the folder now.
+    /// It takes the folder back from an automatic arbiter whose policy somebody had changed.
+    Discarded,
+    /// Another arbiter has the folder now, and stays.
     Displaced(Error),
 }
 
@@ -34,9 +36,12 @@ pub struct Caretaker {
 }
 
 impl Caretaker {
-    pub fn start(folder: Folder, tell: impl Fn(News) + Send + 'static) -> io::Result<Self> {
+    pub fn start(folder: Folder, automatic: bool, tell: impl Fn(News) + Send + 'static) -> io::Result<Self> {
         let (snapshots, received) = mpsc::channel();
-        Ok(Self { snapshots, thread: cugate_wasm::spawn("cugate-folder", move || tend(folder, &received, tell))? })
+        Ok(Self {
+            snapshots,
+            thread: cugate_wasm::spawn("cugate-folder", move || tend(folder, automatic, &received, tell))?,
+        })
     }
 
     pub fn store(&self, number: u64, snapshot: Snapshot) {
@@ -50,7 +55,7 @@ impl Caretaker {
     }
 }
 
-fn tend(mut folder: Folder, snapshots: &mpsc::Receiver<(u64, Snapshot)>, tell: impl Fn(News)) {
+fn tend(mut folder: Folder, automatic: bool, snapshots: &mpsc::Receiver<(u64, Snapshot)>, tell: impl Fn(News)) {
     let (mut latest, mut failed, mut looks) = (None, false, 0);
     loop {
         let fresh = match snapshots.recv_timeout(LOOK_PERIOD) {
@@ -70,6 +75,12 @@ fn tend(mut folder: Folder, snapshots: &mpsc::Receiver<(u64, Snapshot)>, tell: i
             match folder.mend() {
                 Ok(listener) => tell(News::Listener(listener)),
                 Err(taken @ Error::AlreadyRunning(_)) => {
+                    let has_requests = |stored: Stored| stored.history.terms().iter().any(|term| term.user.is_some());
+                    match Stored::read(&folder.path).is_ok_and(has_requests) {
+                        true if automatic => return tell(News::Displaced(taken)),
+                        true => tell(News::Discarded),
+                        false => {}
+                    }
                     match control::send(&Runtime::at(&folder.path), Command::MakeWay) {
                         Err(control::Error::Refused(_)) => return tell(News::Displaced(taken)),
                         _ => reclaim(&mut folder).into_iter().for_each(|listener| tell(News::Listener(listener))),

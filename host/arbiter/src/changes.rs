@@ -72,8 +72,7 @@ impl Changes {
         }
         let outcome = policy.and_then(|(term, code)| match order.manner {
             Manner::Shadow(length) => {
-                peers.gpus.steward.try_out(&term, &code).map_err(|error| cannot_load(&term.source, error))?;
-                self.shadows.start(now, order.asker, length, term.settings, code)
+                self.shadows.start(now, order.asker, length, (code, term.settings), peers.gpus.rules)
             }
             _ if order.ticket < self.applied => {
                 Err("a later request has taken effect, so this one is dropped; repeat it if you still want it".into())

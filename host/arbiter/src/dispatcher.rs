@@ -131,7 +131,13 @@ impl Dispatcher {
                     Report::Refusals(total) => {
                         jobs.cap_mut(member.job).into_iter().for_each(|it| it.note_refusals(&member.gpu, total))
                     }
-                    report => engine.receive(now, id, report),
+                    Report::EarlierHint { key, .. } if jobs.hints.has(&jobs.owner(member.job), &key) => {}
+                    report => {
+                        if let Report::Hint { key, .. } = &report {
+                            jobs.hints.supersede(&jobs.owner(member.job), key);
+                        }
+                        engine.receive(now, id, report)
+                    }
                 }
                 if engine.is_tiered() {
                     if engine.is_open(id) {

@@ -50,8 +50,13 @@ impl Follower {
         Self { report, began: now, settings, shared, cost: Arc::default(), shadows: BTreeMap::new(), gives_up_at: None }
     }
 
-    pub fn run(mut self, fed: &Receiver<Feed>, tell: impl Fn(Shadowed)) {
+    /// The `sample` tries the settings, in case no job comes.
+    pub fn run(mut self, sample: Box<dyn Policy>, rules: Rules, fed: &Receiver<Feed>, tell: impl Fn(Shadowed)) {
         let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), 19);
+        tell(self.report(None));
+        if let Err(error) = cugate_engine::trial(sample, &self.settings, Placement::Shared, rules) {
+            return tell(self.report(Some(ShadowEnd::NotStarted(error.to_string()))));
+        }
         let end = loop {
             let (taken, reports) = match fed.try_recv() {
                 Ok(feed @ Feed::Tick(_)) => (self.take(feed), true),

@@ -49,6 +49,18 @@ impl OperatorHints {
         self.revision += 1;
     }
 
+    pub fn has(&self, owner: &Owner, key: &str) -> bool {
+        self.by_owner.get(owner).is_some_and(|job| job.hints.has(key))
+    }
+
+    /// The job has sent a later value itself.
+    pub fn supersede(&mut self, owner: &Owner, key: &str) {
+        if let Some(job) = self.by_owner.get_mut(owner).filter(|job| job.hints.has(key)) {
+            Arc::make_mut(job).hints.remove(key);
+            self.revision += 1;
+        }
+    }
+
     pub fn events(&self, owner: &Owner, job: JobId) -> Vec<Event> {
         let hints = self.by_owner.get(owner).into_iter().flat_map(|kept| kept.hints.iter());
         hints.map(|(key, value)| Event::Hint { job, key: key.clone(), value: value.clone() }).collect()

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 
-use cugate_core::{MILLISECOND, Nanos, Pairs, Placement, Scheduler};
+use cugate_core::{MILLISECOND, Nanos, Pairs, Placement, Rules, Scheduler};
 use cugate_ipc::changes::{ShadowEnd, Shadowed};
 use cugate_lifecycle::Code;
 
@@ -53,16 +53,19 @@ impl Shadows {
         now: Nanos,
         asker: ConnectionId,
         length: Option<Nanos>,
-        settings: Pairs,
-        code: Code,
+        (code, settings): (Code, Pairs),
+        rules: Rules,
     ) -> Result<(), String> {
         if self.sessions.len() >= MOST_SHADOWS {
             return Err(format!("{MOST_SHADOWS} shadows are running already; end one of them first"));
         }
         let ((feed, fed), shared, on_report) = (mpsc::channel(), Arc::<Shared>::default(), self.on_report.clone());
         let follower = Follower::new(now, &code, settings, shared.clone());
-        cugate_wasm::spawn("cugate-shadow", move || follower.run(&fed, |report| on_report(asker, report)))
-            .map_err(|error| format!("the arbiter cannot start a thread: {error}"))?;
+        let sample = code.copy();
+        cugate_wasm::spawn("cugate-shadow", move || {
+            follower.run(sample, rules, &fed, |report| on_report(asker, report))
+        })
+        .map_err(|error| format!("the arbiter cannot start a thread: {error}"))?;
         let until = length.map(|length| now.saturating_add(length));
         self.sessions.push(Session { asker, code, until, feed, shared, briefed: BTreeSet::new() });
         self.next_tick = now;

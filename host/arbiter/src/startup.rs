@@ -18,21 +18,39 @@ pub fn choose(
     loader: &Loader,
 ) -> Result<(), Error> {
     match told {
-        Some(choice) => start(steward, choice, loader)?,
-        None => watches.into_iter().for_each(|watch| steward.watch(watch)),
+        Some(choice) => start(steward, Cause::Start, choice, loader)?,
+        None => {
+            watches.into_iter().for_each(|watch| steward.watch(watch));
+            upgrade(steward, loader);
+        }
     }
     steward.resume(|term| store::load(folder, loader, term));
-    if steward.in_force().is_none() && steward.history().chosen().is_none_or(|chosen| !chosen.pinned) {
-        return start(steward, Choice::default(), loader);
+    match steward.history().current() {
+        None => start(steward, Cause::Start, Choice::default(), loader),
+        Some(failed) if failed.ending.is_some() && !failed.pinned => {
+            start(steward, Cause::Fallback, Choice::default(), loader)
+        }
+        _ => Ok(()),
     }
-    upgrade(steward, loader);
-    Ok(())
 }
 
-fn start(steward: &mut Steward, Choice { policy, sha256, settings }: Choice, loader: &Loader) -> Result<(), Error> {
+/// Why the stored choice is not in force, if it is not.
+pub fn warning(steward: &Steward) -> Option<String> {
+    let cause = &steward.history().owed()?.ejection()?.cause;
+    Some(format!(
+        "the chosen policy is not in force: {cause}; the next arbiter tries again, as does `cugate policy use`"
+    ))
+}
+
+fn start(
+    steward: &mut Steward,
+    cause: Cause,
+    Choice { policy, sha256, settings }: Choice,
+    loader: &Loader,
+) -> Result<(), Error> {
     let refusal = |error: &dyn std::fmt::Display| Error::Policy(cannot_load(&policy, error));
     let code = Code::load(loader, &policy, sha256.clone()).map_err(|error| refusal(&error))?;
-    let term = code.term(Cause::Start, policy.to_string(), sha256.is_some(), settings);
+    let term = code.term(cause, policy.to_string(), sha256.is_some(), settings);
     steward.try_out(&term, &code).map_err(|error| refusal(&error))?;
     steward.start(term, code);
     Ok(())
@@ -40,10 +58,11 @@ fn start(steward: &mut Steward, Choice { policy, sha256, settings }: Choice, loa
 
 /// A bundled name means this release's policy. The stored content stays if that rejects the settings, or has been tried.
 fn upgrade(steward: &mut Steward, loader: &Loader) {
-    let Some(old) = steward.in_force().filter(|term| !term.pinned) else { return };
+    let history = steward.history();
+    let Some(old) = history.chosen().filter(|term| !term.pinned && history.owed().is_none()) else { return };
     if let bundled @ Source::Bundled(_) = source_of(&old.source)
         && let Ok(code) = Code::load(loader, &bundled, None)
-        && steward.history().find(&code.sha256).is_err()
+        && history.find(&code.sha256).is_err()
     {
         let term = code.term(Cause::Upgrade, old.source.clone(), false, old.settings.clone());
         let _ = steward.change(&mut Fleet { now: 0, engines: Vec::new() }, term, code, true);

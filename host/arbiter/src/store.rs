@@ -9,7 +9,7 @@ use std::sync::Arc;
 use cugate_core::text;
 use cugate_ipc::history::Term;
 use cugate_lifecycle::{Code, History, Watch, source_of};
-use cugate_wasm::{Loader, Source};
+use cugate_wasm::{LoadError, Loader, Source};
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 
@@ -80,14 +80,23 @@ impl Stored {
 
 /// Loads an entry's content, whatever has become of its file.
 pub fn load(folder: &Path, loader: &Loader, term: &Term) -> Result<Code, String> {
-    let (copy, original) = (content_in(folder, &term.sha256), source_of(&term.source));
-    let is_kept = copy.exists();
-    let source = if is_kept { Source::File(copy) } else { original };
-    Code::load(loader, &source, Some(term.sha256.clone())).map_err(|error| {
+    let (copy, load) =
+        (content_in(folder, &term.sha256), |source| Code::load(loader, &source, Some(term.sha256.clone())));
+    let is_other =
+        |error: &LoadError| matches!(error, LoadError::Pin { .. } | LoadError::Read { .. } | LoadError::Unknown(_));
+    let loaded = load(Source::File(copy.clone())).or_else(|error| match is_other(&error) {
+        true => {
+            // A damaged copy is written anew once it is gone.
+            let _ = fs::remove_file(&copy);
+            load(source_of(&term.source))
+        }
+        false => Err(error),
+    });
+    loaded.map_err(|error| {
         let named = text::line(&format!("policy {} (sha256 {:.12})", term.name, term.sha256));
-        match is_kept || error.may_pass() {
-            true => format!("cannot load {named}: {error}"),
-            false => format!("the content of {named} is no longer kept; give its file to `cugate policy use`"),
+        match is_other(&error) {
+            true => format!("the content of {named} is no longer kept; give its file to `cugate policy use`"),
+            false => format!("cannot load {named}: {error}"),
         }
     })
 }
@@ -106,7 +115,13 @@ impl Snapshot {
     pub fn write(&self, folder: &Path) -> io::Result<()> {
         self.prune(folder);
         let mut missing = self.contents.iter().map(|(sha256, bytes)| (content_in(folder, sha256), bytes));
-        let contents = missing.try_for_each(|(path, bytes)| if path.exists() { Ok(()) } else { replace(&path, bytes) });
+        let contents = missing.try_for_each(|(path, bytes)| {
+            if path.metadata().is_ok_and(|file| file.len() == bytes.len() as u64) {
+                Ok(())
+            } else {
+                replace(&path, bytes)
+            }
+        });
         replace(&folder.join(FILE), &serde_json::to_vec_pretty(&self.stored)?).and(contents)
     }
 
@@ -136,5 +151,6 @@ impl Snapshot {
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     file.as_file_mut().write_all(bytes)?;
+    file.as_file().sync_all()?;
     Ok(file.persist(path).map(drop)?)
 }

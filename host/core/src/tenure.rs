@@ -55,8 +55,10 @@ impl Sub for Health {
 pub enum Reason {
     Faults,
     Watchdog,
-    /// It could not be loaded or started again.
+    /// It did not start on some GPU.
     Start,
+    /// A new arbiter could not take it up. The next one tries again.
+    Load,
 }
 
 impl Reason {
@@ -65,6 +67,7 @@ impl Reason {
             Self::Faults => "faults",
             Self::Watchdog => "watchdog",
             Self::Start => "start",
+            Self::Load => "load",
         }
     }
 }
@@ -82,6 +85,8 @@ pub struct Tenure {
     pub health: Health,
     /// It has had a fault or a watchdog hit in the last minute.
     pub troubled: bool,
+    /// Some work has finished under it.
+    pub worked: bool,
     pub ejection: Option<Ejection>,
 }
 

@@ -243,7 +243,7 @@ impl Engine {
             Report::Completed { queue, launches, gpu_time, through } => {
                 Event::Completed { queue: id(queue)?, launches, gpu_time: gpu_time.min(MAX_GPU_TIME), through }
             }
-            Report::Hint { key, value } => {
+            Report::Hint { key, value } | Report::EarlierHint { key, value } => {
                 let bounded = |text: &str| clip(text, Attributes::MAX_TEXT).into();
                 Event::Hint { job: member.job, key: bounded(&key), value: bounded(&value) }
             }

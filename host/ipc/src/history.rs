@@ -28,6 +28,8 @@ pub struct Term {
     pub health: Health,
     /// It had a fault or a watchdog hit in its last minute.
     pub troubled: bool,
+    /// Some work finished under it.
+    pub worked: bool,
     pub ending: Option<Ending>,
 }
 
@@ -45,7 +47,7 @@ pub enum Cause {
     Trial,
     /// It began as a trial.
     Kept,
-    /// It came back after a trial.
+    /// It came back after a trial, or once it could be loaded again.
     Return,
     /// Another release has other content under this bundled name.
     Upgrade,

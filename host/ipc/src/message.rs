@@ -112,6 +112,11 @@ pub enum Report {
         key: String,
         value: String,
     },
+    /// A hint from before this connection, which may be older than the operator's.
+    EarlierHint {
+        key: String,
+        value: String,
+    },
     Memory(u64),
     /// Answered in the page.
     Allocate {

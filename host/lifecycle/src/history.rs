@@ -2,19 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use cugate_core::tenure::TermId;
+use cugate_core::tenure::{Reason, TermId};
 use cugate_ipc::history::{Cause, Ending, Term, date};
 use serde::{Deserialize, Serialize};
 
 const MOST_TERMS: usize = 100;
+/// The entries that this many rollbacks lead to stay, however old they are.
+const STEPS_KEPT: usize = 10;
 
 /// Oldest first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct History(Vec<Term>);
 
 /// The same policy and settings, for a new entry.
-fn revived(term: &Term, cause: Cause) -> Term {
-    Term { cause, user: None, health: Default::default(), troubled: false, ending: None, ..term.clone() }
+pub fn revived(term: &Term, cause: Cause) -> Term {
+    Term { cause, user: None, health: Default::default(), troubled: false, worked: false, ending: None, ..term.clone() }
 }
 
 impl History {
@@ -42,7 +44,16 @@ impl History {
 
     /// The entry whose ejection put the current one in charge.
     pub fn fallback_from(&self) -> Option<&Term> {
-        self.get(self.current().filter(|term| term.cause == Cause::Fallback)?.number - 1)
+        self.get(self.current().filter(|term| term.cause == Cause::Fallback)?.number.checked_sub(1)?)
+    }
+
+    /// The choice that an arbiter could not take up, while others stand in for it.
+    pub fn owed(&self) -> Option<&Term> {
+        let unloaded = |term: &&Term| term.ejection().is_some_and(|ejection| ejection.reason == Reason::Load);
+        let before = |term: &&Term| {
+            self.get(term.number.checked_sub(1)?).filter(|_| term.cause == Cause::Fallback).filter(unloaded)
+        };
+        std::iter::successors(self.current(), before).last().filter(unloaded)
     }
 
     pub(crate) fn next_number(&self) -> TermId {
@@ -60,7 +71,7 @@ impl History {
         self.0.push(term);
         if self.0.len() > MOST_TERMS {
             // A long run of trials or bad saves must not push out what there is to go back to.
-            let needed: Vec<_> = self.way_back().take(2).map(|term| term.number).collect();
+            let needed: Vec<_> = self.way_back().take(STEPS_KEPT).map(|term| term.number).collect();
             let gone = self.0.remove(self.0.iter().position(|term| !needed.contains(&term.number)).unwrap_or(0));
             let repeats = self.0.iter_mut().filter(|term| term.back == Some(gone.number) && term.is_like(&gone));
             repeats.for_each(|term| term.back = gone.back);
@@ -102,7 +113,7 @@ impl History {
                 reserves.extend(term.ejection().is_none().then_some(term));
             }
         }
-        reserves.sort_by_key(|term| term.troubled);
+        reserves.sort_by_key(|term| term.troubled || term.ending == Some(Ending::Replaced(Cause::Rollback)));
         reserves
     }
 
@@ -114,7 +125,9 @@ impl History {
         }
         let fits = |term: &&Term| is_loaded(&term.sha256) && (!chosen.pinned || term.sha256 == chosen.sha256);
         let found = self.reserves().into_iter().find(fits)?;
-        Some(Term { pinned: found.pinned || chosen.pinned, ..revived(found, Cause::Fallback) })
+        // The operator has lifted the pin of a file that they chose again without it.
+        let pinned = chosen.pinned || (found.pinned && found.source != chosen.source);
+        Some(Term { pinned, ..revived(found, Cause::Fallback) })
     }
 
     /// The latest entry whose hash begins so.

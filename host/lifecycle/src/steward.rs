@@ -7,7 +7,7 @@ use cugate_ipc::history::{Cause, Ending, Term};
 use cugate_wasm::Loader;
 
 use crate::code::Code;
-use crate::history::History;
+use crate::history::{History, revived};
 use crate::watches::{Saved, Watch, Watches};
 
 /// Every engine of a placement, which hears nothing else for as long as it is lent, and the time.
@@ -93,7 +93,10 @@ impl Steward {
         for term in self.history.current().into_iter().chain(self.history.chosen()).chain(self.history.reserves()) {
             wanted.extend(wanted.iter().all(|other| other.sha256 != term.sha256).then_some(term));
         }
+        // Saves that no work has tested must not push out the last policy that some has.
+        let proven = self.history.reserves().into_iter().find(|term| term.worked);
         wanted.truncate(1 + self.most_reserves());
+        wanted.extend(proven.filter(|term| wanted.iter().all(|other| other.sha256 != term.sha256)));
         wanted
     }
 
@@ -134,13 +137,20 @@ impl Steward {
     /// Takes up a stored history, before there is any engine. `load` gives an entry's stored content.
     pub fn resume(&mut self, load: impl Fn(&Term) -> Result<Code, String>) {
         let fleet = &mut Fleet { now: 0, engines: Vec::new() };
-        match self.history.current() {
-            Some(term) if term.cause == Cause::Trial => self.history.end(Ending::TrialAbandoned),
+        if let Some(term) = self.history.owed().map(|owed| revived(owed, Cause::Return))
+            && let Some(code) = load(&term).ok().filter(|code| self.try_out(&term, code).is_ok())
+        {
+            self.begin(fleet, term, Some(code), false);
+        }
+        let cause = match self.history.current() {
+            Some(term) if term.cause == Cause::Trial => Some(Cause::Return),
             // It was ejected with nothing to fall back on, and gets another chance.
-            Some(term) if term.ending.is_some() => {
-                self.history.again(Cause::Start).into_iter().for_each(|term| self.history.push(term))
-            }
-            _ => {}
+            Some(term) if term.ending.is_some() => Some(Cause::Start),
+            _ => None,
+        };
+        if let Some(term) = cause.and_then(|cause| self.history.again(cause)) {
+            self.history.end(Ending::TrialAbandoned);
+            self.history.push(term);
         }
         let is_tried = self.in_force().is_some_and(|term| self.code(&term.sha256).is_some());
         let missing = self.wanted().into_iter().filter(|term| self.code(&term.sha256).is_none());
@@ -153,7 +163,7 @@ impl Steward {
         });
         self.name_standby(fleet);
         if let Some(Err(cause)) = started {
-            self.history.end(Ending::Ejected(Ejection { reason: Reason::Start, cause }));
+            self.history.end(Ending::Ejected(Ejection { reason: Reason::Load, cause }));
         }
         self.review(fleet);
     }
@@ -203,7 +213,7 @@ impl Steward {
         match self.history.get_mut(number).filter(|term| keep && term.health.is_clean()) {
             Some(term) => {
                 term.cause = Cause::Kept;
-                self.watches.follow(term, was_read);
+                self.watches.follow(&self.history, was_read);
                 self.name_standby(fleet);
             }
             None => self.history.end(ending),
@@ -249,7 +259,7 @@ impl Steward {
 
     fn begin(&mut self, fleet: &mut Fleet, term: Term, code: Option<Code>, was_read: bool) {
         self.history.push(term);
-        self.history.current().into_iter().for_each(|term| self.watches.follow(term, was_read));
+        self.watches.follow(&self.history, was_read);
         if let Some(mut code) = code.filter(|code| self.code(&code.sha256).is_none()) {
             code.content.take_if(|_| self.placement == Placement::Embedded);
             self.codes.push(code);
@@ -281,9 +291,10 @@ impl Steward {
                 continue;
             };
             term.health += tenure.health;
-            term.troubled = troubled;
+            let is_first_work = tenure.worked && !term.worked;
+            (term.troubled, term.worked) = (troubled, term.worked || tenure.worked);
             term.ending = term.ending.take().or(tenure.ejection.clone().map(Ending::Ejected));
-            self.revision += u64::from(!tenure.health.is_clean() || tenure.ejection.is_some());
+            self.revision += u64::from(is_first_work || !tenure.health.is_clean() || tenure.ejection.is_some());
         }
     }
 }

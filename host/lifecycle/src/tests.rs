@@ -158,6 +158,20 @@ fn fallbacks_that_fail_too_are_passed_over_until_none_is_left() {
 }
 
 #[test]
+fn untested_changes_do_not_push_out_a_policy_that_has_run_and_one_that_was_rolled_back_comes_last() {
+    let mut rig = Rig::new();
+    rig.engines[0].handle(0, Event::QueueOpened { queue: 1, client: 1, thread: 0, cuda_priority: 0 });
+    rig.engines[0].handle(0, Event::Completed { queue: 1, launches: 1, gpu_time: 1, through: 0 });
+    rig.choose("bcdefghi");
+    rig.spoil(0, "bcdefghi");
+    assert_eq!(rig.in_force(), Some("a"));
+    rig.choose("xy");
+    assert!(rig.roll_back());
+    rig.slip(3);
+    assert_eq!(rig.in_force(), Some("a"));
+}
+
+#[test]
 fn a_pin_falls_back_on_other_settings_but_not_on_other_content() {
     let mut rig = Rig::new();
     assert!(rig.change(Cause::Use, "b", false, "good") && rig.change(Cause::Set, "b", true, "bad"));
@@ -219,6 +233,9 @@ fn the_next_steward_goes_on_with_the_choice_and_not_with_a_trial_or_lost_content
         let mut next = steward(rig.steward.history().clone());
         next.resume(|term| if lost.contains(&term.name) { Err("gone".into()) } else { Ok(code(&term.name)) });
         assert_eq!(next.in_force().map(|term| &*term.name), expected, "without {lost}");
+        let mut later = steward(next.history().clone());
+        later.resume(|term| Ok(code(&term.name)));
+        assert_eq!(later.in_force().unwrap().name, "b", "after the loss of {lost}");
     }
     rig.steward.forget();
     let mut next = steward(rig.steward.history().clone());

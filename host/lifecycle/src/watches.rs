@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use cugate_core::Pairs;
-use cugate_ipc::history::{Cause, Term};
+use cugate_ipc::history::Cause;
 use cugate_wasm::{Baseline, LoadError, Loader, Source, Watcher};
 use serde::{Deserialize, Serialize};
 
 use crate::code::{Code, source_of};
+use crate::history::History;
 
 /// A file, and how its next content is to run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,19 +72,22 @@ impl Watches {
         }
     }
 
-    /// Call when a term has begun, or was kept. Unless it `was_read` from its file, that may hold something else.
-    pub fn follow(&mut self, term: &Term, was_read: bool) {
+    /// Call when the current entry has begun, or was kept. Unless it `was_read` from its file, that may hold something else.
+    pub fn follow(&mut self, history: &History, was_read: bool) {
+        let Some(term) = history.current() else { return };
         let is_its = |active: &Active| active.watch.source == term.source;
         match term.cause {
             Cause::Trial | Cause::Return => return,
-            Cause::Set | Cause::Save => self.active.retain(is_its),
+            Cause::Set | Cause::Save => self.active.retain(|active| is_its(active) && active.watch.pin == term.pin()),
             Cause::Fallback => self.active.truncate(1),
             Cause::Start | Cause::Use | Cause::Kept | Cause::Rollback | Cause::Upgrade => self.clear(),
         }
         let Some(Active { watch, .. }) = self.active.iter_mut().find(|active| is_its(active)) else {
+            // What was read from the file last is no news either, even once its stamp has changed.
+            let other = history.terms().iter().rfind(|it| it.source == term.source && it.sha256 != term.sha256);
             let seen = match was_read {
                 true => Baseline::content(&term.sha256),
-                false => Baseline::present(term.source.as_ref(), &term.sha256),
+                false => Baseline::present(term.source.as_ref(), &other.unwrap_or(term).sha256),
             };
             let (source, pin, settings) = (term.source.clone(), term.pin(), term.settings.clone());
             return self.add(Watch { source, pin, settings, seen });
@@ -91,8 +95,8 @@ impl Watches {
         if term.cause == Cause::Save {
             watch.seen = Baseline::content(&term.sha256);
         }
-        // A fallback on the file's own content means that the settings were at fault.
-        if term.cause != Cause::Fallback || watch.seen.sha256 == term.sha256 {
+        // A fallback on the same content means that the settings were at fault.
+        if history.fallback_from().is_none_or(|failed| failed.sha256 == term.sha256) {
             watch.settings.clone_from(&term.settings);
         }
     }

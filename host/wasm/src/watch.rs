@@ -33,7 +33,7 @@ type Loaded = Result<(WasmPolicy, Vec<u8>), LoadError>;
 /// What in a file is no news.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Baseline {
-    pub sha256: String,
+    sha256: String,
     stamp: Option<Stamp>,
 }
 

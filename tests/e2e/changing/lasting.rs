@@ -43,9 +43,12 @@ fn a_crash_keeps_the_choice_unless_serve_is_told_another_and_a_clean_stop_forget
         [("", None, "good", "rollback"), ("", Some("newer"), "newer", "save"), ("--policy fifo", None, "fifo", "start")]
     {
         drop(arbiter);
+        machine.command("touch").arg("good.wasm").succeeds();
         saved.into_iter().for_each(|name| save(&machine, "good.wasm", &harmless(name)));
         arbiter = machine.serve(flags);
         wait_for_policy(&machine, expected, cause);
+        // Long enough for a spurious reload to show.
+        std::thread::sleep(std::time::Duration::from_millis(200));
     }
     assert_eq!(history(&machine).iter().filter(|term| term["name"] == "rejected").count(), 1);
 
@@ -128,6 +131,41 @@ fn an_automatic_arbiter_sheds_what_it_may_of_its_starters_limits_and_doctor_repo
     kill_process(pid, Signal::TERM).unwrap();
     wait_until("it to heed the signal", || machine.arbiter() != Some(pid));
     job.succeeds();
+}
+
+#[test]
+fn a_choice_that_one_arbiter_cannot_load_is_told_of_and_the_next_one_takes_it_up() {
+    let machine = machine();
+    let arbiter = machine.serve("");
+    machine.cugate("policy use good.wasm").succeeds();
+    drop(arbiter);
+    let copy = machine.path(&format!("run/policy-{}.wasm", sha256(&harmless("good"))));
+    fs::write(&copy, "").unwrap();
+    fs::rename(machine.path("good.wasm"), machine.path("away.wasm")).unwrap();
+    let mut job = start_job(&machine, "job", "");
+    job.wait_for_stderr("the chosen policy is not in force");
+    wait_for_policy(&machine, "priority", "fallback");
+
+    fs::rename(machine.path("away.wasm"), machine.path("good.wasm")).unwrap();
+    kill_process(machine.arbiter().unwrap(), Signal::KILL).unwrap();
+    wait_for_policy(&machine, "good", "return");
+    wait_until("a sound copy", || fs::read(&copy).is_ok_and(|content| content == harmless("good")));
+    job.succeeds();
+}
+
+#[test]
+fn a_bundled_name_means_the_new_releases_policy_unless_it_is_pinned() {
+    for (pinned, expected, cause) in [(false, "fair", "upgrade"), (true, "good", "use")] {
+        let machine = machine();
+        let arbiter = machine.serve("");
+        machine.cugate("policy use good.wasm").succeeds();
+        drop(arbiter);
+        let mut stored = machine.json("run/choice.json");
+        (stored["history"][1]["source"], stored["history"][1]["pinned"]) = ("fair".into(), pinned.into());
+        write_privately(&machine, &stored.to_string());
+        let _arbiter = machine.serve("");
+        wait_for_policy(&machine, expected, cause);
+    }
 }
 
 #[test]

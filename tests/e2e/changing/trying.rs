@@ -83,8 +83,11 @@ fn a_broken_or_stuck_shadow_leaves_the_live_policy_alone() {
     assert!(!broken.status.success());
     assert_says(&broken.stdout, &["faults 3", "in `completed`", "would have been ejected"]);
 
-    let mut stuck = machine.cugate("policy use stuck.wasm --shadow").start();
-    stuck.wait_for_stderr("follows the live events");
+    assert_says(&machine.cugate("policy use fair --shadow --set nothing=1").finish().stdout, &["has no setting"]);
+    save(&machine, "unstarted.wasm", &wat_policy::looping_in("configure"));
+    let mut stuck =
+        ["stuck", "unstarted"].map(|name| machine.cugate(&format!("policy use {name}.wasm --shadow")).start());
+    stuck.iter_mut().for_each(|shadow| shadow.wait_for_stderr("follows the live events"));
     let launches = machine.wait_for_job("job", |_| true)["usage"]["launches"].as_u64().unwrap();
     machine.wait_for_job("job", |job| job["usage"]["launches"].as_u64() > Some(launches + 500));
     let policy = &machine.status().unwrap()["gpus"][0]["policy"];

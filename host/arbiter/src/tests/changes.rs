@@ -3,7 +3,7 @@
 use cugate_core::SECOND;
 use cugate_ipc::changes::{Manner, PolicyName, Request};
 use cugate_ipc::history::{Cause, Ending};
-use cugate_ipc::message::{Command, Reply, Role};
+use cugate_ipc::message::{Command, Reply, Report, Role};
 use cugate_ipc::runtime::greet;
 
 use super::rig::{OPERATOR, Peer, Rig, claim, probe};
@@ -162,4 +162,19 @@ fn an_operators_hint_waits_for_each_gpu_that_the_job_joins() {
         [("job", "a"), ("job", "b"), ("other", "c")].map(|(job, gpu)| rig.join(OPERATOR, claim(job, 0), gpu));
     let heard: Vec<_> = rig.status().gpus.iter().map(|gpu| gpu.policy.metrics.contains_key("phase=warm")).collect();
     assert_eq!(heard, [true, true, false]);
+}
+
+#[test]
+fn of_an_operators_hint_and_the_jobs_own_the_later_one_outlasts_a_reconnection() {
+    let mut rig = Rig::new(false);
+    let (mut first, _page) = rig.join(OPERATOR, claim("job", 0), "a");
+    rig.command(OPERATOR, Command::Set { job: "job".into(), changes: vec![("hint.phase".into(), "eval".into())] });
+    let heard_on = |rig: &mut Rig, gpu| {
+        let (mut client, _page) = rig.join(OPERATOR, claim("job", 0), gpu);
+        rig.report(&mut client, Report::EarlierHint { key: "phase".into(), value: "own".into() });
+        rig.status().gpus.pop().unwrap().policy.metrics.into_keys().collect::<Vec<_>>()
+    };
+    assert_eq!(heard_on(&mut rig, "b"), ["phase=eval"]);
+    rig.report(&mut first, Report::Hint { key: "phase".into(), value: "own".into() });
+    assert_eq!(heard_on(&mut rig, "c"), ["phase=own"]);
 }

@@ -101,11 +101,13 @@ pub fn roll_back() -> anyhow::Result<ExitCode> {
 
 /// An automatic arbiter that has left a choice behind is started again, to change it.
 fn open(runtime: &Runtime, request: Request) -> anyhow::Result<(UnixStream, Reply)> {
-    let has_choice = || Stored::read(&runtime.path).is_ok_and(|stored| stored.history.current().is_some());
+    let choice = || Stored::read(&runtime.path).ok()?.history.current().map(|term| term.number);
     let mut attempt = 0;
     loop {
+        let before = choice();
         match control::open(runtime, Role::Command(Command::Policy(request.clone()))) {
-            Err(Error::NotRunning(_)) if attempt < 20 && has_choice() => {
+            // If the choice has changed, the arbiter may have carried out the request before it went.
+            Err(Error::NotRunning(_)) if attempt < 20 && before.is_some() && choice() == before => {
                 automatic::start(runtime, &[], attempt)?;
                 attempt += 1;
             }

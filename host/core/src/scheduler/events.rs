@@ -190,6 +190,7 @@ impl Scheduler {
         let job = self.world.job(queue.job);
         job.meter.completed(now, launches, gpu_time);
         job.progress.completed(gpu_time);
+        self.seat.iter_mut().for_each(|seat| seat.worked = true);
         self.tell(Hook::Completed(Work { job: queue.job, queue: id, launches, gpu_time, through }));
     }
 

@@ -30,6 +30,7 @@ struct Seat {
     faults: VecDeque<Nanos>,
     /// When it last faulted or was overruled.
     troubled_at: Option<Nanos>,
+    worked: bool,
     /// Its mistakes that a [`Tenure`] has told of.
     told: Health,
 }

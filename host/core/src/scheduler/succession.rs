@@ -75,8 +75,10 @@ impl Scheduler {
     /// Lets everything run, because the policy of this name and hash was ejected elsewhere and has no fallback.
     pub fn dismiss(&mut self, now: Nanos, name: &str, sha256: &str, cause: &str) {
         self.set_clock(now);
+        if self.record.sha256 != sha256 {
+            self.begin_record(name, sha256);
+        }
         if !self.record.ejected {
-            (self.record.name, self.record.sha256) = (name.into(), sha256.into());
             self.vacate(cause.into(), None);
             self.settle();
         }
@@ -102,7 +104,8 @@ impl Scheduler {
     fn tenure(&mut self, ejection: Option<Ejection>) -> Option<Tenure> {
         let (seat, health) = (self.seat.as_mut()?, self.record.health);
         let troubled = seat.troubled_at.is_some_and(|at| self.world.now - at < FAULT_WINDOW);
-        Some(Tenure { term: seat.term, health: health - std::mem::replace(&mut seat.told, health), troubled, ejection })
+        let health = health - std::mem::replace(&mut seat.told, health);
+        Some(Tenure { term: seat.term, health, troubled, worked: seat.worked, ejection })
     }
 
     /// Counts mistakes against the policy in charge.
@@ -117,31 +120,37 @@ impl Scheduler {
         }
     }
 
-    fn seat_candidate(&mut self, Candidate { term, policy, setup, actions }: Candidate) {
-        if self.fault.take().is_some() {
-            self.blame(Health { faults: 1, ..Health::default() });
-        }
-        let (now, record) = (self.world.now, &mut self.record);
-        let (name, sha256) = (policy.description().name.clone(), policy.sha256().to_owned());
-        let swap = !record.sha256.is_empty();
+    /// Moves what is known of the last policy under its own name.
+    fn begin_record(&mut self, name: &str, sha256: &str) {
+        let record = &mut self.record;
         let previous = Predecessor {
-            name: std::mem::replace(&mut record.name, name.clone()),
-            sha256: std::mem::replace(&mut record.sha256, sha256.clone()),
+            name: std::mem::replace(&mut record.name, name.into()),
+            sha256: std::mem::replace(&mut record.sha256, sha256.into()),
             ejected: std::mem::take(&mut record.ejected),
             health: std::mem::take(&mut record.health),
             last_fault: record.last_fault.take(),
             log: std::mem::take(&mut record.log),
         };
-        record.previous = swap.then_some(previous);
-        record.settings = setup.settings.iter().cloned().collect();
-        record.reloads += u64::from(swap);
+        record.previous = Some(previous).filter(|previous| !previous.sha256.is_empty());
+        record.settings.clear();
+    }
+
+    fn seat_candidate(&mut self, Candidate { term, policy, setup, actions }: Candidate) {
+        if self.fault.take().is_some() {
+            self.blame(Health { faults: 1, ..Health::default() });
+        }
+        let (name, sha256) = (policy.description().name.clone(), policy.sha256().to_owned());
+        self.begin_record(&name, &sha256);
+        let (now, swap) = (self.world.now, self.record.previous.is_some());
+        self.record.settings = setup.settings.iter().cloned().collect();
+        self.record.reloads += u64::from(swap);
         self.notify(Notice::Installed { name, sha256, swap });
         self.pardon_all();
         self.last_stints = self.stints(now);
         self.departed.clear();
         self.world.jobs.values_mut().for_each(|job| job.meter.begin_stint(now));
         let (faults, told) = Default::default();
-        self.seat = Some(Seat { term, policy, setup, since: now, faults, troubled_at: None, told });
+        self.seat = Some(Seat { term, policy, setup, since: now, faults, troubled_at: None, worked: false, told });
         self.take_over(actions);
     }
 
@@ -215,7 +224,7 @@ impl Scheduler {
             let term = standby.term;
             let failed = |error: StartError| {
                 let ejection = Some(Ejection { reason: Reason::Start, cause: error.to_string() });
-                Tenure { term, health: Health::default(), troubled: true, ejection }
+                Tenure { term, health: Health::default(), troubled: true, worked: false, ejection }
             };
             self.prepare(self.world.now, standby).map_err(|error| self.ejections.push(failed(error))).ok()
         });

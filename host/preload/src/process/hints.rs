@@ -17,5 +17,5 @@ pub fn keep(key: &str, value: &str, in_use: bool) {
 }
 
 pub fn latest() -> Vec<Report> {
-    lock(&LATEST).iter().map(|(key, value)| Report::Hint { key: key.clone(), value: value.clone() }).collect()
+    lock(&LATEST).iter().map(|(key, value)| Report::EarlierHint { key: key.clone(), value: value.clone() }).collect()
 }
