@@ -120,6 +120,28 @@ def gated_weights(context):
     require(context.figures["gates"] and state == "waiting", "the hash is right, but the gate was not closed")
 
 
+@check("changes", stage=Stage.HEAVY)
+def changes(context):
+    inspect = context.given("inspect-policy")
+    arbiter = context.arbiter()
+    rival = context.rival(arbiter)
+    trainer = arbiter.join("subject", workload("deterministic"))
+    start_training(context, trainer)
+    rival.send("bursts")
+    arbiter.command("policy", "set", "min-share=10%")
+    require("WOULD BE" in arbiter.command("policy", "use", "fair", "--shadow", "--trial=1s"), "the shadow never differed")
+    require("during" in arbiter.command("policy", "use", "fair", "--trial=1s"), "the trial has no figures")
+
+    # It keeps both jobs closed, so the watchdog ejects it.
+    context.allow(30)
+    arbiter.command("policy", "use", inspect, "--set", "mode=closed")
+    arbiter.process.expect("err", "priority takes over again")
+    policy = arbiter.status()["policy"]
+    require((policy["name"], policy["settings"]["min-share"]) == ("priority", "10%"), f"{policy} is in force")
+    rival.finish()
+    finish_training(context, trainer)
+
+
 @check("replies", stage=Stage.HEAVY)
 def replies(context):
     native = context.start("native", workload("serve"))

@@ -61,7 +61,10 @@ impl Follower {
             let (taken, reports) = match fed.try_recv() {
                 Ok(feed @ Feed::Tick(_)) => (self.take(feed), true),
                 Ok(feed) => (self.take(feed), false),
-                Err(TryRecvError::Empty) => (Ok(std::thread::sleep(PAUSE)), false),
+                Err(TryRecvError::Empty) => {
+                    std::thread::sleep(PAUSE);
+                    continue;
+                }
                 Err(TryRecvError::Disconnected) => break self.shared.end.get().cloned().unwrap_or(ShadowEnd::Over),
             };
             match taken {

@@ -42,7 +42,7 @@ pub struct Args {
 type Answer = Result<Status, String>;
 
 enum Input {
-    Answer(Answer),
+    Answer(Box<Answer>),
     Terminal(io::Result<Event>),
 }
 
@@ -55,7 +55,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     // Keys and statuses each have a thread, so that the keys work while a stopped arbiter keeps us waiting.
     thread::spawn(move || while keys.send(Input::Terminal(event::read())).is_ok() {});
     thread::spawn(move || {
-        while answers.send(Input::Answer(control::status(&runtime).map_err(|error| error.to_string()))).is_ok() {
+        while answers.send(Input::Answer(control::status(&runtime).map_err(|error| error.to_string()).into())).is_ok() {
             thread::sleep(Duration::from_nanos(args.interval).max(SHORTEST_INTERVAL));
         }
     });
@@ -64,7 +64,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut show = || loop {
         let page = terminal.draw(|frame| screen.draw(frame))?.area.height / 2;
         match inputs.recv()? {
-            Input::Answer(answer) => screen.answer = answer,
+            Input::Answer(answer) => screen.answer = *answer,
             Input::Terminal(event) => {
                 let Event::Key(key) = event? else { continue };
                 screen.scroll = match key.code {

@@ -33,7 +33,7 @@ pub fn follow(
     let interrupted = replies.clone();
     cugate_wasm::spawn("cugate-signals", move || {
         interruption.wait();
-        interrupted.send(None)
+        interrupted.send(None).is_ok()
     })?;
     cugate_wasm::spawn("cugate-shadow", move || while replies.send(Some(control::next(&runtime, &socket))).is_ok() {})?;
     let until = length.map_or("until Ctrl-C".into(), |length| format!("for {}", show_duration(length)));
