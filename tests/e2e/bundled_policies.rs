@@ -214,6 +214,15 @@ fn a_crowd_of_newcomers_leaves_a_job_its_share() {
 }
 
 #[test]
+fn so_does_a_crowd_whose_turns_are_stretched() {
+    let jobs = format!(
+        "[[job]]\nname = 'old'\nweight = 10000\n[[job.stream]]\n{MATMUL}\n\
+         [[job]]\nname = 'new'\ncount = 300\nstart = '100ms'\n[[job.stream]]\nwork = [{{ time = '10ms', count = 4 }}]"
+    );
+    below_a_server("fair --duration 10s", &jobs).assert_share("old", 0.25, 0.07);
+}
+
+#[test]
 fn jobs_that_come_and_go_leave_a_job_its_share() {
     // One starts each 40 ms, and so many are there at a time.
     for (weight, present) in [(100, 1), (100, 3), (1000, 15)] {

@@ -60,6 +60,18 @@ fn assert_summarised_as_cut(machine: &Machine) {
 }
 
 #[test]
+fn two_runs_that_name_one_trace_each_get_their_own() {
+    let machine = Machine::new();
+    let mut first = machine.run("--trace t.json", "gpu 0 repeat 10 [mix 5] check say ready await-line").start();
+    first.wait_for_stdout("ready");
+    let second = machine.run("--trace t.json", "gpu 0 repeat 30 [mix 5] check").succeeds();
+    assert!(second.stderr.contains("t.1.json"), "{}", second.stderr);
+    first.succeeds();
+    let kernels = |file| machine.json(file).as_array().unwrap().iter().filter(|event| event["cat"] == "kernel").count();
+    assert_eq!(["t.json", "t.1.json"].map(kernels), [10, 30]);
+}
+
+#[test]
 fn a_program_runs_on_when_its_trace_reaches_the_size_limit() {
     // The trace is flushed on the program's own thread at its exit, and at a reset.
     for (flags, end) in PLACEMENTS.into_iter().zip(["", "reset"]) {

@@ -67,7 +67,9 @@ fn soak() {
     let mut clients: Vec<_> = (0..CLIENTS).map(|slot| Client::start(&machine, slot)).collect();
     let survivors = |clients: &[Client]| footprint(clients[..SURVIVORS].iter().map(|client| client.pid));
     let total = |clients: &[Client]| clients.iter().map(Client::launches).sum::<u64>();
-    let (mut client_kills, mut arbiter_kills, mut early_clients, mut early_arbiter) = (0, 0, [0; 3], [0; 3]);
+    let (mut client_kills, mut arbiter_kills, mut early_clients) = (0, 0, [0; 3]);
+    // What the arbiter holds depends on the last few changes, so its peaks in the last two fifths are compared.
+    let mut peaks = [[0; 3]; 2];
 
     for swap in 1..=SWAPS {
         operator.change();
@@ -87,7 +89,10 @@ fn soak() {
             arbiter_kills += 1;
         }
         if swap == SWAPS * 6 / 10 {
-            (early_clients, early_arbiter) = (survivors(&clients), footprint([operator.arbiter.pid()]));
+            early_clients = survivors(&clients);
+        } else if swap > SWAPS * 6 / 10 {
+            let peak = &mut peaks[usize::from(swap > SWAPS * 8 / 10)];
+            peak.iter_mut().zip(footprint([operator.arbiter.pid()])).for_each(|(peak, now)| *peak = now.max(*peak));
         }
         if swap % 100 == 0 {
             println!("{swap} changes, {} launches, {:.0?}", total(&clients), begun.elapsed());
@@ -98,7 +103,7 @@ fn soak() {
     }
 
     assert_flat("the surviving clients", early_clients, survivors(&clients));
-    assert_flat("the arbiter", early_arbiter, footprint([operator.arbiter.pid()]));
+    assert_flat("the arbiter", peaks[0], peaks[1]);
     operator.assert_in_force();
     let status = machine.status().unwrap();
     assert_eq!(status["gpus"][0]["jobs"].as_array().unwrap().len(), CLIENTS);

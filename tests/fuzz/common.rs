@@ -47,7 +47,9 @@ impl Policy for Restless {
 pub fn engine() -> (Engine, Arc<SharedPage>, File) {
     let rules = Rules { max_hold: 10 * MILLISECOND, refuse_allocations: true, ..Rules::default() };
     let mut engine = Engine::new(Device::default(), Placement::Shared, rules, true);
-    engine.install(0, Box::<Restless>::default(), &Vec::new()).unwrap();
+    let appointment = tenure::Appointment { term: 1, policy: Box::<Restless>::default(), settings: Vec::new() };
+    let candidate = engine.prepare(0, appointment).unwrap();
+    engine.conclude(0, Some(candidate));
     let (page, file) = SharedPage::create("fuzz").unwrap();
     let (page, job) = (Arc::new(page), Job { id: 1, user: 0, attributes: Attributes::default() });
     engine.join(0, job, Client { id: CLIENT, job: 1, name: String::new(), pid: 0, mps: false }, page.clone(), true);

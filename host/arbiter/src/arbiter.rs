@@ -49,12 +49,11 @@ impl Arbiter {
         let Options { told, loader, rules, access, trace, automatic, warnings } = options;
         let mut held = Folder::take(folder, access.group)?;
         let (mailbox, inbox) = Mailbox::new()?;
-        let (Stored { history, watches, hints, .. }, lost_choice) = Stored::read_or_set_aside(folder);
-        let lost_choice = lost_choice.filter(|_| told.is_none());
+        let (Stored { history, watches, hints, .. }, set_aside) = Stored::read_or_set_aside(folder);
+        let set_aside = set_aside.filter(|_| told.is_none());
         let mut steward =
             Steward::new(Placement::Shared, rules, loader.clone(), history, mailbox.sender(Letter::Saved));
         startup::choose(&mut steward, told, watches, folder, &loader)?;
-        let lost_choice = lost_choice.or(startup::warning(&steward));
         let gpus = Gpus::new(steward, rules, trace.is_some());
         let journal = Journal::new(trace)?;
 
@@ -71,7 +70,7 @@ impl Arbiter {
         let shadows = Shadows::new(move |asker, report| sender.post(Letter::Shadowed(asker, report)));
         let keeping = Keeping::new(Caretaker::start(held, automatic, mailbox.sender(Letter::Folder))?);
         let mut changes = Changes::new(requests, shadows, keeping);
-        changes.lost_choice = lost_choice;
+        changes.set_aside = set_aside;
         let jobs = Jobs::new(OperatorHints::restore(hints));
         let peers = Peers { connections: Connections::new(poller.clone()), jobs, gpus, access };
         let dispatcher = Dispatcher::new(peers, changes, journal, warnings, automatic.then(|| mailbox.clone()));
@@ -88,7 +87,8 @@ impl Arbiter {
 
     /// Serves until it is told to stop or, if automatic, has been idle for a while.
     pub fn run(mut self) -> Result<(), Error> {
-        self.dispatcher.changes.lost_choice.iter().for_each(|why| self.dispatcher.journal.log(why.clone()));
+        let Dispatcher { changes, peers, journal, .. } = &self.dispatcher;
+        changes.lost_choice(&peers.gpus.steward).into_iter().for_each(|why| journal.log(why));
         let served = self.serve();
         let finished = self.dispatcher.finish(now(), served.is_ok() && !self.automatic);
         served.and(finished)

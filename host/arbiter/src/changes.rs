@@ -26,8 +26,8 @@ pub struct Changes {
     requests: Requests,
     pub shadows: Shadows,
     pub keeping: Keeping,
-    /// Why the stored choice was not taken up, until another is made.
-    pub lost_choice: Option<String>,
+    /// Why the stored choice could not be read, until another is made.
+    pub set_aside: Option<String>,
     /// How many requests are loading.
     loading: usize,
     /// The ticket of the last request that took effect.
@@ -39,7 +39,16 @@ pub struct Changes {
 
 impl Changes {
     pub fn new(requests: Requests, shadows: Shadows, keeping: Keeping) -> Self {
-        Self { requests, shadows, keeping, lost_choice: None, loading: 0, applied: 0, trial: None, announced: 0 }
+        Self { requests, shadows, keeping, set_aside: None, loading: 0, applied: 0, trial: None, announced: 0 }
+    }
+
+    /// Why the stored choice is not in force, if it is not.
+    pub fn lost_choice(&self, steward: &Steward) -> Option<String> {
+        let unloaded = steward.history().owed().and_then(Term::ejection).map(|ejection| {
+            let remedy = "the next arbiter tries again, as does `cugate policy use`";
+            format!("the chosen policy is not in force: {}; {remedy}", ejection.cause)
+        });
+        self.set_aside.clone().or(unloaded)
     }
 
     pub fn is_busy(&self) -> bool {
@@ -89,7 +98,7 @@ impl Changes {
         let resets = gpus.steward.history().chosen().map(|old| resets(old, &term, &code)).unwrap_or_default();
         let changed = gpus.with_steward(now, |steward, fleet| steward.change(fleet, term, code, order.was_read));
         let term = changed.map_err(|error| cannot_load(&source, error))?;
-        (self.applied, self.lost_choice) = (order.ticket, None);
+        (self.applied, self.set_aside) = (order.ticket, None);
         self.oversee_trial(now, peers);
         if let Manner::Trial { length, keep } = order.manner {
             let until = now.saturating_add(length);

@@ -83,7 +83,7 @@ impl Context<'_> {
             warnings: self
                 .warnings
                 .iter()
-                .chain(&changes.lost_choice)
+                .chain(&changes.lost_choice(steward))
                 .chain(&changes.keeping.failure)
                 .cloned()
                 .collect(),

@@ -191,7 +191,7 @@ impl Dispatcher {
         let (automatic, policy) = (make_way.is_some(), peers.gpus.source().into());
         peers.connections.reply(id, &Reply::Welcome { attributes, max_hold, cap, automatic, policy });
         let is_runner = peers.connections.get(id).is_some_and(|it| matches!(it.stage, Stage::Runner(_)));
-        Ok(changes.lost_choice.clone().filter(|_| is_runner).map(Reply::Refused))
+        Ok(changes.lost_choice(&peers.gpus.steward).filter(|_| is_runner).map(Reply::Refused))
     }
 
     /// Sends everything that the calls since the last one have produced, and drops the peers that do not read.

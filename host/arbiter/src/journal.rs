@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use cugate_core::text;
-use cugate_trace::{Keep, Record, Writer};
+use cugate_trace::{Keep, Record, Reservation, Writer};
 
 use crate::error::Error;
 
@@ -15,16 +14,13 @@ const MAX_WAITING_LINES: usize = 1024;
 
 pub struct Journal {
     log: mpsc::SyncSender<String>,
-    trace: Option<(Arc<Writer>, PathBuf)>,
+    trace: Option<(Arc<Writer>, Reservation)>,
 }
 
 impl Journal {
     pub fn new(trace: Option<PathBuf>) -> Result<Self, Error> {
         let (log, lines) = mpsc::sync_channel::<String>(MAX_WAITING_LINES);
-        let trace = trace.map(|path| match start_trace(&path, log.clone()) {
-            Ok(writer) => Ok((writer, path)),
-            Err(cause) => Err(Error::Trace(path, cause)),
-        });
+        let trace = trace.map(|path| start_trace(&path, log.clone()).map_err(|cause| Error::Trace(path, cause)));
         cugate_wasm::spawn("cugate-log", || {
             // A full disk loses lines only while it is full.
             lines.into_iter().for_each(|line| drop(writeln!(io::stderr(), "cugate: {line}")))
@@ -45,17 +41,16 @@ impl Journal {
 
     /// Completes the trace's file. It is an error if the trace is cut.
     pub fn finish(self) -> Result<(), Error> {
-        let Some((writer, path)) = self.trace else { return Ok(()) };
-        writer.finish().map_err(|cause| Error::Trace(path, cause))
+        let Some((writer, reservation)) = self.trace else { return Ok(()) };
+        writer.finish().map_err(|cause| Error::Trace(reservation.path.clone(), cause))
     }
 }
 
-fn start_trace(path: &Path, log: mpsc::SyncSender<String>) -> io::Result<Arc<Writer>> {
-    if let Some(kept) = cugate_trace::set_aside(path, Keep::All)? {
-        let _ = log.try_send(format!("the earlier trace is now {}", text::path(kept)));
-    }
-    let writer = Arc::new(Writer::create(path)?);
-    let (shared, mut unreported) = (Arc::downgrade(&writer), Some(path.to_owned()));
+fn start_trace(path: &Path, log: mpsc::SyncSender<String>) -> io::Result<(Arc<Writer>, Reservation)> {
+    let reservation = cugate_trace::reserve(path, Keep::All)?;
+    reservation.news.iter().for_each(|news| drop(log.try_send(news.clone())));
+    let writer = Arc::new(Writer::create(&reservation.path)?);
+    let (shared, mut unreported) = (Arc::downgrade(&writer), Some(reservation.path.clone()));
     cugate_wasm::spawn("cugate-trace", move || {
         while let Some(flushed) = shared.upgrade().map(|writer| writer.flush()) {
             if let Err(cause) = flushed
@@ -67,5 +62,5 @@ fn start_trace(path: &Path, log: mpsc::SyncSender<String>) -> io::Result<Arc<Wri
             std::thread::sleep(FLUSH_PERIOD);
         }
     })?;
-    Ok(writer)
+    Ok((writer, reservation))
 }

@@ -34,14 +34,6 @@ pub fn choose(
     }
 }
 
-/// Why the stored choice is not in force, if it is not.
-pub fn warning(steward: &Steward) -> Option<String> {
-    let cause = &steward.history().owed()?.ejection()?.cause;
-    Some(format!(
-        "the chosen policy is not in force: {cause}; the next arbiter tries again, as does `cugate policy use`"
-    ))
-}
-
 fn start(
     steward: &mut Steward,
     cause: Cause,

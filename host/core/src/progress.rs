@@ -11,6 +11,8 @@ const SHORTEST_OPENING: Nanos = 200 * MICROSECOND;
 /// What may pass before the GPU comes to an open gate: at any time, and for each other job that has a time slice first.
 const REACTION: Nanos = MILLISECOND;
 const SLICE: Nanos = 2 * MILLISECOND;
+/// An opening in which no other job ran keeps at least one part in this many, so that short turns are not worth nothing.
+const PARTS_ALONE: Nanos = 10;
 /// The GPU is trusted to come at once in this many openings. One in each half `max-hold` then keeps a policy clear,
 /// even in a crowd where the floor is far less than a slice.
 const TRUSTED_OPENINGS: usize = 4;
@@ -76,7 +78,9 @@ impl Opening {
     fn beside(&mut self, length: Nanos, jobs: f64) {
         let missed = REACTION + (SLICE as f64 * (jobs - 1.0)) as Nanos;
         let divided = |time: Nanos| (time as f64 / jobs) as Nanos;
-        (self.length, self.share, self.assured) = (length, divided(length), divided(length.saturating_sub(missed)));
+        let least = if jobs < 1.5 { length / PARTS_ALONE } else { 0 };
+        (self.length, self.share) = (length, divided(length));
+        self.assured = divided(length.saturating_sub(missed)).max(least);
     }
 
     /// What it gains by being trusted.

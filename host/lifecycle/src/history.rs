@@ -42,18 +42,31 @@ impl History {
         self.current().and_then(|term| if term.cause == Cause::Trial { self.get(term.back?) } else { Some(term) })
     }
 
-    /// The entry whose ejection put the current one in charge.
+    /// The entry that the chosen one goes on from, since a trial that went back changes nothing.
+    fn origin(&self) -> Option<&Term> {
+        let before_trial = |term: &&Term| {
+            let trial = self.before(term, Cause::Return).filter(|earlier| earlier.cause == Cause::Trial)?;
+            self.get(trial.back.filter(|back| *back < trial.number)?)
+        };
+        std::iter::successors(self.chosen(), before_trial).last()
+    }
+
+    /// The entry before this one, if this one has that cause.
+    fn before(&self, term: &Term, cause: Cause) -> Option<&Term> {
+        self.get(term.number.checked_sub(1)?).filter(|_| term.cause == cause)
+    }
+
+    /// The entry whose ejection put the current policy in charge.
     pub fn fallback_from(&self) -> Option<&Term> {
-        self.get(self.current().filter(|term| term.cause == Cause::Fallback)?.number.checked_sub(1)?)
+        self.before(self.origin()?, Cause::Fallback).filter(|_| self.current() == self.chosen())
     }
 
     /// The choice that an arbiter could not take up, while others stand in for it.
     pub fn owed(&self) -> Option<&Term> {
         let unloaded = |term: &&Term| term.ejection().is_some_and(|ejection| ejection.reason == Reason::Load);
-        let before = |term: &&Term| {
-            self.get(term.number.checked_sub(1)?).filter(|_| term.cause == Cause::Fallback).filter(unloaded)
-        };
-        std::iter::successors(self.current(), before).last().filter(unloaded)
+        let earlier = |term: &&Term| self.before(term, Cause::Fallback).filter(unloaded);
+        let first = self.chosen().filter(unloaded).or(self.origin());
+        std::iter::successors(first, earlier).last().filter(unloaded)
     }
 
     pub(crate) fn next_number(&self) -> TermId {

@@ -140,6 +140,7 @@ impl Steward {
         if let Some(term) = self.history.owed().map(|owed| revived(owed, Cause::Return))
             && let Some(code) = load(&term).ok().filter(|code| self.try_out(&term, code).is_ok())
         {
+            self.watches.keep_only(&term.source);
             self.begin(fleet, term, Some(code), false);
         }
         let cause = match self.history.current() {
@@ -164,6 +165,7 @@ impl Steward {
         self.name_standby(fleet);
         if let Some(Err(cause)) = started {
             self.history.end(Ending::Ejected(Ejection { reason: Reason::Load, cause }));
+            self.history.current().into_iter().for_each(|term| self.watches.try_again(term));
         }
         self.review(fleet);
     }

@@ -233,6 +233,13 @@ fn the_next_steward_goes_on_with_the_choice_and_not_with_a_trial_or_lost_content
         let mut next = steward(rig.steward.history().clone());
         next.resume(|term| if lost.contains(&term.name) { Err("gone".into()) } else { Ok(code(&term.name)) });
         assert_eq!(next.in_force().map(|term| &*term.name), expected, "without {lost}");
+        let (trial, fleet) =
+            (code("d").term(Cause::Trial, "d".into(), false, Vec::new()), &mut Fleet { now: 0, engines: Vec::new() });
+        if expected.is_some() {
+            next.change(fleet, trial, code("d"), true).unwrap();
+            next.end_trial(fleet, Ending::TrialOver, false, true);
+            assert_eq!(next.history().fallback_from().is_some(), lost == "b");
+        }
         let mut later = steward(next.history().clone());
         later.resume(|term| Ok(code(&term.name)));
         assert_eq!(later.in_force().unwrap().name, "b", "after the loss of {lost}");

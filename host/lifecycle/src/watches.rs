@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cugate_core::Pairs;
-use cugate_ipc::history::Cause;
+use cugate_ipc::history::{Cause, Term};
 use cugate_wasm::{Baseline, LoadError, Loader, Source, Watcher};
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +56,19 @@ impl Watches {
 
     pub fn clear(&mut self) {
         self.active.clear();
+    }
+
+    pub fn keep_only(&mut self, source: &str) {
+        self.active.retain(|active| active.watch.source == source);
+    }
+
+    /// Makes the entry's own content news again, so that its file is loaded as soon as that can be done.
+    pub fn try_again(&mut self, term: &Term) {
+        let is_its = |watch: &Watch| watch.source == term.source && watch.seen == Baseline::content(&term.sha256);
+        if let Some(watch) = self.all().into_iter().find(is_its) {
+            self.clear();
+            self.add(Watch { seen: Baseline::default(), ..watch });
+        }
     }
 
     pub fn add(&mut self, watch: Watch) {

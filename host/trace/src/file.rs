@@ -1,11 +1,12 @@
 //! The life of a trace's file: started, marked as cut, finished and set aside. None of that touches another kind of
 //! file.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader, ErrorKind, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use cugate_core::text;
 use serde::de::IgnoredAny;
 
 use crate::encode;
@@ -126,6 +127,33 @@ pub enum Keep {
     /// Those whose `cugate` was killed.
     Unfinished,
     All,
+}
+
+/// The right to start a trace, which lasts until it is dropped.
+pub struct Reservation {
+    pub path: PathBuf,
+    /// What the user should be told.
+    pub news: Option<String>,
+    _lock: Option<File>,
+}
+
+/// Sets an earlier trace aside. If another `cugate` is still writing that, the new one gets the next free name instead.
+pub fn reserve(path: &Path, keep: Keep) -> io::Result<Reservation> {
+    let (mut path, mut news) = (path.to_owned(), None);
+    loop {
+        // Starting the trace says what is wrong with a path that cannot be opened so.
+        let is_file = fs::metadata(&path).ok().is_none_or(|metadata| metadata.is_file());
+        let lock = is_file.then(|| File::options().append(true).create(true).open(&path).ok()).flatten();
+        if let Some(Err(TryLockError::WouldBlock)) = lock.as_ref().map(File::try_lock) {
+            path = claim_name(&path)?;
+            news = Some(format!("another cugate is writing that trace, so this one goes to {}", text::path(&path)));
+        } else if let Some(kept) = set_aside(&path, keep)? {
+            let why = if keep == Keep::Unfinished { "was unfinished, and " } else { "" };
+            news = Some(format!("the earlier trace {why}is now {}", text::path(kept)));
+        } else {
+            return Ok(Reservation { path, news, _lock: lock });
+        }
+    }
 }
 
 /// Moves an earlier trace from `trace.json` to `trace.1.json`, or the first such name that is free, and gives that.

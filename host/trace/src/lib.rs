@@ -11,7 +11,7 @@ mod read;
 mod record;
 mod writer;
 
-pub use file::{Keep, finish, mark_cut, set_aside};
+pub use file::{Keep, Reservation, finish, mark_cut, reserve, set_aside};
 pub use name::display_name;
 pub use read::{ReadError, Trace, read};
 pub use record::{Record, Timing};

@@ -71,7 +71,8 @@ pub struct Turns {
 impl Turns {
     pub fn new(turn: Nanos, well_used: f64) -> Self {
         let (members, running, holder, vacated, busy, spent, since, grain) = Default::default();
-        let (pace, waiting) = (Pace::Paused, Line::new(turn as f64));
+        // Nobody knows how far a newcomer's turn will stretch. If a crowd's were underrated, they would all go first.
+        let (pace, waiting) = (Pace::Paused, Line::new(turn.max(LONGEST_STRETCH) as f64));
         Self { turn, well_used, pace, members, waiting, running, holder, vacated, busy, spent, since, grain }
     }
 

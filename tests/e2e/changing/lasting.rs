@@ -134,7 +134,7 @@ fn an_automatic_arbiter_sheds_what_it_may_of_its_starters_limits_and_doctor_repo
 }
 
 #[test]
-fn a_choice_that_one_arbiter_cannot_load_is_told_of_and_the_next_one_takes_it_up() {
+fn a_choice_that_one_arbiter_cannot_load_is_told_of_and_comes_back_with_its_file() {
     let machine = machine();
     let arbiter = machine.serve("");
     machine.cugate("policy use good.wasm").succeeds();
@@ -147,8 +147,7 @@ fn a_choice_that_one_arbiter_cannot_load_is_told_of_and_the_next_one_takes_it_up
     wait_for_policy(&machine, "priority", "fallback");
 
     fs::rename(machine.path("away.wasm"), machine.path("good.wasm")).unwrap();
-    kill_process(machine.arbiter().unwrap(), Signal::KILL).unwrap();
-    wait_for_policy(&machine, "good", "return");
+    wait_for_policy(&machine, "good", "save");
     wait_until("a sound copy", || fs::read(&copy).is_ok_and(|content| content == harmless("good")));
     job.succeeds();
 }

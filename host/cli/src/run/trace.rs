@@ -5,24 +5,25 @@ use std::path::{self, Path, PathBuf};
 use cugate_core::text;
 use cugate_ipc::ledger::{Counter, Ledger};
 use cugate_quiet::say;
-use cugate_trace::{Keep, Writer};
+use cugate_trace::{Keep, Reservation, Writer};
 
 use crate::output::unwritable;
 
 pub struct TraceFile {
     /// Absolute.
     pub path: PathBuf,
+    _reservation: Reservation,
 }
 
 impl TraceFile {
     pub fn create(path: &Path) -> anyhow::Result<Self> {
         let create = || {
-            if let Some(kept) = cugate_trace::set_aside(path, Keep::Unfinished)? {
-                say(format_args!("the earlier trace was unfinished, and is now {}", text::path(kept)));
-            }
-            Writer::create(path).and_then(|_| path::absolute(path))
+            let reservation = cugate_trace::reserve(path, Keep::Unfinished)?;
+            reservation.news.iter().for_each(say);
+            Writer::create(&reservation.path)?;
+            Ok(Self { path: path::absolute(&reservation.path)?, _reservation: reservation })
         };
-        create().map(|path| Self { path }).map_err(|cause| unwritable("trace", path, &cause))
+        create().map_err(|cause| unwritable("trace", path, &cause))
     }
 
     /// Says whether it is cut, and if so tells the user.

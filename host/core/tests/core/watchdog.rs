@@ -92,8 +92,14 @@ fn brief_openings_are_progress_if_work_gets_done() {
 
 #[test]
 fn a_kernel_that_outlasts_the_window_is_no_hit_under_an_honest_cap() {
-    for (others, open, period) in [(0, 2000, 20_000), (1, 5000, 50_000), (3, 10_000, 100_000), (300, 37_500, 2_500_000)]
-    {
+    for (others, open, period) in [
+        (0, 500, 1000),
+        (0, 1000, 2000),
+        (0, 2000, 20_000),
+        (1, 5000, 50_000),
+        (3, 10_000, 100_000),
+        (300, 37_500, 2_500_000),
+    ] {
         assert_eq!(hits_in_a_window(others, open, period, |_| {}), 0, "{open} in {period} µs beside {others}");
     }
 }
