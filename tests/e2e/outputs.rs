@@ -316,8 +316,7 @@ fn names_are_escaped_in_all_json_and_text() {
     job.succeeds();
     arbiter.signal(Signal::TERM);
     arbiter.succeeds();
-    for arguments in ["report job.json", "simulate --policy fifo --scenario job.json --duration 1ms --timeline t.json"]
-    {
+    for arguments in ["report job.json", "simulate --policy fifo --scenario job.json --timeline t.json"] {
         outputs.push([print(&format!("{arguments} --json")), print(arguments)]);
     }
     for trace in ["job.json", "arbiter.json", "t.json"] {

@@ -35,8 +35,11 @@ fn jobs_finish_right_if_the_arbiter_or_the_policy_goes_at_any_point() {
             2 => drop(machine.cugate("policy use priority").succeeds()),
             3 => drop(machine.cugate("policy use swap").succeeds()),
             _ => {
-                machine.cugate("policy use policy.wasm").succeeds();
-                arbiter.wait_for_stderr("the policy is ejected");
+                // If a move is under way it traps on being told so, and never takes over.
+                match machine.cugate("policy use policy.wasm").finish() {
+                    outcome if outcome.status.success() => arbiter.wait_for_stderr("the policy is ejected"),
+                    refusal => assert!(refusal.stderr.contains("in `move-began`"), "{refusal:?}"),
+                }
             }
         }
         let [holder, random] = jobs;
