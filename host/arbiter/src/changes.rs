@@ -94,7 +94,8 @@ impl Changes {
     fn apply(&mut self, now: Nanos, order: Order, mut term: Term, code: Code, peers: &mut Peers) -> Result<(), String> {
         term.user = Some(order.user);
         let (gpus, source) = (&mut peers.gpus, term.source.clone());
-        let before = gpus.stints(|scheduler| scheduler.stints(now));
+        let is_trial = matches!(order.manner, Manner::Trial { .. });
+        let before = if is_trial { gpus.stints(|scheduler| scheduler.stints(now)) } else { Vec::new() };
         let resets = gpus.steward.history().chosen().map(|old| resets(old, &term, &code)).unwrap_or_default();
         let changed = gpus.with_steward(now, |steward, fleet| steward.change(fleet, term, code, order.was_read));
         let term = changed.map_err(|error| cannot_load(&source, error))?;

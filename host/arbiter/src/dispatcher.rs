@@ -134,7 +134,7 @@ impl Dispatcher {
                     Report::EarlierHint { key, .. } if jobs.hints.has(&jobs.owner(member.job), &key) => {}
                     report => {
                         if let Report::Hint { key, .. } = &report {
-                            jobs.hints.supersede(&jobs.owner(member.job), key);
+                            jobs.supersede_hint(member.job, key);
                         }
                         engine.receive(now, id, report)
                     }

@@ -53,7 +53,6 @@ impl OperatorHints {
         self.by_owner.get(owner).is_some_and(|job| job.hints.has(key))
     }
 
-    /// The job has sent a later value itself.
     pub fn supersede(&mut self, owner: &Owner, key: &str) {
         if let Some(job) = self.by_owner.get_mut(owner).filter(|job| job.hints.has(key)) {
             Arc::make_mut(job).hints.remove(key);
@@ -62,8 +61,7 @@ impl OperatorHints {
     }
 
     pub fn events(&self, owner: &Owner, job: JobId) -> Vec<Event> {
-        let hints = self.by_owner.get(owner).into_iter().flat_map(|kept| kept.hints.iter());
-        hints.map(|(key, value)| Event::Hint { job, key: key.clone(), value: value.clone() }).collect()
+        self.by_owner.get(owner).into_iter().flat_map(|kept| kept.hints.events(job)).collect()
     }
 
     pub fn set_present(&mut self, owner: &Owner, present: bool) {

@@ -12,7 +12,7 @@ use crate::ids::next_free;
 
 struct Entry {
     job: Job,
-    key: String,
+    owner: Owner,
     connections: usize,
     cap: CapRecord,
 }
@@ -42,7 +42,8 @@ impl Jobs {
             self.last = next_free(self.last, |id| self.entries.contains_key(&id));
             self.last
         });
-        let new = Entry { job: Job { id, user, attributes }, key, connections: 0, cap: CapRecord::default() };
+        let new =
+            Entry { job: Job { id, user, attributes }, owner: (user, key), connections: 0, cap: CapRecord::default() };
         let entry = self.entries.entry(id).or_insert(new);
         entry.cap.claim(cap);
         entry.connections += 1;
@@ -55,14 +56,20 @@ impl Jobs {
         if entry.connections == 0
             && let Some(entry) = self.entries.remove(&id)
         {
-            let owner = (entry.job.user, entry.key);
-            self.by_key.remove(&owner);
-            self.hints.set_present(&owner, false);
+            self.by_key.remove(&entry.owner);
+            self.hints.set_present(&entry.owner, false);
         }
     }
 
     pub fn owner(&self, id: JobId) -> Owner {
-        self.entries.get(&id).map(|entry| (entry.job.user, entry.key.clone())).unwrap_or_default()
+        self.entries.get(&id).map(|entry| entry.owner.clone()).unwrap_or_default()
+    }
+
+    /// The job has sent this hint itself, so the operator's is out of date.
+    pub fn supersede_hint(&mut self, id: JobId, key: &str) {
+        if let Some(entry) = self.entries.get(&id) {
+            self.hints.supersede(&entry.owner, key);
+        }
     }
 
     pub fn has_several_users(&self) -> bool {

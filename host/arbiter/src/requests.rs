@@ -102,10 +102,6 @@ impl Requests {
 
 fn by_hash(found: &Term, cause: Cause, pin: Option<String>, settings: Pairs) -> Result<Term, String> {
     let Term { source, name, sha256, .. } = found.clone();
-    match pin {
-        Some(expected) if !expected.trim().eq_ignore_ascii_case(&sha256) => {
-            Err(cugate_wasm::LoadError::Pin { expected, found: sha256 }.to_string())
-        }
-        _ => Ok(Term { cause, source, name, sha256, pinned: pin.is_some(), settings, ..Term::default() }),
-    }
+    cugate_wasm::check_pin(pin.as_deref(), &sha256).map_err(|error| error.to_string())?;
+    Ok(Term { cause, source, name, sha256, pinned: pin.is_some(), settings, ..Term::default() })
 }

@@ -99,7 +99,9 @@ impl Shadows {
                 _ => connections.get(session.asker).is_none().then_some(ShadowEnd::Over),
             };
             let lives = !(ticks || end.is_some()) || session.feed.send(Feed::Tick(now)).is_ok();
-            end.map_or(lives, |end| (session.shared.end.set(end), false).1)
+            let Some(end) = end else { return lives };
+            let _ = session.shared.end.set(end);
+            false
         });
         if ticks {
             self.next_tick = now + TICK;

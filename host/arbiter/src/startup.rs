@@ -53,8 +53,8 @@ fn upgrade(steward: &mut Steward, loader: &Loader) {
     let history = steward.history();
     let Some(old) = history.chosen().filter(|term| !term.pinned && history.owed().is_none()) else { return };
     if let bundled @ Source::Bundled(_) = source_of(&old.source)
+        && loader.fetch(&bundled).is_ok_and(|content| history.find(&cugate_wasm::sha256(&content)).is_err())
         && let Ok(code) = Code::load(loader, &bundled, None)
-        && history.find(&code.sha256).is_err()
     {
         let term = code.term(Cause::Upgrade, old.source.clone(), false, old.settings.clone());
         let _ = steward.change(&mut Fleet { now: 0, engines: Vec::new() }, term, code, true);

@@ -103,11 +103,8 @@ fn encode(status: &Status) -> String {
         &[],
         status.fallbacks as f64,
     );
-    if let Some((failed, ejection)) = status
-        .fallback_from
-        .as_ref()
-        .filter(|_| status.term.as_ref().is_some_and(|term| term.ending.is_none()))
-        .and_then(|term| Some((term, term.ejection()?)))
+    if let Some((_, failed)) = status.stand_in()
+        && let Some(ejection) = failed.ejection()
     {
         let labels = [("policy", &*failed.name), ("sha256", &failed.sha256), ("reason", ejection.reason.name())];
         families.add("policy_fallback_info", "The ejected policy that the one in force stands in for.", &labels, 1.0);

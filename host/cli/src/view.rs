@@ -56,8 +56,7 @@ pub fn arbiter(status: &Status) -> String {
 
 /// What the policy in force stands in for, and why.
 pub fn fallback(status: &Status) -> Option<String> {
-    let (term, failed) =
-        status.term.as_ref().filter(|term| term.ending.is_none()).zip(status.fallback_from.as_ref())?;
+    let (term, failed) = status.stand_in()?;
     let why = terms::ending(failed);
     let why = why.lines().next().unwrap_or_default();
     Some(format!("{} stands in for {}, which was {why}", terms::title(term), terms::title_and_settings(failed)))

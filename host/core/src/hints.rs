@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::event::Event;
+use crate::types::JobId;
+
 const MAX_KEYS: usize = 32;
 
 /// The last value of each key. New keys past the limit are not kept.
@@ -27,6 +30,10 @@ impl Hints {
 
     pub fn remove(&mut self, key: &str) {
         self.0.remove(key);
+    }
+
+    pub fn events(&self, job: JobId) -> impl Iterator<Item = Event> {
+        self.iter().map(move |(key, value)| Event::Hint { job, key: key.clone(), value: value.clone() })
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&String, &String)> {

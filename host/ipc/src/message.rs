@@ -203,3 +203,10 @@ pub struct Status {
     #[serde(default)]
     pub warnings: Vec<String>,
 }
+
+impl Status {
+    /// The policy in force and the ejected one that it stands in for.
+    pub fn stand_in(&self) -> Option<(&Term, &Term)> {
+        self.term.as_ref().filter(|term| term.ending.is_none()).zip(self.fallback_from.as_ref())
+    }
+}

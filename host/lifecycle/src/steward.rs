@@ -89,12 +89,12 @@ impl Steward {
 
     /// The entries whose content should be at hand, one for each hash.
     fn wanted(&self) -> Vec<&Term> {
-        let mut wanted: Vec<&Term> = Vec::new();
-        for term in self.history.current().into_iter().chain(self.history.chosen()).chain(self.history.reserves()) {
+        let (mut wanted, reserves) = (Vec::<&Term>::new(), self.history.reserves());
+        for term in self.history.current().into_iter().chain(self.history.chosen()).chain(reserves.iter().copied()) {
             wanted.extend(wanted.iter().all(|other| other.sha256 != term.sha256).then_some(term));
         }
         // Saves that no work has tested must not push out the last policy that some has.
-        let proven = self.history.reserves().into_iter().find(|term| term.worked);
+        let proven = reserves.into_iter().find(|term| term.worked);
         wanted.truncate(1 + self.most_reserves());
         wanted.extend(proven.filter(|term| wanted.iter().all(|other| other.sha256 != term.sha256)));
         wanted

@@ -35,7 +35,7 @@ pub use compile::compile_entry;
 pub use error::LoadError;
 pub use limits::{LimitError, Limits};
 pub use link::{INTERFACE_VERSION, Inspection};
-pub use loader::{HINDERED, Loader};
+pub use loader::{HINDERED, Loader, check_pin, sha256};
 pub use policy::WasmPolicy;
 pub use source::{BUNDLED, Source, UnknownPolicy};
 pub use thread::spawn;

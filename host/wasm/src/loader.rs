@@ -49,9 +49,7 @@ impl Loader {
     pub fn load_bytes(&self, bytes: &[u8]) -> Result<WasmPolicy, LoadError> {
         self.check_size(bytes.len() as u64)?;
         let found = sha256(bytes);
-        if let Some(expected) = self.sha256.as_ref().filter(|pin| !pin.trim().eq_ignore_ascii_case(&found)) {
-            return Err(LoadError::Pin { expected: expected.clone(), found });
-        }
+        check_pin(self.sha256.as_deref(), &found)?;
         check_format(bytes)?;
         let load = || WasmPolicy::new(&self.component(bytes, &found)?, found, &self.limits);
         Stack::new(0).and_then(|mut stack| stack.run(|| Ok(load()))).map_err(LoadError::sandbox)?
@@ -151,7 +149,14 @@ impl Loader {
     }
 }
 
-pub(crate) fn sha256(bytes: &[u8]) -> String {
+pub fn check_pin(pin: Option<&str>, found: &str) -> Result<(), LoadError> {
+    match pin.filter(|pin| !pin.trim().eq_ignore_ascii_case(found)) {
+        Some(expected) => Err(LoadError::Pin { expected: expected.into(), found: found.into() }),
+        None => Ok(()),
+    }
+}
+
+pub fn sha256(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 

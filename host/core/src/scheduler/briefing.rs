@@ -31,12 +31,7 @@ impl Scheduler {
                     steps.extend(state.busy.then_some(Step::Event(Event::Busy(queue))));
                 }
             }
-            let hint = |(key, value): (&String, &String)| Event::Hint {
-                job: job.job.id,
-                key: key.clone(),
-                value: value.clone(),
-            };
-            steps.extend(job.hints.iter().map(hint).map(Step::Event));
+            steps.extend(job.hints.events(job.job.id).map(Step::Event));
         }
         steps
     }
