@@ -77,6 +77,22 @@ template() {
     passes "$cugate" policy build "new $1"
     passes "$cugate" policy check "new $1/policy.wasm"
     agree template "new $1/policy.wasm"
+    passes "$cugate" policy inspect "new $1/policy.wasm" --json
+    says "\"package\": \"policy-new-$1\"" '"version": "0.1.0"' "\"language\": \"${names[$1]}\""
+}
+
+# A build takes what the manifest says, and gives the same bytes in another folder and with another home.
+repeatable() {
+    sed -i -E 's/^# ([a-z]+ = )/\1/' "new $1"/*.toml
+    passes "$cugate" policy build "new $1"
+    passes "$cugate" policy inspect "new $1/policy.wasm"
+    says "Your Name <you@example.org>" Apache-2.0 "https://example.org/team/new-$1"
+    mkdir -p "elsewhere/$1"
+    ln -sfn "${CARGO_HOME:-$HOME/.cargo}" elsewhere/home
+    tar -C "new $1" --exclude=policy.wasm --exclude=sdk -c . | tar -C "elsewhere/$1" -x
+    passes env CARGO_HOME="$work/elsewhere/home" CARGO_TARGET_DIR="$work/elsewhere/target" \
+        "$cugate" policy build "elsewhere/$1"
+    cmp "new $1/policy.wasm" "elsewhere/$1/policy.wasm" || fail "the same $1 source gave other bytes"
 }
 
 readme() {
@@ -188,9 +204,9 @@ for language; do
     step moves "$language"
     relay+=("pace-$language/policy.wasm" "${names[$language]} takes over after [1-9]")
     case $language in
-    rust) step tutorial ;;
+    rust) step repeatable rust; step tutorial ;;
     python) step readme ;;
-    c) step state; step watching ;;
+    c) step repeatable c; step state; step watching ;;
     esac
 done
 

@@ -28,6 +28,7 @@ mod misbehaving;
 mod mps;
 mod operating;
 mod outputs;
+mod registry;
 mod reload;
 mod report;
 mod run;

@@ -46,14 +46,14 @@ pub struct Arbiter {
 impl Arbiter {
     /// Takes the folder, loads the policy and listens. Peers are served once [`Self::run`] is called.
     pub fn new(folder: &Path, options: Options) -> Result<Self, Error> {
-        let Options { told, loader, rules, access, trace, automatic, warnings } = options;
-        let mut held = Folder::take(folder, access.group)?;
+        let mut held = Folder::take(folder, options.access.group)?;
         let (mailbox, inbox) = Mailbox::new()?;
         let (Stored { history, watches, hints, .. }, set_aside) = Stored::read_or_set_aside(folder);
-        let set_aside = set_aside.filter(|_| told.is_none());
-        let mut steward =
-            Steward::new(Placement::Shared, rules, loader.clone(), history, mailbox.sender(Letter::Saved));
-        startup::choose(&mut steward, told, watches, folder, &loader)?;
+        let set_aside = set_aside.filter(|_| options.told.is_none());
+        let on_saved = mailbox.sender(Letter::Saved);
+        let mut steward = Steward::new(Placement::Shared, options.rules, options.loader.clone(), history, on_saved);
+        startup::choose(&mut steward, &options, watches, folder)?;
+        let Options { keys, loader, rules, access, trace, automatic, warnings, .. } = options;
         let gpus = Gpus::new(steward, rules, trace.is_some());
         let journal = Journal::new(trace)?;
 
@@ -65,7 +65,8 @@ impl Arbiter {
         poller.add(&inbox, Token::Mailbox)?;
         poller.add(&alarm, Token::Alarm)?;
 
-        let requests = Requests::new(loader, folder.into(), mailbox.sender(|loaded| Letter::Loaded(Box::new(loaded))));
+        let requests =
+            Requests::new(loader, keys, folder.into(), mailbox.sender(|loaded| Letter::Loaded(Box::new(loaded))));
         let sender = mailbox.clone();
         let shadows = Shadows::new(move |asker, report| sender.post(Letter::Shadowed(asker, report)));
         let keeping = Keeping::new(Caretaker::start(held, automatic, mailbox.sender(Letter::Folder))?);

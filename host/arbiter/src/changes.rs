@@ -2,7 +2,7 @@
 
 use cugate_core::tenure::{Stint, TermId};
 use cugate_core::{Nanos, text};
-use cugate_ipc::changes::{Changed, Manner, Request, Reset, Tried};
+use cugate_ipc::changes::{Changed, Following, Manner, Request, Reset, Tried};
 use cugate_ipc::history::{Ending, Term};
 use cugate_ipc::message::Reply;
 use cugate_lifecycle::{Code, Saved, Steward, cannot_load};
@@ -23,11 +23,12 @@ struct Trial {
 }
 
 pub struct Changes {
-    requests: Requests,
+    pub requests: Requests,
     pub shadows: Shadows,
     pub keeping: Keeping,
     /// Why the stored choice could not be read, until another is made.
     pub set_aside: Option<String>,
+    pub following: Option<Following>,
     /// How many requests are loading.
     loading: usize,
     /// The ticket of the last request that took effect.
@@ -39,7 +40,17 @@ pub struct Changes {
 
 impl Changes {
     pub fn new(requests: Requests, shadows: Shadows, keeping: Keeping) -> Self {
-        Self { requests, shadows, keeping, set_aside: None, loading: 0, applied: 0, trial: None, announced: 0 }
+        Self {
+            requests,
+            shadows,
+            keeping,
+            set_aside: None,
+            following: None,
+            loading: 0,
+            applied: 0,
+            trial: None,
+            announced: 0,
+        }
     }
 
     /// Why the stored choice is not in force, if it is not.
@@ -68,7 +79,8 @@ impl Changes {
         peers: &mut Peers,
     ) -> Result<(), String> {
         peers.gpus.with_steward(now, Steward::review);
-        let at_hand = self.requests.take(asker, user, request, &peers.gpus.steward)?;
+        let file = peers.connections.get_mut(asker).and_then(|connection| connection.file.take());
+        let at_hand = self.requests.take((asker, user), request, file, &peers.gpus.steward)?;
         self.loading += 1;
         at_hand.into_iter().for_each(|loaded| self.on_loaded(now, loaded, peers));
         Ok(())
@@ -92,14 +104,22 @@ impl Changes {
     }
 
     fn apply(&mut self, now: Nanos, order: Order, mut term: Term, code: Code, peers: &mut Peers) -> Result<(), String> {
-        term.user = Some(order.user);
+        let last = peers.gpus.steward.history().current().map(|term| term.number);
+        if order.after.is_some() && order.after != last {
+            return Err("the policy has changed meanwhile".into());
+        }
+        term.user = order.after.is_none().then_some(order.user);
         let (gpus, source) = (&mut peers.gpus, term.source.clone());
         let is_trial = matches!(order.manner, Manner::Trial { .. });
         let before = if is_trial { gpus.stints(|scheduler| scheduler.stints(now)) } else { Vec::new() };
         let resets = gpus.steward.history().chosen().map(|old| resets(old, &term, &code)).unwrap_or_default();
         let changed = gpus.with_steward(now, |steward, fleet| steward.change(fleet, term, code, order.was_read));
         let term = changed.map_err(|error| cannot_load(&source, error))?;
-        (self.applied, self.set_aside) = (order.ticket, None);
+        self.set_aside = None;
+        // What the operator has asked for, and is still loading, wins over a tag.
+        if order.after.is_none() {
+            self.applied = order.ticket;
+        }
         self.oversee_trial(now, peers);
         if let Manner::Trial { length, keep } = order.manner {
             let until = now.saturating_add(length);

@@ -50,6 +50,11 @@ impl Context<'_> {
             Command::Policy(request) => {
                 self.changes.request(self.now, (self.asker, self.user), request, self.peers).map(|()| None)
             }
+            Command::Intake => Ok(Some(Reply::Intake(self.changes.requests.intake()))),
+            Command::Following(following) => {
+                self.changes.following = Some(following);
+                Ok(Some(Reply::Done))
+            }
             Command::MakeWay => {
                 self.make_way.ok_or("this arbiter was started by `cugate serve`")?.stop();
                 Ok(Some(Reply::Done))
@@ -85,8 +90,10 @@ impl Context<'_> {
                 .iter()
                 .chain(&changes.lost_choice(steward))
                 .chain(&changes.keeping.failure)
+                .chain(changes.following.iter().flat_map(|following| &following.trouble))
                 .cloned()
                 .collect(),
+            following: changes.following.clone(),
         })
     }
 

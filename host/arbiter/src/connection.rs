@@ -32,15 +32,15 @@ pub struct Connection {
     pub user: u32,
     pub stage: Stage,
     pub unread: Vec<u8>,
-    /// The descriptor that came with the greeting.
-    pub page: Option<File>,
+    /// The descriptor that came with the greeting: a client's page, or a pulled policy.
+    pub file: Option<File>,
     unsent: Vec<u8>,
 }
 
 impl Connection {
     pub fn new(socket: UnixStream) -> io::Result<Self> {
         let (pid, user) = cugate_ipc::runtime::peer(&socket)?;
-        Ok(Self { socket, pid, user, stage: Stage::New, unread: Vec::new(), page: None, unsent: Vec::new() })
+        Ok(Self { socket, pid, user, stage: Stage::New, unread: Vec::new(), file: None, unsent: Vec::new() })
     }
 
     pub fn job(&self) -> Option<JobId> {
@@ -64,7 +64,7 @@ impl Connection {
         let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
         let received = net::recvmsg(&self.socket, &mut [IoSliceMut::new(scratch)], &mut control, flags);
         if let (Stage::New, Some(RecvAncillaryMessage::ScmRights(mut files))) = (&self.stage, control.drain().next()) {
-            self.page = files.next().map(File::from);
+            self.file = files.next().map(File::from);
         }
         match received {
             Ok(received) => {
@@ -139,7 +139,7 @@ mod tests {
             connection.stage = stage;
             greet(&peer, Role::Command(Command::Status), Some(tempfile::tempfile().unwrap().as_fd())).unwrap();
             assert!(connection.receive(&mut [0; 64]));
-            assert_eq!(connection.page.is_some(), kept);
+            assert_eq!(connection.file.is_some(), kept);
         }
     }
 

@@ -23,7 +23,7 @@ impl Gpus {
         Self { engines: BTreeMap::new(), steward, rules, traced }
     }
 
-    /// The bundled name or the file of the policy.
+    /// The bundled name, the file or the reference of the policy.
     pub fn source(&self) -> &str {
         self.steward.history().current().map_or("", |term| &term.source)
     }

@@ -35,6 +35,7 @@ mod startup;
 mod store;
 #[cfg(test)]
 mod tests;
+mod trust;
 
 pub use access::Access;
 pub use arbiter::Arbiter;

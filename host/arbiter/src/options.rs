@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 
 use cugate_core::{Pairs, Rules};
+use cugate_ipc::changes::TrustedKey;
+use cugate_ipc::history::Provenance;
 use cugate_wasm::{Loader, Source};
 
 use crate::access::Access;
@@ -11,6 +13,10 @@ use crate::access::Access;
 pub struct Options {
     /// Without one, it goes on with the stored choice.
     pub told: Option<Choice>,
+    /// Goes before that in a history that has nothing else to fall back on.
+    pub reserve: Option<Choice>,
+    /// If there are any, one must have signed each policy from a registry.
+    pub keys: Vec<TrustedKey>,
     pub loader: Loader,
     pub rules: Rules,
     pub access: Access,
@@ -26,10 +32,12 @@ pub struct Choice {
     pub policy: Source,
     pub sha256: Option<String>,
     pub settings: Pairs,
+    /// The content of a policy from a registry.
+    pub pulled: Option<(Provenance, Vec<u8>)>,
 }
 
 impl Default for Choice {
     fn default() -> Self {
-        Self { policy: Source::Bundled("priority".into()), sha256: None, settings: Pairs::new() }
+        Self { policy: Source::Bundled("priority".into()), sha256: None, settings: Pairs::new(), pulled: None }
     }
 }

@@ -43,8 +43,8 @@ impl Peers {
         id: ConnectionId,
         ClientClaim { job: claim, name, device, traced, mps }: ClientClaim,
     ) -> Result<Attributes, String> {
-        let Connection { page, pid, user, .. } = self.connections.get_mut(id).ok_or(GONE)?;
-        let (file, pid, user) = (page.take().ok_or("a client must send its page")?, *pid, *user);
+        let Connection { file, pid, user, .. } = self.connections.get_mut(id).ok_or(GONE)?;
+        let (file, pid, user) = (file.take().ok_or("a client must send its page")?, *pid, *user);
         let opened = SharedPage::open(&file).and_then(|page| Ok((Arc::new(page), file.metadata()?.ino())));
         let (page, page_inode) = opened.map_err(|error| format!("the client's page is unusable: {error}"))?;
         let theirs = self.connections.iter().filter_map(|(_, other)| other.membership().filter(|_| other.user == user));

@@ -1,16 +1,18 @@
 //! From a request about the policy to a loaded policy with its entry. Loading takes a thread of its own.
 
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use cugate_core::tenure::TermId;
 use cugate_core::{Pairs, text};
-use cugate_ipc::changes::{Manner, PolicyName, Request};
+use cugate_ipc::changes::{Delivery, Intake, Manner, PolicyName, Request, TrustedKey};
 use cugate_ipc::history::{Cause, Term};
 use cugate_lifecycle::{Code, Steward, cannot_load, source_of};
 use cugate_wasm::Loader;
 
 use crate::ids::ConnectionId;
-use crate::store;
+use crate::{store, trust};
 
 #[derive(Clone, Copy)]
 pub struct Order {
@@ -21,6 +23,8 @@ pub struct Order {
     pub manner: Manner,
     /// The policy comes from its file, and not from the history.
     pub was_read: bool,
+    /// Of a followed tag's move: the entry that must still be the last.
+    pub after: Option<TermId>,
 }
 
 pub struct Loaded {
@@ -30,26 +34,37 @@ pub struct Loaded {
 
 pub struct Requests {
     loader: Loader,
+    keys: Vec<TrustedKey>,
     folder: PathBuf,
     on_loaded: Arc<dyn Fn(Loaded) + Send + Sync>,
     last_ticket: u64,
 }
 
 impl Requests {
-    pub fn new(loader: Loader, folder: PathBuf, on_loaded: impl Fn(Loaded) + Send + Sync + 'static) -> Self {
-        Self { loader, folder, on_loaded: Arc::new(on_loaded), last_ticket: 0 }
+    pub fn new(
+        loader: Loader,
+        keys: Vec<TrustedKey>,
+        folder: PathBuf,
+        on_loaded: impl Fn(Loaded) + Send + Sync + 'static,
+    ) -> Self {
+        Self { loader, keys, folder, on_loaded: Arc::new(on_loaded), last_ticket: 0 }
+    }
+
+    pub fn intake(&self) -> Intake {
+        Intake { file_size: self.loader.limits.file_size, keys: self.keys.clone() }
     }
 
     /// Gives the policy if it is at hand. Otherwise it goes to `on_loaded` later.
     pub fn take(
         &mut self,
-        asker: ConnectionId,
-        user: u32,
+        (asker, user): (ConnectionId, u32),
         request: Request,
+        file: Option<File>,
         steward: &Steward,
     ) -> Result<Option<Loaded>, String> {
         self.last_ticket += 1;
-        let mut order = Order { ticket: self.last_ticket, asker, user, manner: Manner::Lasting, was_read: false };
+        let mut order =
+            Order { ticket: self.last_ticket, asker, user, manner: Manner::Lasting, was_read: false, after: None };
         let (history, loader) = (steward.history(), self.loader.clone());
         let term = match request {
             Request::Use { policy, sha256, settings, manner } => {
@@ -57,6 +72,7 @@ impl Requests {
                 let cause = if manner == Manner::Lasting { Cause::Use } else { Cause::Trial };
                 match policy {
                     PolicyName::Hash(prefix) => by_hash(history.find(&text::line(&prefix))?, cause, sha256, settings)?,
+                    PolicyName::Pulled(policy) => return self.receive(order, cause, policy, file, sha256, settings),
                     PolicyName::Source(source) => {
                         let load = move || {
                             let code = Code::load(&loader, &source_of(&source), sha256.clone());
@@ -66,6 +82,16 @@ impl Requests {
                         return self.load(Order { was_read: true, ..order }, load);
                     }
                 }
+            }
+            Request::Follow { policy, settings, after } => {
+                return self.receive(
+                    Order { after: Some(after), ..order },
+                    Cause::Follow,
+                    policy,
+                    file,
+                    None,
+                    settings,
+                );
             }
             Request::Set(_) if history.current().is_some_and(|term| term.cause == Cause::Trial) => {
                 return Err(
@@ -82,11 +108,32 @@ impl Requests {
                 .rollback()
                 .ok_or("there is no earlier policy to go back to; choose one with `cugate policy use`")?,
         };
+        trust::check(&self.keys, &term.source, term.provenance.as_ref())?;
         if let Some(code) = steward.code(&term.sha256).cloned() {
             return Ok(Some(Loaded { order, policy: Ok((term, code)) }));
         }
         let folder = self.folder.clone();
         self.load(order, move || store::load(&folder, &loader, &term).map(|code| (term, code)))
+    }
+
+    fn receive(
+        &self,
+        order: Order,
+        cause: Cause,
+        Delivery { reference, sha256, provenance }: Delivery,
+        file: Option<File>,
+        pin: Option<String>,
+        settings: Pairs,
+    ) -> Result<Option<Loaded>, String> {
+        trust::check(&self.keys, &reference, Some(&provenance))?;
+        cugate_wasm::check_pin(pin.as_deref(), &sha256).map_err(|error| cannot_load(&reference, error))?;
+        let (file, loader) = (file.ok_or("the policy's file did not come with the request")?, self.loader.clone());
+        self.load(order, move || {
+            let content = loader.read_open(file, reference.as_ref());
+            let code = content.and_then(|content| Code::compile(&loader, content.into(), Some(sha256)));
+            let code = code.map_err(|error| cannot_load(&reference, error))?;
+            Ok((Term { provenance: Some(provenance), ..code.term(cause, reference, pin.is_some(), settings) }, code))
+        })
     }
 
     fn load(
@@ -101,7 +148,7 @@ impl Requests {
 }
 
 fn by_hash(found: &Term, cause: Cause, pin: Option<String>, settings: Pairs) -> Result<Term, String> {
-    let Term { source, name, sha256, .. } = found.clone();
+    let Term { source, provenance, name, sha256, .. } = found.clone();
     cugate_wasm::check_pin(pin.as_deref(), &sha256).map_err(|error| error.to_string())?;
-    Ok(Term { cause, source, name, sha256, pinned: pin.is_some(), settings, ..Term::default() })
+    Ok(Term { cause, source, provenance, name, sha256, pinned: pin.is_some(), settings, ..Term::default() })
 }

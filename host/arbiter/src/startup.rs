@@ -2,29 +2,33 @@
 
 use std::path::Path;
 
-use cugate_ipc::history::Cause;
+use cugate_ipc::history::{Cause, Term};
 use cugate_lifecycle::{Code, Fleet, Steward, Watch, cannot_load, source_of};
 use cugate_wasm::{Loader, Source};
 
 use crate::error::Error;
-use crate::options::Choice;
-use crate::store;
+use crate::options::{Choice, Options};
+use crate::{store, trust};
 
 pub fn choose(
     steward: &mut Steward,
-    told: Option<Choice>,
+    Options { told, reserve, keys, loader, .. }: &Options,
     watches: Vec<Watch>,
     folder: &Path,
-    loader: &Loader,
 ) -> Result<(), Error> {
-    match told {
+    if let Some(choice) = reserve.clone().filter(|_| steward.history().current().is_none()) {
+        let _ = start(steward, Cause::Start, choice, loader);
+    }
+    match told.clone() {
         Some(choice) => start(steward, Cause::Start, choice, loader)?,
         None => {
             watches.into_iter().for_each(|watch| steward.watch(watch));
             upgrade(steward, loader);
         }
     }
-    steward.resume(|term| store::load(folder, loader, term));
+    steward.resume(|term| {
+        trust::check(keys, &term.source, term.provenance.as_ref()).and_then(|()| store::load(folder, loader, term))
+    });
     match steward.history().current() {
         None => start(steward, Cause::Start, Choice::default(), loader),
         Some(failed) if failed.ending.is_some() && !failed.pinned => {
@@ -37,12 +41,14 @@ pub fn choose(
 fn start(
     steward: &mut Steward,
     cause: Cause,
-    Choice { policy, sha256, settings }: Choice,
+    Choice { policy, sha256, settings, pulled }: Choice,
     loader: &Loader,
 ) -> Result<(), Error> {
     let refusal = |error: &dyn std::fmt::Display| Error::Policy(cannot_load(&policy, error));
-    let code = Code::load(loader, &policy, sha256.clone()).map_err(|error| refusal(&error))?;
-    let term = code.term(cause, policy.to_string(), sha256.is_some(), settings);
+    let (provenance, content) = pulled.unzip();
+    let content = content.map_or_else(|| loader.fetch(&policy), |content| Ok(content.into()));
+    let code = content.and_then(|it| Code::compile(loader, it, sha256.clone())).map_err(|error| refusal(&error))?;
+    let term = Term { provenance, ..code.term(cause, policy.to_string(), sha256.is_some(), settings) };
     steward.try_out(&term, &code).map_err(|error| refusal(&error))?;
     steward.start(term, code);
     Ok(())

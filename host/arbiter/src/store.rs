@@ -82,8 +82,9 @@ impl Stored {
 pub fn load(folder: &Path, loader: &Loader, term: &Term) -> Result<Code, String> {
     let (copy, load) =
         (content_in(folder, &term.sha256), |source| Code::load(loader, &source, Some(term.sha256.clone())));
-    let is_other =
-        |error: &LoadError| matches!(error, LoadError::Pin { .. } | LoadError::Read { .. } | LoadError::Unknown(_));
+    let is_other = |error: &LoadError| {
+        matches!(error, LoadError::Pin { .. } | LoadError::Read { .. } | LoadError::Unknown(_) | LoadError::NotPulled)
+    };
     let loaded = load(Source::File(copy.clone())).or_else(|error| match is_other(&error) {
         true => {
             // A damaged copy is written anew once it is gone.
@@ -95,7 +96,9 @@ pub fn load(folder: &Path, loader: &Loader, term: &Term) -> Result<Code, String>
     loaded.map_err(|error| {
         let named = text::line(&format!("policy {} (sha256 {:.12})", term.name, term.sha256));
         match is_other(&error) {
-            true => format!("the content of {named} is no longer kept; give its file to `cugate policy use`"),
+            true => {
+                format!("the content of {named} is no longer kept; give its file or reference to `cugate policy use`")
+            }
             false => format!("cannot load {named}: {error}"),
         }
     })

@@ -1,6 +1,6 @@
 //! Tells the user of a label that a bundled policy is made to read, when it will have no effect.
 //!
-//! Labels are free-form, so these are warnings. What a policy from a file reads cannot be known.
+//! Labels are free-form, so these are warnings. What any other policy reads cannot be known.
 
 use cugate_core::units::{self, ValueError};
 use cugate_core::{Attributes, Placement, text};
@@ -69,11 +69,11 @@ impl Watch {
     pub fn policy_is(&mut self, policy: &str, attributes: &Attributes) -> Vec<String> {
         let before = std::mem::replace(&mut self.policy, Source::parse(policy).ok());
         let mut news = self.attributes_are(attributes);
-        if let (Some(Source::Bundled(before)), Some(Source::File(_))) = (before, &self.policy)
+        if let (Some(Source::Bundled(before)), Some(Source::File(_) | Source::Registry(_))) = (before, &self.policy)
             && known(attributes).any(|(label, _)| label.key == before)
         {
             news.push(format!(
-                "{} has replaced policy `{before}`, so the label `{before}` holds only if that file reads it too; \
+                "{} has replaced policy `{before}`, so the label `{before}` holds only if that one reads it too; \
                  ask the arbiter's operator",
                 text::line(policy)
             ));

@@ -9,12 +9,15 @@ mod doctor;
 mod json;
 mod labels;
 mod library;
+mod metadata;
 mod metrics;
 mod moves;
 mod names;
 mod options;
 mod output;
 mod policy;
+mod progress;
+mod remote;
 mod repair;
 mod report;
 mod run;
@@ -59,7 +62,7 @@ enum Command {
     Restore(moves::Args),
     Status(status::Args),
     Top(top::Args),
-    /// Write, check, try and swap policies
+    /// Write, check, share, try and swap policies
     #[command(subcommand, after_help = "Example:\n  cugate policy new mine --lang rust")]
     Policy(policy::Command),
     Simulate(simulate::Args),

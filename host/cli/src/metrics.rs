@@ -109,6 +109,10 @@ fn encode(status: &Status) -> String {
         let labels = [("policy", &*failed.name), ("sha256", &failed.sha256), ("reason", ejection.reason.name())];
         families.add("policy_fallback_info", "The ejected policy that the one in force stands in for.", &labels, 1.0);
     }
+    if let Some(following) = &status.following {
+        let (labels, is_well) = ([("reference", &*following.reference)], u8::from(following.trouble.is_none()));
+        families.add("follow_ok", "0 while something keeps the arbiter from its tag.", &labels, is_well.into());
+    }
     for gpu in &status.gpus {
         let (on, policy) = (("gpu", gpu.device.uuid.as_str()), &gpu.policy);
         families.add("gpu_info", "The GPU's model.", &[on, ("model", &gpu.device.name)], 1.0);

@@ -3,9 +3,9 @@
 use std::env;
 
 use anyhow::Context;
-use cugate_core::{Nanos, Pairs, Rules, text, units};
+use cugate_core::{Nanos, Pairs, Rules, units};
 use cugate_ipc::variables;
-use cugate_wasm::{Limits, Loader, Source, WasmPolicy};
+use cugate_wasm::{Limits, Loader};
 
 /// This program, even once an upgrade has removed or replaced its file.
 pub const OWN_PROGRAM: &str = "/proc/self/exe";
@@ -41,10 +41,6 @@ impl LoaderArgs {
         }
         Ok(Loader { compilers: vec![OWN_PROGRAM.into()], limits, sha256: self.policy_sha256.clone() })
     }
-}
-
-pub fn load(loader: &Loader, typed: &str) -> anyhow::Result<WasmPolicy> {
-    loader.load(&Source::parse(typed)?).with_context(|| format!("cannot load {}", text::line(typed)))
 }
 
 #[derive(clap::Args, Clone, Default)]

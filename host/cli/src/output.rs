@@ -1,8 +1,8 @@
 //! A file that the user named for a command's output. It never replaces a file of another kind.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
@@ -20,7 +20,25 @@ pub struct Kind {
     pub matches: fn(&[u8]) -> bool,
 }
 
+pub const POLICY: Kind = Kind { name: "policy", matches: |head| head.starts_with(b"\0asm") };
+
 impl Kind {
+    /// Puts these bytes in place of an earlier output in one step, so that a reader finds the old or the new.
+    pub fn replace(&'static self, path: &Path, bytes: &[u8]) -> Result<()> {
+        if is_stream(path) || path.metadata().is_ok_and(|file| !file.is_file()) {
+            return Output::open(path, self)?.write(bytes);
+        }
+        self.check(path)?;
+        let replace = || -> io::Result<File> {
+            let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+            let folder = target.parent().unwrap_or(&target);
+            let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+            file.as_file_mut().write_all(bytes)?;
+            Ok(file.persist(&target)?)
+        };
+        replace().map(drop).map_err(|cause| unwritable(self.name, path, &cause))
+    }
+
     /// Passes if there is no such file, or it is empty, a pipe, a terminal or of this kind.
     pub fn check(&self, path: &Path) -> Result<()> {
         let check = || {
@@ -39,6 +57,10 @@ impl Kind {
     }
 }
 
+fn is_stream(path: &Path) -> bool {
+    STREAMS.iter().any(|stream| path.starts_with(stream))
+}
+
 pub fn unwritable(what: &str, path: &Path, cause: &io::Error) -> anyhow::Error {
     anyhow!("cannot write the {what} {}: {cause}; {}", text::path(path), remedy::for_output(cause))
 }
@@ -54,7 +76,7 @@ pub struct Output {
 impl Output {
     /// An earlier output stays until [`Self::clear`] or [`Self::write`].
     pub fn open(path: &Path, kind: &'static Kind) -> Result<Self> {
-        let is_stream = STREAMS.iter().any(|stream| path.starts_with(stream));
+        let is_stream = is_stream(path);
         if !is_stream {
             kind.check(path)?;
         }
@@ -81,14 +103,14 @@ impl Output {
     }
 
     /// After a failure the file is empty, so that no part passes for the whole.
-    pub fn write(mut self, text: &str) -> Result<()> {
+    pub fn write(mut self, content: impl AsRef<[u8]>) -> Result<()> {
         // Truncating an empty file would give up the room that it has.
         if self.is_own && self.file.metadata().is_ok_and(|file| file.len() > 0) {
             // Somebody may have written it since it was opened.
             self.kind.check(&self.path)?;
             self.clear(0)?;
         }
-        self.file.write_all(text.as_bytes()).map_err(|cause| {
+        self.file.write_all(content.as_ref()).map_err(|cause| {
             let _ = self.clear(0);
             unwritable(self.kind.name, &self.path, &cause)
         })

@@ -32,6 +32,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn describe(status: &Status) -> String {
     let mut lines = vec![view::arbiter(status)];
+    lines.extend(view::registry(status));
     lines.extend(view::fallback(status).map(|fallback| format!("fallback  {fallback}")));
     lines.extend(status.warnings.iter().map(|warning| format!("warning   {}", text::block(warning))));
     for gpu in &status.gpus {

@@ -18,6 +18,14 @@ pub fn title_and_settings(term: &Term) -> String {
     if term.settings.is_empty() { title(term) } else { format!("{} with {}", title(term), settings(term)) }
 }
 
+/// For the fingerprints of keys.
+pub fn signers(signed_by: &[String]) -> String {
+    match signed_by.iter().map(|key| format!("{key:.19}")).collect::<Vec<_>>().join(" and ") {
+        none if none.is_empty() => "signature not checked".into(),
+        keys => text::line(&format!("signed by key {keys}")),
+    }
+}
+
 pub fn health(Health { faults, watchdog_hits, ignored_actions }: &Health) -> String {
     format!("faults {faults}, watchdog hits {watchdog_hits}, ignored actions {ignored_actions}")
 }

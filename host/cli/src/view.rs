@@ -4,7 +4,7 @@ use bytesize::ByteSize;
 use cugate_core::status::{GpuStatus, JobStatus, PolicyStatus, State, Usage};
 use cugate_core::text;
 use cugate_core::units::show_duration;
-use cugate_ipc::history::Cause;
+use cugate_ipc::history::{Cause, date};
 use cugate_ipc::message::Status;
 
 use crate::terms;
@@ -52,6 +52,19 @@ pub fn arbiter(status: &Status) -> String {
         _ => "",
     };
     format!("arbiter {}, policy {}{standing}{unused}", status.pid, text::line(&status.policy_source))
+}
+
+/// Which digest the policy has in its registry, and where a followed tag is.
+pub fn registry(status: &Status) -> impl Iterator<Item = String> {
+    let pulled = status.term.as_ref().and_then(|term| term.provenance.as_ref());
+    let pulled = pulled.map(|it| format!("pulled    {}, {}", it.digest, terms::signers(&it.signed_by)));
+    let following = status.following.as_ref().map(|it| match it.digest.as_ref().zip(it.checked) {
+        Some((digest, checked)) => {
+            format!("follows   {}, at {digest:.19} {}s ago", it.reference, date().saturating_sub(checked))
+        }
+        None => format!("follows   {}, whose registry has not answered yet", it.reference),
+    });
+    pulled.into_iter().chain(following).map(|line| text::line(&line))
 }
 
 /// What the policy in force stands in for, and why.
@@ -265,6 +278,7 @@ pub fn example() -> Status {
         }),
         fallbacks: 1,
         warnings: vec![nasty()],
+        following: Some(cugate_ipc::changes::Following { reference: nasty(), ..Default::default() }),
         pid: 5,
         policy_source: nasty(),
         gpus: vec![GpuStatus { device, mps: true, policy, jobs: vec![job] }],

@@ -1,11 +1,11 @@
 //! Requests to change the arbiter's policy, and what comes of them.
 
 use cugate_core::shadow::Findings;
-use cugate_core::tenure::Stint;
+use cugate_core::tenure::{Stint, TermId};
 use cugate_core::{Nanos, Pairs};
 use serde::{Deserialize, Serialize};
 
-use crate::history::Term;
+use crate::history::{Provenance, Term};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Request {
@@ -18,6 +18,12 @@ pub enum Request {
     /// Changes these settings of the policy in force.
     Set(Pairs),
     Rollback,
+    /// A followed tag has moved. It is refused unless the history still ends with the entry `after`.
+    Follow {
+        policy: Delivery,
+        settings: Pairs,
+        after: TermId,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,6 +32,40 @@ pub enum PolicyName {
     Source(String),
     /// The start of a hash in the history, in lower case.
     Hash(String),
+    Pulled(Delivery),
+}
+
+/// A policy that the sender has pulled and verified. Its file's descriptor comes with the request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Delivery {
+    pub reference: String,
+    pub sha256: String,
+    pub provenance: Provenance,
+}
+
+/// What an arbiter asks of a policy from a registry.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Intake {
+    pub file_size: u64,
+    /// If there are any, one must have signed it.
+    pub keys: Vec<TrustedKey>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TrustedKey {
+    pub fingerprint: String,
+    pub der: Vec<u8>,
+}
+
+/// How an arbiter stands to the tag that it follows. It is printed as JSON, so fields are only added.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Following {
+    pub reference: String,
+    /// Where the tag was when the registry last answered, and when that was, in seconds since 1970.
+    pub digest: Option<String>,
+    pub checked: Option<u64>,
+    /// Why what the tag has may not be in force, with the remedy.
+    pub trouble: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

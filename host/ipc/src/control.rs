@@ -1,6 +1,7 @@
 //! Commands to the arbiter.
 
 use std::io;
+use std::os::fd::BorrowedFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -42,9 +43,14 @@ fn classify(runtime: &Runtime, error: io::Error) -> Error {
 
 /// Opens a connection in any role but a client's, and gives the first reply.
 pub fn open(runtime: &Runtime, role: Role) -> Result<(UnixStream, Reply), Error> {
+    open_with(runtime, role, None)
+}
+
+/// The same, and the arbiter gets this file with the greeting.
+pub fn open_with(runtime: &Runtime, role: Role, file: Option<BorrowedFd>) -> Result<(UnixStream, Reply), Error> {
     // Loading a policy may mean a long compile, which the arbiter bounds itself.
     let is_slow = matches!(role, Role::Command(Command::Policy(_)));
-    let connect = || runtime.connect().and_then(|socket| greet(&socket, role, None).map(|()| socket));
+    let connect = || runtime.connect().and_then(|socket| greet(&socket, role, file).map(|()| socket));
     let socket = connect().map_err(|error| classify(runtime, error))?;
     let reply = if is_slow { next(runtime, &socket) } else { read(runtime, &socket) }?;
     Ok((socket, reply))

@@ -15,8 +15,11 @@ pub struct Term {
     pub cause: Cause,
     /// Absent unless a user asked for it.
     pub user: Option<u32>,
-    /// A bundled name, or an absolute path.
+    /// A bundled name, an absolute path, or an `oci://` reference.
     pub source: String,
+    /// Present if it is from a registry.
+    #[serde(default)]
+    pub provenance: Option<Provenance>,
     pub name: String,
     pub sha256: String,
     /// Nothing but a user's request may put other content in its place.
@@ -31,6 +34,14 @@ pub struct Term {
     /// Some work finished under it.
     pub worked: bool,
     pub ending: Option<Ending>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Provenance {
+    /// That of its manifest.
+    pub digest: String,
+    /// The fingerprints of the keys whose signatures of that were verified.
+    pub signed_by: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,6 +62,8 @@ pub enum Cause {
     Return,
     /// Another release has other content under this bundled name.
     Upgrade,
+    /// The tag that the arbiter follows has moved.
+    Follow,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -101,6 +114,7 @@ impl Cause {
             Self::Kept => "kept",
             Self::Return => "return",
             Self::Upgrade => "upgrade",
+            Self::Follow => "follow",
         }
     }
 }

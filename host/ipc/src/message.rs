@@ -9,11 +9,11 @@ use cugate_core::{Attributes, Device, JobId, Nanos, Notice, Pairs, Shape, Ticket
 use cugate_trace::Record;
 use serde::{Deserialize, Serialize};
 
-use crate::changes::{Changed, Request, Shadowed, Tried};
+use crate::changes::{Changed, Following, Intake, Request, Shadowed, Tried};
 use crate::history::Term;
 
 /// Rises with any change to these messages or to the page.
-pub const PROTOCOL: u32 = 5;
+pub const PROTOCOL: u32 = 6;
 
 /// `protocol` stays first, and [`Reply::Refused`] stays first, so that any two versions can disagree clearly.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,6 +67,9 @@ pub enum Command {
     /// It is withdrawn, and a trial or a shadow ends, when the connection does.
     Policy(Request),
     History,
+    Intake,
+    /// From the arbiter's own thread that follows a tag.
+    Following(Following),
     /// Asks an arbiter that started automatically to make way for `cugate serve`.
     MakeWay,
     /// Evicts or restores a job by hand.
@@ -168,6 +171,7 @@ pub enum Reply {
     History(Vec<Term>),
     /// To a runner: [`Status::policy_source`] has changed to this.
     Policy(String),
+    Intake(Intake),
 }
 
 /// How a job stands to its cap.
@@ -186,7 +190,7 @@ pub struct Status {
     pub version: u32,
     /// The arbiter's process id.
     pub pid: u32,
-    /// The bundled name or the file of its policy.
+    /// The bundled name, the file or the reference of its policy.
     pub policy_source: String,
     /// The GPUs that clients have used.
     pub gpus: Vec<GpuStatus>,
@@ -202,6 +206,8 @@ pub struct Status {
     /// What hampers the arbiter itself, each with its remedy.
     #[serde(default)]
     pub warnings: Vec<String>,
+    #[serde(default)]
+    pub following: Option<Following>,
 }
 
 impl Status {

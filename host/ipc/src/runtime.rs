@@ -77,7 +77,7 @@ pub fn peer(socket: &impl AsRawFd) -> io::Result<(u32, u32)> {
 }
 
 /// Sends the first message of a connection, with the page's descriptor if this is a client.
-pub fn greet(socket: &UnixStream, role: Role, page: Option<BorrowedFd<'_>>) -> io::Result<()> {
+pub fn greet(socket: &UnixStream, role: Role, file: Option<BorrowedFd<'_>>) -> io::Result<()> {
     let mut bytes = Vec::new();
     frame::encode(&Hello::from(role), &mut bytes);
     if bytes.len() > frame::MAX_TO_ARBITER {
@@ -85,8 +85,8 @@ pub fn greet(socket: &UnixStream, role: Role, page: Option<BorrowedFd<'_>>) -> i
     }
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = SendAncillaryBuffer::new(&mut space);
-    if page.is_some() {
-        control.push(SendAncillaryMessage::ScmRights(page.as_slice()));
+    if file.is_some() {
+        control.push(SendAncillaryMessage::ScmRights(file.as_slice()));
     }
     match net::sendmsg(socket, &[IoSlice::new(&bytes)], &mut control, SendFlags::NOSIGNAL)? {
         sent if sent == bytes.len() => Ok(()),

@@ -24,6 +24,13 @@ pub const JOB: &str = "CUGATE_JOB";
 pub const CACHE: &str = "CUGATE_CACHE";
 pub const GATE_SPACING: &str = "CUGATE_GATE_SPACING";
 
+// Read by the `cugate` command alone.
+
+pub const VERIFY_KEY: &str = "CUGATE_VERIFY_KEY";
+pub const REGISTRY_CA: &str = "CUGATE_REGISTRY_CA";
+pub const REGISTRY_TIMEOUT: &str = "CUGATE_REGISTRY_TIMEOUT";
+pub const PLAIN_HTTP: &str = "CUGATE_PLAIN_HTTP";
+
 // Set by `cugate run` alone.
 
 /// The `cugate` binary, which compiles policies and starts arbiters for the library.

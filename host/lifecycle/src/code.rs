@@ -35,7 +35,11 @@ impl Code {
 
     /// Blocks while it compiles. If there is a `pin`, the policy must have that SHA-256.
     pub fn load(loader: &Loader, source: &Source, pin: Option<String>) -> Result<Self, LoadError> {
-        let content = loader.fetch(source)?;
+        Self::compile(loader, loader.fetch(source)?, pin)
+    }
+
+    /// The same for content that is at hand.
+    pub fn compile(loader: &Loader, content: Cow<[u8]>, pin: Option<String>) -> Result<Self, LoadError> {
         Ok(Self::of(Loader { sha256: pin, ..loader.clone() }.load_bytes(&content)?, content))
     }
 
@@ -56,7 +60,11 @@ impl Code {
 
 /// Reads a [`Term::source`].
 pub fn source_of(source: &str) -> Source {
-    if source.starts_with('/') { Source::File(source.into()) } else { Source::Bundled(source.into()) }
+    match cugate_wasm::registry_path(source) {
+        Some(_) => Source::Registry(source.into()),
+        None if source.starts_with('/') => Source::File(source.into()),
+        None => Source::Bundled(source.into()),
+    }
 }
 
 pub fn cannot_load(source: impl Display, error: impl Display) -> String {

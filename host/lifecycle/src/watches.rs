@@ -93,7 +93,7 @@ impl Watches {
             Cause::Trial | Cause::Return => return,
             Cause::Set | Cause::Save => self.active.retain(|active| is_its(active) && active.watch.pin == term.pin()),
             Cause::Fallback => self.active.truncate(1),
-            Cause::Start | Cause::Use | Cause::Kept | Cause::Rollback | Cause::Upgrade => self.clear(),
+            Cause::Start | Cause::Use | Cause::Kept | Cause::Rollback | Cause::Upgrade | Cause::Follow => self.clear(),
         }
         let Some(Active { watch, .. }) = self.active.iter_mut().find(|active| is_its(active)) else {
             // What was read from the file last is no news either, even once its stamp has changed.

@@ -72,9 +72,9 @@ fn check_private(path: &Path, metadata: &Metadata) -> Result<(), CacheError> {
     Ok(())
 }
 
-/// The folder of the entries.
-pub(crate) fn folder() -> Result<PathBuf, CacheError> {
-    private_folder(cache_dir()?.join("compiled"))
+/// A folder within that, as private.
+pub fn cache_folder(name: &str) -> Result<PathBuf, CacheError> {
+    private_folder(cache_dir()?.join(name))
 }
 
 /// The file name of the entry for the component with this hash.
@@ -100,8 +100,13 @@ pub(crate) fn read(entry: &Path) -> Option<Vec<u8>> {
     (header(entry, &code) == found).then_some(code)
 }
 
-/// Keeps the folder within `capacity`. Others may be pruning it too, so failures are ignored.
-pub(crate) fn prune(folder: &Path, capacity: u64) {
+/// Keeps one of the cache's folders within its capacity, with room for this many bytes more.
+pub fn prune_cache(folder: &Path, room: u64) {
+    prune(folder, CAPACITY.saturating_sub(room));
+}
+
+/// Others may be pruning it too, so failures are ignored.
+fn prune(folder: &Path, capacity: u64) {
     let listing = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut items: Vec<_> = listing.filter_map(|item| Some((item.path(), item.metadata().ok()?))).collect();
     items.sort_by_key(|(_, metadata)| cmp::Reverse(metadata.modified().ok()));

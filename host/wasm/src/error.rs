@@ -21,6 +21,10 @@ pub enum LoadError {
     Read { path: PathBuf, cause: io::Error },
     #[error("{} is not a regular file; give the policy's .wasm file, such as FOLDER/policy.wasm", text::path(.0))]
     NotAFile(PathBuf),
+    #[error(
+        "only the `cugate` command reaches registries; use `cugate run --policy`, or `cugate policy pull` it first"
+    )]
+    NotPulled,
     #[error("the file is larger than {}; raise that with `--policy-limit file-size=SIZE`", show_size(*.0))]
     TooLarge(u64),
     #[error(

@@ -29,7 +29,7 @@ mod thread;
 mod wasi;
 mod watch;
 
-pub use cache::{CacheError, cache_dir};
+pub use cache::{CacheError, cache_dir, cache_folder, prune_cache};
 #[cfg(feature = "compile")]
 pub use compile::compile_entry;
 pub use error::LoadError;
@@ -37,6 +37,6 @@ pub use limits::{LimitError, Limits};
 pub use link::{INTERFACE_VERSION, Inspection};
 pub use loader::{HINDERED, Loader, check_pin, sha256};
 pub use policy::WasmPolicy;
-pub use source::{BUNDLED, Source, UnknownPolicy};
+pub use source::{BUNDLED, Source, UnknownPolicy, registry_path};
 pub use thread::spawn;
 pub use watch::{Baseline, Watcher};

@@ -17,6 +17,9 @@ pub struct Inspection {
     /// The version of `cugate:scheduler` that it was built against.
     pub interface: String,
     pub imports: Vec<String>,
+    pub exports: Vec<String>,
+    /// The functions of `cugate:scheduler` that it imports, and so the only ones that it can call.
+    pub calls: Vec<String>,
     /// Whether it exports the optional `state` interface.
     pub state: bool,
     /// Whether it exports the optional `memory` interface.
@@ -39,9 +42,15 @@ pub fn link(component: &Component) -> Result<(Linked, Inspection), LoadError> {
     }
 
     let mut linker = Linker::new(engine);
-    let mut imports = Vec::new();
+    let (mut imports, mut calls) = (Vec::new(), Vec::new());
     for (name, item) in ty.imports(engine) {
         let (interface, version) = name.split_once('@').unwrap_or((name, ""));
+        if let ComponentItem::ComponentInstance(imported) = &item.ty
+            && interface.starts_with("cugate:scheduler/")
+        {
+            let functions = imported.exports(engine).filter(|(_, it)| matches!(it.ty, ComponentItem::ComponentFunc(_)));
+            calls.extend(functions.map(|(name, _)| shown(name)));
+        }
         let defined = match item.ty {
             ComponentItem::Type(_) => continue,
             _ if interface == "cugate:scheduler/types" => Ok(()),
@@ -64,5 +73,6 @@ pub fn link(component: &Component) -> Result<(Linked, Inspection), LoadError> {
     }
     let linked = linker.instantiate_pre(component).and_then(Linked::new).map_err(LoadError::mismatch)?;
     let (state, memory, residency) = (linked.has_state(), linked.has_memory(), linked.has_residency());
-    Ok((linked, Inspection { interface: shown(version), imports, state, memory, residency }))
+    let exports = ty.exports(engine).map(|(name, _)| shown(name)).collect();
+    Ok((linked, Inspection { interface: shown(version), imports, exports, calls, state, memory, residency }))
 }

@@ -39,6 +39,7 @@ impl Loader {
         Ok(match source {
             Source::Bundled(name) => source::bundled(name)?.into(),
             Source::File(path) => self.read(path)?.into(),
+            Source::Registry(_) => return Err(LoadError::NotPulled),
         })
     }
 
@@ -46,20 +47,30 @@ impl Loader {
         self.compilers.iter().find(|path| path.exists()).or(self.compilers.last()).cloned().unwrap_or_default()
     }
 
-    pub fn load_bytes(&self, bytes: &[u8]) -> Result<WasmPolicy, LoadError> {
+    /// All that can be told without compiling. Gives the SHA-256.
+    pub fn check(&self, bytes: &[u8]) -> Result<String, LoadError> {
         self.check_size(bytes.len() as u64)?;
         let found = sha256(bytes);
         check_pin(self.sha256.as_deref(), &found)?;
-        check_format(bytes)?;
+        check_format(bytes).map(|()| found)
+    }
+
+    pub fn load_bytes(&self, bytes: &[u8]) -> Result<WasmPolicy, LoadError> {
+        let found = self.check(bytes)?;
         let load = || WasmPolicy::new(&self.component(bytes, &found)?, found, &self.limits);
         Stack::new(0).and_then(|mut stack| stack.run(|| Ok(load()))).map_err(LoadError::sandbox)?
     }
 
     /// The contents of a policy's file, within the limit on its size.
     pub fn read(&self, path: &Path) -> Result<Vec<u8>, LoadError> {
-        let unreadable = |cause| LoadError::Read { path: path.into(), cause };
         // Opening a pipe must not wait for a writer.
-        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).map_err(unreadable)?;
+        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path);
+        self.read_open(file.map_err(|cause| LoadError::Read { path: path.into(), cause })?, path)
+    }
+
+    /// `path` is only for messages.
+    pub fn read_open(&self, file: File, path: &Path) -> Result<Vec<u8>, LoadError> {
+        let unreadable = |cause| LoadError::Read { path: path.into(), cause };
         let metadata = file.metadata().map_err(unreadable)?;
         if !metadata.is_file() {
             return Err(LoadError::NotAFile(path.into()));
@@ -76,7 +87,7 @@ impl Loader {
 
     fn component(&self, bytes: &[u8], sha256: &str) -> Result<Component, LoadError> {
         let engine = engine::runtime(&self.limits).map_err(LoadError::sandbox)?;
-        let folder = cache::folder()?;
+        let folder = cache::cache_folder("compiled")?;
         let entry = folder.join(cache::key(sha256));
         // SAFETY: only this user can have written the entry, and its checksum shows it to be what our
         // compiler wrote for this component. wasmtime itself refuses another version's or other settings.
@@ -89,7 +100,7 @@ impl Loader {
         }
         self.compile(bytes, &folder, &entry)?;
         let component = cached().and_then(Result::ok);
-        cache::prune(&folder, cache::CAPACITY);
+        cache::prune_cache(&folder, 0);
         component.ok_or_else(|| {
             let compiler = text::path(self.compiler());
             LoadError::Hindered(format!(

@@ -12,11 +12,13 @@ pub static BUNDLED: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/bundl
 pub enum Source {
     Bundled(String),
     File(PathBuf),
+    /// An `oci://` reference, which has yet to be checked.
+    Registry(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
-    "there is no policy `{}`; give the path of a .wasm file, or a bundled policy: {}",
+    "there is no policy `{}`; give the path of a .wasm file, an oci:// reference, or a bundled policy: {}",
     text::line(text::clip(.0, 80)),
     BUNDLED.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ")
 )]
@@ -29,17 +31,35 @@ impl Source {
         if bundled(typed.trim()).is_ok() {
             return Ok(Self::Bundled(typed.trim().into()));
         }
+        if let Some(path) = registry_path(typed) {
+            return Ok(Self::Registry(format!("{SCHEME}{}", Self::without_password(path))));
+        }
         let is_path = typed.contains('/') || typed.ends_with(".wasm") || Path::new(typed).exists();
         let path = std::path::absolute(typed).ok().filter(|_| is_path);
         path.map(Self::File).ok_or_else(|| UnknownPolicy(typed.into()))
     }
+
+    /// Blots out a `USER:PASSWORD@` before a registry's host. The other use of `@` is before a digest, at the end.
+    pub fn without_password(path: &str) -> String {
+        let ends_login = |at: &usize| path[*at..].contains('/') || !path[..*at].contains('/');
+        let end = path.rmatch_indices('@').map(|(at, _)| at).find(ends_login);
+        end.map_or(path.into(), |at| format!("***{}", &path[at..]))
+    }
+}
+
+const SCHEME: &str = "oci://";
+
+/// What follows `oci://`, if the text begins so.
+pub fn registry_path(typed: &str) -> Option<&str> {
+    let (scheme, path) = typed.trim().split_at_checked(SCHEME.len())?;
+    scheme.eq_ignore_ascii_case(SCHEME).then_some(path)
 }
 
 /// What [`Source::parse`] reads back.
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Bundled(name) => name.fmt(f),
+            Self::Bundled(name) | Self::Registry(name) => name.fmt(f),
             Self::File(path) => path.display().fmt(f),
         }
     }

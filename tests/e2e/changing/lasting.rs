@@ -177,7 +177,8 @@ fn version_1_of_the_stored_choice_opens_whole() {
     write_privately(&machine, &stored.replace("SHA256", &sha256(&content)));
     let _arbiter = machine.serve("");
     wait_for_policy(&machine, "good", "fallback");
-    let written: Value = serde_json::from_str(&stored.replace("SHA256", &sha256(&content))).unwrap();
+    let mut written: Value = serde_json::from_str(&stored.replace("SHA256", &sha256(&content))).unwrap();
+    written["history"].as_array_mut().unwrap().iter_mut().for_each(|term| term["provenance"] = Value::Null);
     assert_eq!(Value::from(history(&machine)), written["history"]);
     machine.cugate("policy use fair").succeeds();
     let rewritten = machine.json("run/choice.json");

@@ -38,7 +38,7 @@ fn lose_folder(machine: &Machine) {
     wait_until("the folder to go", || std::fs::remove_dir_all(machine.path("lost")).is_ok());
 }
 
-fn start_job(machine: &Machine, name: &str, flags: &str) -> Process {
+pub fn start_job(machine: &Machine, name: &str, flags: &str) -> Process {
     let job = machine.run(&format!("--name {name} {flags}"), BUSY).start();
     wait_until_scheduled(machine, name);
     job
@@ -50,17 +50,17 @@ fn wait_until_scheduled(machine: &Machine, name: &str) {
 
 /// Waits until the policy of this name is in force for this cause, and gives the status.
 #[track_caller]
-fn wait_for_policy(machine: &Machine, name: &str, cause: &str) -> Value {
+pub fn wait_for_policy(machine: &Machine, name: &str, cause: &str) -> Value {
     let is_it = |term: &Value| term["name"] == name && term["cause"] == cause && term["ending"].is_null();
     wait_for(&format!("{name} by {cause}"), || machine.status().filter(|status| is_it(&status["term"])))
 }
 
-fn history(machine: &Machine) -> Vec<Value> {
+pub fn history(machine: &Machine) -> Vec<Value> {
     let printed: Value = serde_json::from_str(&machine.cugate("policy history --json").succeeds().stdout).unwrap();
     printed["history"].as_array().unwrap().clone()
 }
 
-fn sha256(bytes: &[u8]) -> String {
+pub fn sha256(bytes: &[u8]) -> String {
     hex::encode(<sha2::Sha256 as sha2::Digest>::digest(bytes))
 }
 

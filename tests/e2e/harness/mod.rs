@@ -71,11 +71,23 @@ pub fn simulated_driver() -> &'static Path {
 /// A working folder, a runtime folder and so a simulated GPU for one test. The cache is shared.
 pub struct Machine {
     folder: TempDir,
+    variables: Vec<(&'static str, String)>,
 }
 
 impl Machine {
     pub fn new() -> Self {
-        Self { folder: tempfile::Builder::new().prefix("cugate-test-").tempdir().unwrap() }
+        Self { folder: tempfile::Builder::new().prefix("cugate-test-").tempdir().unwrap(), variables: Vec::new() }
+    }
+
+    /// For all of its commands.
+    pub fn with_variable(mut self, name: &'static str, value: &str) -> Self {
+        self.variables.push((name, value.into()));
+        self
+    }
+
+    pub fn with_own_cache(self) -> Self {
+        let cache = self.path("cache");
+        self.with_variable("CUGATE_CACHE", cache.to_str().unwrap())
     }
 
     /// A path in the working folder of its commands.
@@ -87,13 +99,17 @@ impl Machine {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         for (name, _) in std::env::vars_os() {
-            if ["CUGATE_", "CUDA_", "LD_PRELOAD"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            let upper = name.to_string_lossy().to_uppercase();
+            let is_ours = ["CUGATE_", "CUDA_", "LD_PRELOAD", "COSIGN_"].iter().any(|prefix| upper.starts_with(prefix));
+            if is_ours || upper.ends_with("_PROXY") {
                 command.env_remove(name);
             }
         }
         command.current_dir(self.folder.path()).env("CUGATE_DIR", self.path("run"));
         command.env("CUGATE_CACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
         command.env("CUGATE_SIM_LOG", self.path("gpu.log"));
+        command.env("DOCKER_CONFIG", self.path("docker")).env("CUGATE_REGISTRY_TIMEOUT", "2min");
+        command.envs(self.variables.iter().cloned());
         command
     }
 

@@ -140,8 +140,12 @@ impl Rig {
             gpus: Gpus::new(steward, rules, false),
             access: Access { group: Some(1), max_priority: Some(CAP), ..Access::default() },
         };
-        let requests =
-            Requests::new(loader, "nowhere".into(), mailbox.sender(|loaded| Letter::Loaded(Box::new(loaded))));
+        let requests = Requests::new(
+            loader,
+            Vec::new(),
+            "nowhere".into(),
+            mailbox.sender(|loaded| Letter::Loaded(Box::new(loaded))),
+        );
         let changes = Changes::new(requests, Shadows::new(|_, _| {}), Keeping::default());
         let (journal, make_way) = (Journal::new(None).unwrap(), automatic.then_some(mailbox));
         Self { dispatcher: Dispatcher::new(peers, changes, journal, Vec::new(), make_way), inbox, now: 1 }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use include_dir::{Dir, include_dir};
 use wit_bindgen_core::wit_parser::Resolve;
 
-use super::{BINDINGS, SDK, Toolchain, WIT_FILE, files, tool, world};
+use super::{BINDINGS, SDK, Toolchain, WIT_FILE, files, manifest, tool, world};
 
 const TARGET: [&str; 2] = ["--target=wasm32-wasi", "-mexec-model=reactor"];
 
@@ -19,6 +19,7 @@ pub static TOOLCHAIN: Toolchain = Toolchain {
     marker: "policy.c",
     source: "policy.c",
     template: include_dir!("$CARGO_MANIFEST_DIR/../../policies/templates/c"),
+    manifest: ("policy.toml", manifest::plain),
     sdk: || files(&SOURCES),
     find,
     bind: Some(bind),

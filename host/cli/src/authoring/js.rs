@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use include_dir::{Dir, include_dir};
 
-use super::{SDK, Toolchain, files, tool};
+use super::{SDK, Toolchain, files, manifest, tool};
 
 static SOURCES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../policies/sdk/js");
 
@@ -14,6 +14,7 @@ pub static TOOLCHAIN: Toolchain = Toolchain {
     marker: "policy.js",
     source: "policy.js",
     template: include_dir!("$CARGO_MANIFEST_DIR/../../policies/templates/js"),
+    manifest: ("package.json", manifest::npm),
     sdk: || files(&SOURCES),
     find,
     bind: None,

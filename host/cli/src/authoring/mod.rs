@@ -2,6 +2,7 @@
 
 mod c;
 mod js;
+mod manifest;
 mod python;
 mod rust;
 mod tool;
@@ -11,8 +12,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::ValueEnum;
-use cugate_core::remedy;
+use cugate_core::{remedy, text};
 use include_dir::{Dir, DirEntry};
+
+use crate::metadata::Metadata;
 
 /// The folder of a project that holds the SDK, the interface and the bindings.
 const SDK: &str = "sdk";
@@ -41,6 +44,8 @@ struct Toolchain {
     /// The file that holds the policy.
     source: &'static str,
     template: Dir<'static>,
+    /// The file that has the project's version, authors and the like, and what reads that file.
+    manifest: (&'static str, fn(&Path) -> Result<Metadata>),
     /// Paths under `sdk/`, and their contents.
     sdk: fn() -> Files,
     /// The program that builds, or an error that says how to install it.
@@ -141,11 +146,21 @@ impl Project {
         (self.language.toolchain().compile)(&program, &self.folder, output)
     }
 
+    /// The component with what the project's manifest says of it. A fault in that stops no build.
+    pub fn label(&self, component: &[u8]) -> Result<Vec<u8>> {
+        let (file, read) = self.language.toolchain().manifest;
+        let complain = |error: anyhow::Error| cugate_quiet::say(text::block(&format!("{file}: {error:#}")));
+        let path = self.folder.join(file);
+        let read = || read(&path).context("it cannot be read, so the policy goes without its version and the like");
+        let metadata = path.exists().then(read).and_then(|read| read.map_err(complain).ok()).unwrap_or_default();
+        Metadata { language: Some(self.language.name().into()), ..metadata }.embed(component, complain)
+    }
+
     /// Whether a change to this file calls for a build. What a build itself writes never does.
     pub fn is_source(&self, path: &Path) -> bool {
         let Ok(within) = path.strip_prefix(&self.folder) else { return false };
         let skipped = |part: &std::ffi::OsStr| part == SDK || part == "target" || part.as_encoded_bytes()[0] == b'.';
-        let kinds = ["rs", "toml", "c", "h", "py", "js", "mjs"];
+        let kinds = ["rs", "toml", "c", "h", "py", "js", "mjs", "json"];
         !within.iter().any(skipped) && within.extension().is_some_and(|kind| kinds.iter().any(|known| kind == *known))
     }
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::Result;
 use include_dir::{Dir, include_dir};
 
-use super::{SDK, Toolchain, WIT_FILE, files, tool, world};
+use super::{SDK, Toolchain, WIT_FILE, files, manifest, tool, world};
 
 static SOURCES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../policies/sdk/python");
 
@@ -15,6 +15,7 @@ pub static TOOLCHAIN: Toolchain = Toolchain {
     marker: "policy.py",
     source: "policy.py",
     template: include_dir!("$CARGO_MANIFEST_DIR/../../policies/templates/python"),
+    manifest: ("pyproject.toml", manifest::python),
     sdk: || files(&SOURCES),
     find,
     bind: Some(bind),

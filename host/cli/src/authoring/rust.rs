@@ -1,12 +1,13 @@
 //! Rust: cargo, for `wasm32-unknown-unknown`.
 
+use std::env;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 use include_dir::{Dir, include_dir};
 
-use super::{Files, Toolchain, files, tool};
+use super::{Files, Toolchain, files, manifest, tool};
 
 const TARGET: &str = "wasm32-unknown-unknown";
 
@@ -15,6 +16,7 @@ pub static TOOLCHAIN: Toolchain = Toolchain {
     marker: "Cargo.toml",
     source: "src/lib.rs",
     template: include_dir!("$CARGO_MANIFEST_DIR/../../policies/templates/rust"),
+    manifest: ("Cargo.toml", manifest::cargo),
     sdk,
     find,
     bind: None,
@@ -38,10 +40,25 @@ fn find() -> Result<PathBuf> {
     Ok(cargo)
 }
 
+/// Panic messages name their source files. This keeps out of them where Cargo's home and the toolchain are. It adds to
+/// the flags of Cargo's config, and gives way to RUSTFLAGS.
+fn same_everywhere(project: &Path) -> Result<String> {
+    let ask = |question: &[&str]| {
+        anyhow::Ok(String::from_utf8(Command::new("rustc").current_dir(project).args(question).output()?.stdout)?)
+    };
+    let (sysroot, version) = (ask(&["--print", "sysroot"])?, ask(&["-vV"])?);
+    let commit = version.lines().find_map(|line| line.strip_prefix("commit-hash: ")).unwrap_or_default();
+    let home = env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cargo")));
+    let mut flags = vec![format!("--remap-path-prefix={}/lib/rustlib/src/rust=/rustc/{commit}", sysroot.trim())];
+    flags.extend(home.map(|home| format!("--remap-path-prefix={}=cargo", home.display())));
+    Ok(format!("build.rustflags={}", toml::Value::from(flags)))
+}
+
 fn compile(cargo: &Path, project: &Path, output: &Path) -> Result<()> {
     let messages = tool::run(
         tool::command(cargo, project)
             .args(["build", "--release", "--target", TARGET, "--message-format=json-render-diagnostics"])
+            .args(["--config", &same_everywhere(project)?])
             .stdout(Stdio::piped()),
     )?;
     // Cargo's messages give the path of each output, and the project's own is the last.

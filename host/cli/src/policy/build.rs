@@ -1,8 +1,5 @@
 //! `cugate policy build`: from a project's sources to a `policy.wasm` that loads at once.
 
-use std::fs::{File, Permissions};
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::mpsc;
@@ -12,18 +9,15 @@ use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use cugate_core::{Policy, text, units};
 use cugate_wasm::Loader;
-use indicatif::{ProgressBar, ProgressStyle};
 use notify::{RecursiveMode, Watcher};
 
 use crate::authoring::{OUTPUT, Project};
 use crate::options::LoaderArgs;
-use crate::output::{Kind, unwritable};
+use crate::output::POLICY;
+use crate::progress;
 
 /// The wait after an event, so that the several events of one save cause one build.
 const SETTLE: Duration = Duration::from_millis(100);
-/// A component past this size has an interpreter inside, and is slow to compile.
-const LARGE: ByteSize = ByteSize::mib(1);
-const POLICY: Kind = Kind { name: "policy", matches: |head| head.starts_with(b"\0asm") };
 
 /// Build a policy project into its policy.wasm
 #[derive(clap::Args)]
@@ -61,28 +55,14 @@ fn build(project: &Project, loader: &Loader, output: &Path) -> Result<()> {
     eprintln!("cugate: building a {} policy", project.language.name());
     project.compile(&built)?;
 
-    let bytes = loader.read(&built)?;
+    let bytes = project.label(&loader.read(&built)?)?;
     let size = ByteSize(bytes.len() as u64);
-    if size > LARGE {
-        eprintln!("cugate: compiling {size} to native code, which can take a minute; loading it will then be quick");
-    }
-    let spinner = ProgressBar::new_spinner().with_style(ProgressStyle::with_template("{spinner} {elapsed}")?);
-    spinner.enable_steady_tick(Duration::from_millis(200));
-    let policy = loader.load_bytes(&bytes);
-    spinner.finish_and_clear();
-    let policy = policy?;
-
-    replace(&project.folder, &bytes).map_err(|cause| unwritable(POLICY.name, output, &cause))?;
+    let policy = progress::compiling(bytes.len(), || loader.load_bytes(&bytes))?;
+    POLICY.replace(output, &bytes)?;
     let (name, took) = (text::line(&policy.description().name), start.elapsed().as_nanos() as u64);
     eprintln!("cugate: built {name} in {} ({size}, sha256 {:.12})", units::show_duration(took), policy.sha256());
     println!("{}", text::path(output));
     Ok(())
-}
-
-fn replace(folder: &Path, bytes: &[u8]) -> std::io::Result<File> {
-    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
-    file.write_all(bytes)?;
-    Ok(file.persist(folder.join(OUTPUT))?)
 }
 
 fn watch(project: &Project, build: impl Fn() -> Result<()>) -> Result<ExitCode> {

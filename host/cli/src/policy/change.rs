@@ -1,27 +1,34 @@
 //! `cugate policy use`, `set` and `rollback`.
 
+use std::fs::File;
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use cugate_arbiter::Stored;
 use cugate_core::units::{self, ValueError};
 use cugate_core::{MILLISECOND, Nanos, SECOND, text};
-use cugate_ipc::changes::{Manner, PolicyName, Request};
+use cugate_ipc::changes::{Intake, Manner, PolicyName, Request};
 use cugate_ipc::control::{self, Error};
 use cugate_ipc::message::{Command, Reply, Role};
 use cugate_ipc::runtime::Runtime;
 use cugate_ipc::variables;
 use cugate_quiet::say;
-use cugate_wasm::{Source, UnknownPolicy};
+use cugate_registry::PublicKey;
+use cugate_wasm::{Limits, Source, UnknownPolicy, registry_path};
 
 use super::{shadow, trial};
+use crate::remote::PullArgs;
 use crate::{automatic, terms};
 
+const UNEXPECTED: &str = "the arbiter did not answer as expected; restart it";
 const EXAMPLES: &str = "Examples:
   cugate policy use priority --set min-share=10%
   cugate policy use mine.wasm --shadow
-  cugate policy use mine.wasm --trial 30s --keep";
+  cugate policy use mine.wasm --trial 30s --keep
+  cugate policy use oci://registry.example/team/mine:1.0 --verify-key team.pub";
 
 /// Swap the arbiter's policy, or try one first
 ///
@@ -30,8 +37,8 @@ const EXAMPLES: &str = "Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct UseArgs {
-    /// A bundled policy, a .wasm file, or a hash from `cugate policy history`
-    #[arg(value_name = "NAME|FILE|HASH", value_parser = policy_name)]
+    /// A bundled policy, a .wasm file, an oci:// reference, or a hash from `cugate policy history`
+    #[arg(value_name = "NAME|FILE|REF|HASH", value_parser = policy_name)]
     policy: PolicyName,
     /// A setting of the policy
     #[arg(long, value_name = "KEY=VALUE", value_parser = units::pair)]
@@ -48,6 +55,8 @@ pub struct UseArgs {
     /// Give it the live events and drop its actions, until Ctrl-C or the end of --trial
     #[arg(long)]
     shadow: bool,
+    #[command(flatten)]
+    pull: PullArgs,
 }
 
 /// Change some of the policy's settings, and keep the rest
@@ -74,14 +83,32 @@ fn trial_length(typed: &str) -> Result<Nanos, ValueError> {
     Some(units::duration(typed)?).filter(usable).ok_or_else(|| ValueError::new(typed, "between 10ms and 7 days"))
 }
 
-pub fn use_policy(UseArgs { policy, set, policy_sha256, trial, keep, shadow }: UseArgs) -> anyhow::Result<ExitCode> {
+/// Pulls with this user's credentials, within the arbiter's limit, and verifies with its keys as well as with ours.
+fn deliver(runtime: &Runtime, typed: &str, args: &PullArgs) -> anyhow::Result<(PolicyName, PathBuf)> {
+    let mut remote = args.open(typed, Limits::default().file_size)?;
+    let Reply::Intake(Intake { file_size, keys }) = open(runtime, Command::Intake, None)?.1 else { bail!(UNEXPECTED) };
+    remote.demands.file_size = file_size;
+    remote.demands.rings.extend((!keys.is_empty()).then(|| keys.into_iter().map(|key| PublicKey(key.der)).collect()));
+    let (pulled, _) = remote.pull()?;
+    Ok((PolicyName::Pulled(remote.delivery(&pulled)), remote.cache.file(&pulled.content)))
+}
+
+pub fn use_policy(args: UseArgs) -> anyhow::Result<ExitCode> {
+    let UseArgs { policy, set, policy_sha256, trial, keep, shadow, pull } = args;
     let manner = match trial {
         _ if shadow => Manner::Shadow(trial),
         Some(length) => Manner::Trial { length, keep },
         None => Manner::Lasting,
     };
     let runtime = Runtime::from_environment();
-    let (socket, reply) = open(&runtime, Request::Use { policy, sha256: policy_sha256, settings: set, manner })?;
+    let (policy, file) = match &policy {
+        PolicyName::Source(typed) if registry_path(typed).is_some() => {
+            deliver(&runtime, typed, &pull).map(|(policy, file)| (policy, Some(file)))?
+        }
+        _ => pull.check_applies([]).map(|()| (policy, None))?,
+    };
+    let request = Request::Use { policy, sha256: policy_sha256, settings: set, manner };
+    let (socket, reply) = open(&runtime, Command::Policy(request), file.as_deref())?;
     match (manner, reply) {
         (Manner::Shadow(length), Reply::Shadowed(first)) => shadow::follow(runtime, socket, *first, length),
         (Manner::Trial { length, keep }, Reply::Changed(changed)) => {
@@ -92,20 +119,21 @@ pub fn use_policy(UseArgs { policy, set, policy_sha256, trial, keep, shadow }: U
 }
 
 pub fn set(SetArgs { settings }: SetArgs) -> anyhow::Result<ExitCode> {
-    announce(open(&Runtime::from_environment(), Request::Set(settings))?.1)
+    announce(open(&Runtime::from_environment(), Command::Policy(Request::Set(settings)), None)?.1)
 }
 
 pub fn roll_back() -> anyhow::Result<ExitCode> {
-    announce(open(&Runtime::from_environment(), Request::Rollback)?.1)
+    announce(open(&Runtime::from_environment(), Command::Policy(Request::Rollback), None)?.1)
 }
 
 /// An automatic arbiter that has left a choice behind is started again, to change it.
-fn open(runtime: &Runtime, request: Request) -> anyhow::Result<(UnixStream, Reply)> {
+fn open(runtime: &Runtime, command: Command, policy: Option<&Path>) -> anyhow::Result<(UnixStream, Reply)> {
     let choice = || Stored::read(&runtime.path).ok()?.history.current().map(|term| term.number);
     let mut attempt = 0;
     loop {
         let before = choice();
-        match control::open(runtime, Role::Command(Command::Policy(request.clone()))) {
+        let file = policy.map(File::open).transpose().context("what was pulled has left the cache; try again")?;
+        match control::open_with(runtime, Role::Command(command.clone()), file.as_ref().map(File::as_fd)) {
             // If the choice has changed, the arbiter may have carried out the request before it went.
             Err(Error::NotRunning(_)) if attempt < 20 && before.is_some() && choice() == before => {
                 automatic::start(runtime, &[], attempt)?;
@@ -118,7 +146,7 @@ fn open(runtime: &Runtime, request: Request) -> anyhow::Result<(UnixStream, Repl
 }
 
 fn announce(reply: Reply) -> anyhow::Result<ExitCode> {
-    let Reply::Changed(changed) = reply else { bail!("the arbiter did not answer as expected; restart it") };
+    let Reply::Changed(changed) = reply else { bail!(UNEXPECTED) };
     match changed.term.ejection() {
         Some(ejection) => say(format_args!(
             "{} was ejected at once, and `cugate status` says what runs now; {}",

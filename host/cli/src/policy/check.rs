@@ -13,7 +13,8 @@ use cugate_core::{Action, Description, Fault, Hook, Nanos, Policy, SECOND, Setup
 use cugate_simulate::{BUILT_IN, Outcome, Run, Scenario};
 use cugate_wasm::WasmPolicy;
 
-use crate::options::{LoaderArgs, RulesArgs, load};
+use crate::options::{LoaderArgs, RulesArgs};
+use crate::remote::PullArgs;
 use crate::simulate::{scenarios, table};
 
 /// Describe a policy, and test it on simulated scenarios
@@ -21,8 +22,8 @@ use crate::simulate::{scenarios, table};
 #[command(after_help = "Exits with 1 on a trap, starvation or a watchdog hit.\n\n\
     Example:\n  cugate policy check mine/policy.wasm --set slice=4ms")]
 pub struct Args {
-    /// A bundled policy or a .wasm file
-    #[arg(value_name = "NAME|FILE")]
+    /// A bundled policy, a .wasm file or an oci:// reference
+    #[arg(value_name = "NAME|FILE|REF")]
     policy: String,
     /// A setting of the policy
     #[arg(long, value_name = "KEY=VALUE", value_parser = units::pair)]
@@ -34,6 +35,8 @@ pub struct Args {
     rules: RulesArgs,
     #[command(flatten)]
     loader: LoaderArgs,
+    #[command(flatten)]
+    pull: PullArgs,
 }
 
 #[derive(Default)]
@@ -95,7 +98,8 @@ fn problems(scenario: &Scenario, outcome: &Outcome, max_hold: Nanos) -> Vec<Stri
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let loader = args.loader.loader()?;
-    let (policy, rules) = (load(&loader, &args.policy)?, args.rules.rules(&loader.limits));
+    args.pull.check_applies([&*args.policy])?;
+    let (policy, rules) = (args.pull.load(&loader, &args.policy)?.policy, args.rules.rules(&loader.limits));
     let built_in = || BUILT_IN.iter().map(|(name, _)| name.into()).collect();
     let paths = if args.scenario.is_empty() { built_in() } else { args.scenario };
     let scenarios: Vec<_> = paths.iter().map(|path| scenarios::read(path, None)).collect::<Result<_, _>>()?;

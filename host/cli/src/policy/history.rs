@@ -55,7 +55,7 @@ fn row(term: &Term) -> [String; 9] {
         term.cause.name().into(),
         term.name.clone(),
         format!("{:.12}{pin}", term.sha256),
-        if term.source.starts_with('/') { term.source.clone() } else { "bundled".into() },
+        if term.source.contains('/') { term.source.clone() } else { "bundled".into() },
         if term.settings.is_empty() { "-".into() } else { terms::settings(term) },
         text::clip(end.lines().next().unwrap_or_default(), 160).into(),
     ]

@@ -3,10 +3,11 @@
 use std::io::Write;
 use std::process::ExitCode;
 
+use anyhow::Context;
 use cugate_core::{Description, Policy, text};
 use cugate_wasm::BUNDLED;
 
-use crate::options::{LoaderArgs, load};
+use crate::options::LoaderArgs;
 use crate::{json, table};
 
 /// Describe the bundled policies and their settings
@@ -28,7 +29,9 @@ pub fn describe(Description { name, about, settings, .. }: &Description) -> Stri
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let loader = LoaderArgs::default().loader()?;
-    let descriptions = BUNDLED.iter().map(|(name, _)| Ok(load(&loader, name)?.description().clone()));
+    let descriptions = BUNDLED.iter().map(|(name, content)| {
+        Ok(loader.load_bytes(content).with_context(|| format!("cannot load {name}"))?.description().clone())
+    });
     let descriptions = descriptions.collect::<anyhow::Result<Vec<_>>>()?;
     let listing = match args.json {
         true => json::pretty(&serde_json::json!({ "version": 1, "policies": descriptions }))?,

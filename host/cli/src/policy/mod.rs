@@ -4,9 +4,12 @@ mod build;
 mod change;
 mod check;
 mod history;
+mod inspect;
 mod list;
 mod new;
 mod shadow;
+mod signing;
+mod transfer;
 mod trial;
 
 use std::process::ExitCode;
@@ -17,6 +20,11 @@ pub enum Command {
     Build(build::Args),
     Check(check::Args),
     List(list::Args),
+    Inspect(inspect::Args),
+    Push(transfer::PushArgs),
+    Pull(transfer::PullArgs),
+    Sign(signing::SignArgs),
+    Verify(signing::VerifyArgs),
     Use(change::UseArgs),
     Set(change::SetArgs),
     /// Go back to the previous policy and settings, even if its file has changed since
@@ -31,6 +39,11 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Build(args) => build::run(args),
         Command::Check(args) => check::run(args),
         Command::List(args) => list::run(args),
+        Command::Inspect(args) => inspect::run(args),
+        Command::Push(args) => transfer::push(args),
+        Command::Pull(args) => transfer::pull(args),
+        Command::Sign(args) => signing::sign(args),
+        Command::Verify(args) => signing::verify(args),
         Command::Use(args) => change::use_policy(args),
         Command::Set(args) => change::set(args),
         Command::Rollback => change::roll_back(),

@@ -28,6 +28,7 @@ use self::memory::MemoryArgs;
 use self::summary::SummaryFile;
 use self::trace::TraceFile;
 use crate::options::{self, LoaderArgs, RulesArgs};
+use crate::remote::PullArgs;
 use crate::{labels, library};
 
 const EXAMPLES: &str = "Examples:
@@ -42,8 +43,8 @@ const EXAMPLES: &str = "Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A bundled policy or a .wasm file to run inside the program; saving the file swaps it
-    #[arg(long, value_name = "NAME|FILE", env = variables::POLICY, value_parser = Source::parse)]
+    /// A bundled policy, a .wasm file or an oci:// reference to run inside the program; saving a file swaps it
+    #[arg(long, value_name = "NAME|FILE|REF", env = variables::POLICY, value_parser = Source::parse)]
     policy: Option<Source>,
     /// A setting of that policy [env: CUGATE_SET]
     #[arg(long, value_name = "KEY=VALUE", value_parser = units::pair)]
@@ -78,6 +79,8 @@ pub struct Args {
     rules: RulesArgs,
     #[command(flatten)]
     loader: LoaderArgs,
+    #[command(flatten)]
+    pull: PullArgs,
     /// The program and its arguments
     #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -103,6 +106,7 @@ fn supervise(
 ) -> anyhow::Result<Result<ExitStatus, ExitCode>> {
     // Bad limits are refused even if no arbiter has to be started.
     args.loader.loader()?;
+    args.pull.check_applies(args.policy.as_ref().map(Source::to_string).as_deref())?;
     // A process that outlives us may have to start an arbiter, and needs the rules and the cache for that.
     let rules = options::as_variables(&args.rules, &args.loader)?;
     command.envs(rules.iter().cloned()).env(variables::CACHE, cugate_wasm::cache_dir()?);
@@ -204,13 +208,27 @@ impl Args {
         }
         let (loader, settings) = (self.loader.loader()?, options::pairs(variables::SET, &self.set)?);
         let rules = self.rules.rules(&loader.limits);
-        let tried =
-            || anyhow::Ok(cugate_engine::trial(Box::new(loader.load(source)?), &settings, Placement::Embedded, rules)?);
-        tried().with_context(|| format!("cannot load {source}"))?;
-        if let Source::File(_) = source {
+        let try_out = |content: &[u8]| {
+            anyhow::Ok(cugate_engine::trial(
+                Box::new(loader.load_bytes(content)?),
+                &settings,
+                Placement::Embedded,
+                rules,
+            )?)
+        };
+        if let Source::Registry(typed) = source {
+            let (remote, start) = self.pull.open(typed, loader.limits.file_size)?.start(&try_out)?;
+            // The program's processes read it from the cache, and take nothing but what was verified.
+            command.env(variables::POLICY, remote.cache.file(&start.pulled.content));
+            command.env(variables::POLICY_SHA256, start.pulled.content.hex());
+        } else {
+            let tried = || try_out(&loader.fetch(source)?);
+            tried().with_context(|| format!("cannot load {source}"))?;
+            command.env(variables::POLICY, source.to_string());
+        }
+        if !matches!(source, Source::Bundled(_)) {
             library::keep_compiler();
         }
-        command.env(variables::POLICY, source.to_string());
         command.env(variables::SET, units::join_pairs(settings.iter().map(|(key, value)| (key, value))));
         Ok(())
     }

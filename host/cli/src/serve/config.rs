@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::io::Read;
 use std::net::SocketAddr;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use cugate_arbiter::Access;
@@ -13,8 +14,10 @@ use cugate_wasm::{Limits, Source};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
+use super::follow;
 use crate::names;
 use crate::options::RulesArgs;
+use crate::remote::{self, PullArgs};
 
 const VERSION: &str = "1";
 const MAX_BYTES: u64 = 1 << 20;
@@ -28,6 +31,8 @@ pub struct Config {
     pub rules: RulesArgs,
     pub access: Access,
     pub metrics: Option<SocketAddr>,
+    pub follow: Option<Duration>,
+    pub pull: PullArgs,
 }
 
 type Field = Option<Spanned<Value>>;
@@ -53,6 +58,15 @@ struct Written {
     metrics: Field,
     #[serde(alias = "max_priority")]
     max_priority: Field,
+    follow: Field,
+    #[serde(alias = "verify-key", alias = "verify_keys", alias = "verify_key")]
+    verify_keys: Field,
+    #[serde(alias = "registry_ca")]
+    registry_ca: Field,
+    #[serde(alias = "registry_timeout")]
+    registry_timeout: Field,
+    #[serde(alias = "plain_http")]
+    plain_http: Field,
     settings: Table,
     #[serde(alias = "policy_limits")]
     policy_limits: Table,
@@ -88,6 +102,13 @@ fn text(value: &str) -> Result<String, String> {
     Ok(value.into())
 }
 
+/// An empty list would trust everything, where it may be meant to trust nothing.
+fn files(value: &Value) -> Result<Vec<&str>, &'static str> {
+    let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    let files: Option<Vec<_>> = items.iter().map(Value::as_str).collect();
+    files.filter(|files| !files.is_empty()).ok_or(r#"give one file or more, as in ["team.pub"], or leave the key out"#)
+}
+
 impl Config {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
         let read = || {
@@ -102,13 +123,13 @@ impl Config {
         read().with_context(|| format!("cannot use the config {}", path.display()))
     }
 
-    /// A policy's path is relative to `folder`.
+    /// Paths are relative to `folder`.
     fn parse(source: &str, folder: &Path) -> anyhow::Result<Self> {
         let (written, reader) = (toml::from_str::<Written>(source)?, Reader(source));
         let newer = "this release reads version 1; upgrade cugate";
         reader.field("version", &written.version, |version| (version == VERSION).then_some(()).ok_or(newer))?;
         let policy = |typed: &str| match Source::parse(typed) {
-            Ok(bundled @ Source::Bundled(_)) => Ok(bundled),
+            Ok(named @ (Source::Bundled(_) | Source::Registry(_))) => Ok(named),
             Err(unknown) if !folder.join(typed).exists() => Err(unknown),
             _ => Source::parse(&folder.join(typed).to_string_lossy()),
         };
@@ -123,8 +144,17 @@ impl Config {
                 swap_space: reader.field("swap-space", &written.swap_space, units::size_with_unit)?,
             },
             metrics: reader.field("metrics", &written.metrics, crate::metrics::address)?,
+            follow: reader.field("follow", &written.follow, follow::period)?,
             ..Self::default()
         };
+        let network = &mut config.pull.network;
+        network.registry_ca = reader.field("registry-ca", &written.registry_ca, text)?.map(|file| folder.join(file));
+        network.registry_timeout = reader.field("registry-timeout", &written.registry_timeout, remote::timeout)?;
+        network.plain_http = reader.field("plain-http", &written.plain_http, units::switch)? == Some(true);
+        if let Some(keys) = &written.verify_keys {
+            let files = reader.value("verify-keys", keys, |_| files(keys.get_ref()))?;
+            config.pull.verify_key = files.iter().map(|file| folder.join(file)).collect();
+        }
         config.access.group = reader.field("group", &written.group, names::group)?;
         config.access.max_priority = reader.field("max-priority", &written.max_priority, units::priority)?;
         for (key, value) in &written.settings {

@@ -1,6 +1,9 @@
 //! `cugate serve`.
 
 mod config;
+mod course;
+mod follow;
+mod pulled;
 
 use std::fs::File;
 use std::net::SocketAddr;
@@ -11,6 +14,7 @@ use std::time::Duration;
 
 use cugate_arbiter::{Access, Arbiter, Choice, Error, Options};
 use cugate_core::{text, units};
+use cugate_ipc::changes::TrustedKey;
 use cugate_ipc::control;
 use cugate_ipc::message::Command;
 use cugate_ipc::runtime::Runtime;
@@ -18,11 +22,13 @@ use cugate_wasm::Source;
 
 use self::config::Config;
 use crate::options::{LoaderArgs, RulesArgs};
+use crate::remote::PullArgs;
 use crate::signals::Blocked;
 use crate::{automatic, metrics, names};
 
 const EXAMPLES: &str = "Examples:
   cugate serve --policy fair
+  cugate serve --policy oci://registry.example/team/mine:stable --verify-key team.pub --follow 30s
   CUGATE_DIR=/run/cugate cugate serve --config /etc/cugate.toml --group gpu";
 
 /// Run the arbiter, which shares each GPU between programs, in the foreground
@@ -32,9 +38,13 @@ const EXAMPLES: &str = "Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A bundled policy or a .wasm file; saving the file swaps it [default: the stored choice, or priority]
-    #[arg(long, value_name = "NAME|FILE", value_parser = Source::parse)]
+    /// A bundled policy, a .wasm file or an oci:// reference; saving a file swaps it [default: the stored choice, or
+    /// priority]
+    #[arg(long, value_name = "NAME|FILE|REF", value_parser = Source::parse)]
     policy: Option<Source>,
+    /// Look at the policy's oci:// tag about this often, and swap when it has moved
+    #[arg(long, value_name = "DURATION", value_parser = follow::period)]
+    follow: Option<Duration>,
     /// A setting of the policy
     #[arg(long, value_name = "KEY=VALUE", value_parser = units::pair)]
     set: Vec<(String, String)>,
@@ -57,28 +67,33 @@ pub struct Args {
     rules: RulesArgs,
     #[command(flatten)]
     loader: LoaderArgs,
+    #[command(flatten)]
+    pull: PullArgs,
     /// Started by `cugate run`
     #[arg(long, hide = true)]
     automatic: bool,
 }
 
 impl Args {
-    fn options(&self, config: Config, warnings: Vec<String>) -> anyhow::Result<Options> {
+    /// With the period of following.
+    fn options(&self, config: Config, warnings: Vec<String>) -> anyhow::Result<(Options, Option<Duration>)> {
+        let mut follow = self.follow;
         let mut loader = self.loader.loader_over(config.limits)?;
         let mut sha256 = loader.sha256.take();
-        // The config file's settings and pin are for its own policy, so they are dropped if --policy names another.
+        // The config file's settings, pin and following are for its own policy, so they are dropped if --policy names another.
         let (policy, mut settings) = match &self.policy {
             Some(policy) if config.policy.as_ref().is_some_and(|other| other != policy) => {
                 (Some(policy.clone()), Vec::new())
             }
             chosen => {
-                sha256 = sha256.or(config.policy_sha256);
+                (sha256, follow) = (sha256.or(config.policy_sha256), follow.or(config.follow));
                 (chosen.clone().or(config.policy), config.settings)
             }
         };
         settings.extend(self.set.iter().cloned());
         let is_told = policy.is_some() || sha256.is_some() || !settings.is_empty();
-        let told = is_told.then(|| Choice { policy: policy.unwrap_or(Choice::default().policy), sha256, settings });
+        let policy = policy.unwrap_or(Choice::default().policy);
+        let told = is_told.then_some(Choice { policy, sha256, settings, pulled: None });
         let rules = RulesArgs {
             max_hold: self.rules.max_hold.or(config.rules.max_hold),
             min_progress: self.rules.min_progress.or(config.rules.min_progress),
@@ -91,16 +106,20 @@ impl Args {
             ..config.access
         };
         let (rules, trace) = (rules.rules(&loader.limits), self.trace.clone());
-        Ok(Options { told, loader, rules, access, trace, automatic: self.automatic, warnings })
+        let keys = self.pull.keys()?.into_iter().map(|key| TrustedKey { fingerprint: key.fingerprint(), der: key.0 });
+        let (keys, automatic) = (keys.collect(), self.automatic);
+        Ok((Options { told, reserve: None, keys, loader, rules, access, trace, automatic, warnings }, follow))
     }
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let warnings = if args.automatic { automatic::shed_inheritance() } else { Vec::new() };
     let config = args.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
     let scrapes = args.metrics.or(config.metrics).map(metrics::listen).transpose()?;
-    let (options, runtime) = (args.options(config, warnings)?, Runtime::from_environment());
-    let Some(arbiter) = start(&runtime, &options)? else { return Ok(ExitCode::SUCCESS) };
+    args.pull.fill_from(&config.pull);
+    let ((mut options, follow), runtime) = (args.options(config, warnings)?, Runtime::from_environment());
+    let follower = pulled::prepare(&mut options, &args.pull, follow, &runtime)?;
+    let Some(arbiter) = start(&runtime, options)? else { return Ok(ExitCode::SUCCESS) };
     let (stop, mailbox) = (Blocked::new([libc::SIGINT, libc::SIGTERM]), arbiter.mailbox());
     cugate_wasm::spawn("cugate-signals", move || {
         stop.wait();
@@ -117,12 +136,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let (policy, folder) = (arbiter.policy(), runtime.path.to_string_lossy());
         cugate_quiet::say(format_args!("serving in {} with policy {}", text::line(&folder), text::line(policy)));
     }
+    follower.map(|follower| cugate_wasm::spawn("cugate-follow", move || follower.run())).transpose()?;
     arbiter.run()?;
     Ok(ExitCode::SUCCESS)
 }
 
 /// If an arbiter is running, an automatic start gives nothing, and `cugate serve` asks that one to make way.
-fn start(runtime: &Runtime, options: &Options) -> Result<Option<Arbiter>, Error> {
+fn start(runtime: &Runtime, options: Options) -> Result<Option<Arbiter>, Error> {
     let mut leaving = 0;
     loop {
         match Arbiter::new(&runtime.path, options.clone()) {

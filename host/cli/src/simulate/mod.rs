@@ -15,7 +15,8 @@ use cugate_wasm::WasmPolicy;
 use serde::Serialize;
 
 use crate::json;
-use crate::options::{LoaderArgs, RulesArgs, load};
+use crate::options::{LoaderArgs, RulesArgs};
+use crate::remote::PullArgs;
 use timeline::Timeline;
 
 const EXAMPLES: &str = "Examples:
@@ -26,8 +27,8 @@ const EXAMPLES: &str = "Examples:
 #[derive(clap::Args)]
 #[command(after_help = format!("{}\n{EXAMPLES}", scenarios::listing()))]
 pub struct Args {
-    /// A bundled policy or a .wasm file; repeat it to compare several
-    #[arg(long, value_name = "NAME|FILE", required = true)]
+    /// A bundled policy, a .wasm file or an oci:// reference; repeat it to compare several
+    #[arg(long, value_name = "NAME|FILE|REF", required = true)]
     policy: Vec<String>,
     /// A setting, for each policy that has it
     #[arg(long, value_name = "KEY=VALUE", value_parser = units::pair)]
@@ -57,6 +58,8 @@ pub struct Args {
     rules: RulesArgs,
     #[command(flatten)]
     loader: LoaderArgs,
+    #[command(flatten)]
+    pull: PullArgs,
 }
 
 #[derive(Serialize)]
@@ -93,7 +96,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let loader = args.loader.loader()?;
     let rules = args.rules.rules(&loader.limits);
-    let policies: Vec<_> = args.policy.iter().map(|typed| load(&loader, typed)).collect::<Result<_, _>>()?;
+    args.pull.check_applies(args.policy.iter().map(String::as_str))?;
+    let load = |typed: &String| Ok(args.pull.load(&loader, typed)?.policy);
+    let policies: Vec<_> = args.policy.iter().map(load).collect::<anyhow::Result<_>>()?;
     if let Some(unknown) = args.set.iter().find(|(key, _)| !policies.iter().any(|policy| declares(policy, key))) {
         let refusals =
             policies.iter().filter_map(|policy| policy.description().resolve(std::slice::from_ref(unknown)).err());

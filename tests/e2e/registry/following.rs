@@ -1,0 +1,119 @@
+//! One arbiter and its tag.
+
+use rustix::process::Signal;
+
+use super::*;
+use crate::operating::{get, metrics_address};
+
+/// Returns once a look at the tag has begun and ended.
+fn wait_for_looks(mock: &Mock) {
+    let looks = || mock.count(&["HEAD", "/manifests/stable"]);
+    let before = looks();
+    wait_until("three looks at the tag", || looks() >= before + 3);
+}
+
+fn follow(machine: &Machine, mock: &Mock, flags: &str) -> Process {
+    machine.serve(&format!("--policy {} --follow 100ms {flags}", mock.reference("stable")))
+}
+
+#[test]
+fn a_push_waits_for_its_signature_and_one_that_cannot_run_is_tried_once() {
+    let (machine, mock) = (machine(), Mock::start());
+    let tag = mock.reference("stable");
+    push_signed(&machine, "priority", &tag);
+    let config = format!("policy = '{tag}'\nfollow = '100ms'\nverify-keys = 'team.pub'\n[settings]\nmin-share = '10%'");
+    fs::write(machine.path("cugate.toml"), config).unwrap();
+    let mut arbiter = machine.serve("--config cugate.toml --metrics 127.0.0.1:0");
+    machine.cugate("policy set min-share=20%").succeeds();
+
+    let next = with_section(&fs::read(repository("policies/priority/policy.wasm")).unwrap(), "version", b"2");
+    save(&machine, "next.wasm", &next);
+    push(&machine, "next.wasm", &tag);
+    wait_for_trouble(&machine, "is not signed");
+    assert_says(&get(&metrics_address(&mut arbiter), "/metrics"), &[&format!("follow_ok{{reference=\"{tag}\"}} 0")]);
+    assert_says(&machine.cugate("doctor --simulated-gpu").succeeds().stdout, &["is not signed"]);
+    assert_eq!(mock.count(&["GET", &sha256(&next)]), 0);
+    machine.cugate(&format!("policy sign {tag} --key team.key")).succeeds();
+    let term = &wait_for_policy(&machine, "priority", "follow")["term"];
+    assert_eq!((&term["settings"], &term["user"]), (&json!([["min-share", "20%"]]), &Value::Null));
+
+    for (content, cause) in [(harmless("unset"), "min-share"), (b"hello".to_vec(), "found text")] {
+        let digest = mock.store_layer("next", "", "application/wasm", &content);
+        machine.cugate(&format!("policy sign {} --key team.key", mock.reference("next"))).succeeds();
+        mock.store(Some("stable"), mock.stored("next"));
+        wait_for_trouble(&machine, cause);
+        let fetches = || mock.count(&["GET"]);
+        let before = fetches();
+        wait_for_looks(&mock);
+        assert_eq!(wait_for_trouble(&machine, cause)["following"]["digest"], digest);
+        assert_eq!(
+            (fetches(), arbiter.stderr().matches(cause).count()),
+            (before, 1 + usize::from(cause == "min-share"))
+        );
+    }
+    assert_eq!(history(&machine).len(), 3);
+}
+
+#[test]
+fn the_operators_choice_stands_until_they_return_to_the_tag() {
+    let (machine, mock) = (machine(), Mock::start());
+    let tag = mock.reference("stable");
+    push(&machine, "good.wasm", &tag);
+    let _arbiter = follow(&machine, &mock, "");
+    push(&machine, "better.wasm", &tag);
+    wait_for_policy(&machine, "better", "follow");
+    machine.cugate("policy rollback").succeeds();
+    wait_for_looks(&mock);
+    assert_eq!(in_force(&machine)["name"], "good");
+
+    let mut trial = machine.cugate("policy use fifo --trial 1h").start();
+    trial.wait_for_stderr("trying");
+    push(&machine, "fair", &tag);
+    wait_for_looks(&mock);
+    assert_eq!(in_force(&machine)["name"], "fifo");
+    drop(trial);
+    wait_for_policy(&machine, "fair", "follow");
+
+    machine.cugate("policy use fifo").succeeds();
+    push(&machine, "better.wasm", &tag);
+    wait_for_trouble(&machine, "the operator has chosen");
+    wait_for_looks(&mock);
+    assert_eq!(in_force(&machine)["name"], "fifo");
+    machine.cugate(&format!("policy use {tag}")).succeeds();
+    push(&machine, "good.wasm", &tag);
+    wait_for_policy(&machine, "good", "follow");
+}
+
+#[test]
+fn a_restart_waits_for_no_registry_and_has_the_push_before_to_fall_back_on() {
+    let (machine, mock) = (machine(), Mock::start());
+    push(&machine, "good.wasm", &mock.reference("stable"));
+    let arbiter = follow(&machine, &mock, "");
+    push(&machine, "buggy.wasm", &mock.reference("stable"));
+    wait_for_policy(&machine, "buggy", "follow");
+    wait_for_looks(&mock);
+    arbiter.signal(Signal::TERM);
+    arbiter.succeeds();
+
+    // As after a reboot, and no job has tried the last push yet.
+    fs::remove_dir_all(machine.path("run")).unwrap();
+    mock.twist(|_, usual| Answer { cut_at: Some(0), stalls: true, ..usual });
+    let _arbiter = follow(&machine, &mock, "--registry-timeout 1h");
+    assert_eq!(in_force(&machine)["name"], "buggy");
+    let job = start_job(&machine, "job", "");
+    wait_for_policy(&machine, "good", "fallback");
+    job.succeeds();
+}
+
+#[test]
+fn a_registry_that_asks_for_a_pause_gets_it() {
+    let (machine, mock, clock) = (machine(), Mock::start(), Mock::start());
+    let other = self::machine();
+    [&mock, &clock].iter().for_each(|mock| drop(push(&machine, "good.wasm", &mock.reference("stable"))));
+    let _arbiters = [follow(&machine, &mock, ""), follow(&other, &clock, "")];
+    mock.twist(|_, _| Answer::new(429, "").with("Retry-After", 3000));
+    wait_for_trouble(&machine, "429");
+    let before = mock.asked().len();
+    (0..3).for_each(|_| wait_for_looks(&clock));
+    assert_eq!(mock.asked().len(), before);
+}
