@@ -93,6 +93,10 @@ repeatable() {
     passes env CARGO_HOME="$work/elsewhere/home" CARGO_TARGET_DIR="$work/elsewhere/target" \
         "$cugate" policy build "elsewhere/$1"
     cmp "new $1/policy.wasm" "elsewhere/$1/policy.wasm" || fail "the same $1 source gave other bytes"
+    [[ $1 == rust ]] || return 0
+    mkdir "elsewhere/$1/.cargo"
+    echo 'build.rustflags = "-C debuginfo=0"' >"elsewhere/$1/.cargo/config.toml"
+    passes "$cugate" policy build "elsewhere/$1"
 }
 
 readme() {

@@ -45,14 +45,18 @@ pub struct Arbiter {
 
 impl Arbiter {
     /// Takes the folder, loads the policy and listens. Peers are served once [`Self::run`] is called.
-    pub fn new(folder: &Path, options: Options) -> Result<Self, Error> {
+    pub fn new(folder: &Path, mut options: Options) -> Result<Self, Error> {
         let mut held = Folder::take(folder, options.access.group)?;
         let (mailbox, inbox) = Mailbox::new()?;
-        let (Stored { history, watches, hints, .. }, set_aside) = Stored::read_or_set_aside(folder);
+        let (Stored { history, watches, hints, keys, .. }, set_aside) = Stored::read_or_set_aside(folder);
+        if options.automatic && history.current().is_some() {
+            options.keys = keys;
+        }
         let set_aside = set_aside.filter(|_| options.told.is_none());
         let on_saved = mailbox.sender(Letter::Saved);
         let mut steward = Steward::new(Placement::Shared, options.rules, options.loader.clone(), history, on_saved);
         startup::choose(&mut steward, &options, watches, folder)?;
+        let outage = steward.history().current().map(|term| term.number).zip(options.outage);
         let Options { keys, loader, rules, access, trace, automatic, warnings, .. } = options;
         let gpus = Gpus::new(steward, rules, trace.is_some());
         let journal = Journal::new(trace)?;
@@ -65,13 +69,17 @@ impl Arbiter {
         poller.add(&inbox, Token::Mailbox)?;
         poller.add(&alarm, Token::Alarm)?;
 
-        let requests =
-            Requests::new(loader, keys, folder.into(), mailbox.sender(|loaded| Letter::Loaded(Box::new(loaded))));
+        let requests = Requests::new(
+            loader,
+            keys.clone(),
+            folder.into(),
+            mailbox.sender(|loaded| Letter::Loaded(Box::new(loaded))),
+        );
         let sender = mailbox.clone();
         let shadows = Shadows::new(move |asker, report| sender.post(Letter::Shadowed(asker, report)));
-        let keeping = Keeping::new(Caretaker::start(held, automatic, mailbox.sender(Letter::Folder))?);
+        let keeping = Keeping::new(Caretaker::start(held, automatic, mailbox.sender(Letter::Folder))?, keys);
         let mut changes = Changes::new(requests, shadows, keeping);
-        changes.set_aside = set_aside;
+        (changes.set_aside, changes.outage) = (set_aside, outage);
         let jobs = Jobs::new(OperatorHints::restore(hints));
         let peers = Peers { connections: Connections::new(poller.clone()), jobs, gpus, access };
         let dispatcher = Dispatcher::new(peers, changes, journal, warnings, automatic.then(|| mailbox.clone()));

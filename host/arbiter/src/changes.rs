@@ -28,6 +28,8 @@ pub struct Changes {
     pub keeping: Keeping,
     /// Why the stored choice could not be read, until another is made.
     pub set_aside: Option<String>,
+    /// The entry that began while its registry was down, and the warning of that.
+    pub outage: Option<(TermId, String)>,
     pub following: Option<Following>,
     /// How many requests are loading.
     loading: usize,
@@ -45,6 +47,7 @@ impl Changes {
             shadows,
             keeping,
             set_aside: None,
+            outage: None,
             following: None,
             loading: 0,
             applied: 0,
@@ -60,6 +63,15 @@ impl Changes {
             format!("the chosen policy is not in force: {}; {remedy}", ejection.cause)
         });
         self.set_aside.clone().or(unloaded)
+    }
+
+    /// Whatever keeps the policy from being the one that was asked for, or from staying so.
+    pub fn warnings(&self, steward: &Steward) -> impl Iterator<Item = String> {
+        let history = steward.history();
+        let is_chosen = |number| history.get(number).zip(history.chosen()).is_some_and(|(a, b)| a.sha256 == b.sha256);
+        let outage = self.outage.clone().filter(|(number, _)| is_chosen(*number)).map(|(_, warning)| warning);
+        let following = self.following.as_ref().and_then(|following| following.trouble.clone());
+        [self.lost_choice(steward), self.keeping.failure.clone(), outage, following].into_iter().flatten()
     }
 
     pub fn is_busy(&self) -> bool {

@@ -85,14 +85,7 @@ impl Context<'_> {
             term,
             fallback_from: steward.history().fallback_from().cloned(),
             fallbacks: steward.fallbacks(),
-            warnings: self
-                .warnings
-                .iter()
-                .chain(&changes.lost_choice(steward))
-                .chain(&changes.keeping.failure)
-                .chain(changes.following.iter().flat_map(|following| &following.trouble))
-                .cloned()
-                .collect(),
+            warnings: self.warnings.iter().cloned().chain(changes.warnings(steward)).collect(),
             following: changes.following.clone(),
         })
     }

@@ -1,5 +1,6 @@
 //! Has each change stored, and holds back the replies that say so until it is.
 
+use cugate_ipc::changes::TrustedKey;
 use cugate_ipc::message::Reply;
 use cugate_lifecycle::Steward;
 
@@ -13,6 +14,7 @@ use crate::store::Snapshot;
 pub struct Keeping {
     /// Without one nothing is stored.
     caretaker: Option<Caretaker>,
+    keys: Vec<TrustedKey>,
     /// The numbers of the last snapshot to be handed over, and of the last to be dealt with.
     sent: u64,
     done: u64,
@@ -22,8 +24,8 @@ pub struct Keeping {
 }
 
 impl Keeping {
-    pub fn new(caretaker: Caretaker) -> Self {
-        Self { caretaker: Some(caretaker), ..Self::default() }
+    pub fn new(caretaker: Caretaker, keys: Vec<TrustedKey>) -> Self {
+        Self { caretaker: Some(caretaker), keys, ..Self::default() }
     }
 
     pub fn reply_once_stored(&mut self, id: ConnectionId, reply: Reply) {
@@ -44,7 +46,13 @@ impl Keeping {
     pub fn sync(&mut self, steward: &Steward, hints: &OperatorHints, connections: &mut Connections) {
         let number = steward.revision() + hints.revision;
         if let Some(caretaker) = self.caretaker.as_ref().filter(|_| number != self.sent) {
-            let snapshot = Snapshot::new(steward.history().clone(), steward.watches(), hints.all(), steward.codes());
+            let snapshot = Snapshot::new(
+                steward.history().clone(),
+                steward.watches(),
+                hints.all(),
+                self.keys.clone(),
+                steward.codes(),
+            );
             caretaker.store(number, snapshot);
             self.sent = number;
         }

@@ -15,6 +15,8 @@ pub struct Options {
     pub told: Option<Choice>,
     /// Goes before that in a history that has nothing else to fall back on.
     pub reserve: Option<Choice>,
+    /// Why that may not be what its registry has. It is a warning for as long as that is in force.
+    pub outage: Option<String>,
     /// If there are any, one must have signed each policy from a registry.
     pub keys: Vec<TrustedKey>,
     pub loader: Loader,

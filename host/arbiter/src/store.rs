@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cugate_core::text;
+use cugate_ipc::changes::TrustedKey;
 use cugate_ipc::history::Term;
 use cugate_lifecycle::{Code, History, Watch, source_of};
 use cugate_wasm::{LoadError, Loader, Source};
@@ -28,6 +29,9 @@ pub struct Stored {
     pub history: History,
     pub watches: Vec<Watch>,
     pub hints: Vec<Arc<JobHints>>,
+    /// An automatic arbiter, which has no config, goes on with these as it does with the choice.
+    #[serde(default)]
+    pub keys: Vec<TrustedKey>,
 }
 
 /// All that there is to write.
@@ -105,9 +109,15 @@ pub fn load(folder: &Path, loader: &Loader, term: &Term) -> Result<Code, String>
 }
 
 impl Snapshot {
-    pub fn new(history: History, watches: Vec<Watch>, hints: Vec<Arc<JobHints>>, codes: &[Code]) -> Self {
+    pub fn new(
+        history: History,
+        watches: Vec<Watch>,
+        hints: Vec<Arc<JobHints>>,
+        keys: Vec<TrustedKey>,
+        codes: &[Code],
+    ) -> Self {
         let contents = codes.iter().filter_map(|code| Some((code.sha256.clone(), code.content.clone()?))).collect();
-        Self { stored: Stored { version: VERSION, history, watches, hints }, contents }
+        Self { stored: Stored { version: VERSION, history, watches, hints, keys }, contents }
     }
 
     pub fn is_in(&self, folder: &Path) -> bool {

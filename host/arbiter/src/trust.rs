@@ -9,11 +9,9 @@ use cugate_ipc::history::Provenance;
 
 pub fn check(keys: &[TrustedKey], source: &str, provenance: Option<&Provenance>) -> Result<(), String> {
     let is_trusted = |it: &Provenance| keys.iter().any(|key| it.signed_by.contains(&key.fingerprint));
-    match provenance.filter(|it| !keys.is_empty() && !is_trusted(it)) {
-        Some(Provenance { digest, .. }) => Err(text::line(&format!(
-            "{source} at {digest} was not verified with any of this arbiter's keys; \
-             have it signed, and give its reference to `cugate policy use`"
-        ))),
-        None => Ok(()),
+    if keys.is_empty() || cugate_wasm::registry_path(source).is_none() || provenance.is_some_and(is_trusted) {
+        return Ok(());
     }
+    let remedy = "have it signed, and give its reference to `cugate policy use`";
+    Err(format!("what came from {} was not verified with any of this arbiter's keys; {remedy}", text::line(source)))
 }

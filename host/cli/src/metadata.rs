@@ -69,7 +69,7 @@ impl Metadata {
             value.map(|value| new(&value).ok().with_context(|| format!("`{value}` is left out, as it is not {form}")))
         }
         const URL: &str = "a URL such as https://example.org/team/mine";
-        let license = checked(self.license, Licenses::new, "an SPDX expression such as `Apache-2.0 OR MIT`");
+        let license = checked(self.license, Licenses::new, "a current SPDX expression such as `Apache-2.0 OR MIT`");
         let mut add = AddMetadata::default();
         add.name = self.package.map_or(Keep, Set);
         add.language = self.language.map(|language| (language, String::new())).into_iter().collect();

@@ -9,10 +9,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use cugate_core::text;
 use cugate_core::units::{self, ValueError};
 use cugate_ipc::changes::Delivery;
-use cugate_ipc::history::Provenance;
+use cugate_ipc::history::{Provenance, Term};
 use cugate_ipc::variables;
 use cugate_quiet::say;
-use cugate_registry::{Cache, Demands, Network, PublicKey, Pulled, Reference, Repository};
+use cugate_registry::{Cache, Demands, Digest, Network, PublicKey, Pulled, Reference, Repository};
 use cugate_wasm::{Loader, Source, WasmPolicy, registry_path};
 
 use crate::progress;
@@ -144,6 +144,11 @@ pub fn provenance(pulled: &Pulled) -> Provenance {
     Provenance { digest: pulled.digest.to_string(), signed_by: pulled.signed_by.clone() }
 }
 
+pub fn pulled_of(term: &Term) -> Option<Pulled> {
+    let (Provenance { digest, signed_by }, content) = (term.provenance.clone()?, format!("sha256:{}", term.sha256));
+    Some(Pulled { digest: Digest::parse(&digest).ok()?, content: Digest::parse(&content).ok()?, signed_by })
+}
+
 impl Remote {
     pub fn reference(&self) -> &Reference {
         self.repository.reference()
@@ -165,7 +170,7 @@ impl Remote {
         }
     }
 
-    /// Those that have run under this reference, and that today's keys, limits and settings allow. The latest is first.
+    /// Those that have been pulled for use under this reference, and that today's keys, limits and settings allow. The latest is first.
     pub fn remembered<'a>(
         &'a self,
         is_wanted: impl Fn(&Pulled) -> bool + 'a,
@@ -178,8 +183,8 @@ impl Remote {
         })
     }
 
-    /// What the registry has or, while that is down, what ran last.
-    pub fn start(mut self, try_out: TryOut) -> Result<(Self, Start)> {
+    /// What the registry has or, while that is down, the last that it had, and a wanted one if there is any.
+    pub fn start(mut self, is_wanted: impl Fn(&Pulled) -> bool, try_out: TryOut) -> Result<(Self, Start)> {
         // A lookup of the host can outlast its time limit on a thread of its own, which must not take our signals.
         let pulling = cugate_wasm::spawn("cugate-pull", move || (self.pull(), self))?;
         let (pulled, remote) = pulling.join().map_err(|_| anyhow!("the pull has failed"))?;
@@ -190,7 +195,7 @@ impl Remote {
                 Start { pulled, content, outage: None }
             }
             Err(error) if error.downcast_ref().is_some_and(cugate_registry::Error::is_outage) => {
-                let last = remote.remembered(|_| true, try_out).next();
+                let last = remote.remembered(is_wanted, try_out).chain(remote.remembered(|_| true, try_out)).next();
                 let last = last.ok_or_else(|| anyhow!("{error:#}. The cache has no verified policy to start with"))?;
                 let outage = format!("started with the last verified policy, {}: {error:#}", last.pulled.digest);
                 say(&outage);

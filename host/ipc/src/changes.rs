@@ -51,10 +51,12 @@ pub struct Intake {
     pub keys: Vec<TrustedKey>,
 }
 
+/// It is stored, so fields are only added.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TrustedKey {
     pub fingerprint: String,
-    pub der: Vec<u8>,
+    /// Its SubjectPublicKeyInfo.
+    pub base64: String,
 }
 
 /// How an arbiter stands to the tag that it follows. It is printed as JSON, so fields are only added.

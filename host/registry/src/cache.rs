@@ -8,7 +8,7 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use cugate_wasm::CacheError;
+use cugate_wasm::{CacheError, PULLED, PULLED_PREFIX};
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
@@ -33,11 +33,11 @@ pub struct Cache(PathBuf);
 
 impl Cache {
     pub fn open() -> Result<Self> {
-        cugate_wasm::cache_folder("pulled").map(Self).map_err(|error| Kind::Other.because(error))
+        cugate_wasm::cache_folder(PULLED).map(Self).map_err(|error| Kind::Other.because(error))
     }
 
     pub fn file(&self, digest: &Digest) -> PathBuf {
-        self.0.join(format!("sha256-{}", digest.hex()))
+        self.0.join(format!("{PULLED_PREFIX}{}", digest.hex()))
     }
 
     /// Nothing if it is missing, damaged or over `most` bytes.
@@ -57,7 +57,7 @@ impl Cache {
     fn replace(&self, path: &Path, bytes: &[u8]) -> Result<()> {
         let replace = || -> io::Result<()> {
             // The cache may have been deleted under an arbiter.
-            let folder = cugate_wasm::cache_folder("pulled").map_err(io::Error::other)?;
+            let folder = cugate_wasm::cache_folder(PULLED).map_err(io::Error::other)?;
             let mut file = tempfile::NamedTempFile::new_in(folder)?;
             file.as_file_mut().write_all(bytes)?;
             file.as_file().sync_all()?;
@@ -70,7 +70,7 @@ impl Cache {
         self.0.join(format!("last-1-{}.json", Digest::of(reference.to_string().as_bytes()).hex()))
     }
 
-    /// The policies that have run under this reference, the latest first. Their content may have gone.
+    /// The policies that have been pulled for use under this reference, the latest first. Their content may have gone.
     pub fn recall(&self, reference: &Reference) -> Vec<Pulled> {
         let stored = fs::read(self.record(reference)).unwrap_or_default();
         serde_json::from_slice(&stored).unwrap_or_default()
@@ -90,13 +90,8 @@ impl Cache {
         })
     }
 
-    /// One stays, whatever is wrong with it.
     pub fn forget(&self, reference: &Reference, is_bad: impl Fn(&Pulled) -> bool) -> Result<()> {
-        self.edit(reference, |all| {
-            if !all.iter().all(&is_bad) {
-                all.retain(|pulled| !is_bad(pulled));
-            }
-        })
+        self.edit(reference, |all| all.retain(|pulled| !is_bad(pulled)))
     }
 
     fn edit(&self, reference: &Reference, change: impl FnOnce(&mut Vec<Pulled>)) -> Result<()> {

@@ -15,11 +15,13 @@ pub enum Kind {
     /// The registry is down, stalls or is overloaded. It may have said for how long to stay away.
     Unavailable(Option<Duration>),
     Missing,
+    /// The login has failed. Repeating it could lock the account.
+    Denied,
     /// The digest has no signature by the right key, so far.
     Unsigned,
     /// What has this digest will never do.
     Unfit,
-    /// A password, a certificate, damaged content or this machine.
+    /// A certificate, damaged content or this machine.
     Other,
 }
 

@@ -41,7 +41,7 @@ fn read<T>(path: &Path, parse: impl FnOnce(Vec<pem::Pem>) -> std::result::Result
 
 /// Its SubjectPublicKeyInfo, in DER.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PublicKey(pub Vec<u8>);
+pub struct PublicKey(Vec<u8>);
 
 impl PublicKey {
     /// A file may hold several.
@@ -59,6 +59,15 @@ impl PublicKey {
         })
     }
 
+    pub fn to_base64(&self) -> String {
+        BASE64_STANDARD.encode(&self.0)
+    }
+
+    /// Anything else gives a key that verifies nothing.
+    pub fn from_base64(text: &str) -> Self {
+        Self(BASE64_STANDARD.decode(text).unwrap_or_default())
+    }
+
     pub fn fingerprint(&self) -> String {
         Digest::of(&self.0).to_string()
     }
@@ -67,6 +76,11 @@ impl PublicKey {
         let der = SubjectPublicKeyInfoDer::from(&self.0[..]);
         [ECDSA_P256_SHA256, RSA_PKCS1_2048_8192_SHA256]
             .map(|algorithm| RawPublicKeyEntity::try_from(&der)?.verify_signature(algorithm, message, signature))
+    }
+
+    /// How a Sigstore bundle names it.
+    pub(crate) fn hint(&self) -> String {
+        BASE64_STANDARD.encode(hex::decode(Digest::of(&self.0).hex()).expect("a digest is hexadecimal"))
     }
 
     pub(crate) fn has_signed(&self, message: &[u8], signature: &[u8]) -> bool {

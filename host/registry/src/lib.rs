@@ -14,6 +14,7 @@ mod reference;
 mod repository;
 mod session;
 mod signatures;
+mod tls;
 mod transport;
 
 pub use cache::{Cache, Pulled};

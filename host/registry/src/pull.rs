@@ -55,7 +55,12 @@ pub fn pull_digest(
     }
     let signed_by = match demands.rings.is_empty() {
         true => Vec::new(),
-        false => signatures::verify(repository, digest, &demands.rings)?,
+        false => signatures::verify(repository, digest, &demands.rings).inspect_err(|error| {
+            // What has lost its signature must not come back in an outage.
+            if error.kind == Kind::Unsigned {
+                let _ = cache.forget(repository.reference(), |it| it.digest == *digest && demands.trusts(it));
+            }
+        })?,
     };
     let bytes = match cache.read(&content, layer.size) {
         Some(bytes) => bytes,

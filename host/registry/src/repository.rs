@@ -94,7 +94,7 @@ impl Repository {
         let request = &mut Request { accept: ACCEPTED, ..self.request(Method::HEAD, format!("manifests/{version}"))? };
         let said = match self.session.send(request) {
             Ok(response) => header(&response, "docker-content-digest").and_then(|said| Digest::parse(said).ok()),
-            Err(error) if error.is_outage() => return Err(error),
+            Err(error) if error.is_outage() || error.kind == Kind::Denied => return Err(error),
             // The reply to a `GET` has room for the cause.
             Err(_) => None,
         };
@@ -104,6 +104,10 @@ impl Repository {
     /// `version` is a tag or a digest.
     pub(crate) fn manifest(&mut self, version: &str) -> Result<Vec<u8>> {
         let found = optional(self.document(format!("manifests/{version}")))?;
+        if found.is_none() && version == self.reference().version() && !self.session.is_there()? {
+            let host = self.reference().host();
+            return Err(Kind::DOWN.because(format!("{host} has no registry just now; check the address, or try later")));
+        }
         let wanted = Digest::parse(version).ok();
         let (bytes, said) = found.ok_or_else(|| {
             let (name, what) = (self.reference().name(), if wanted.is_some() { "digest" } else { "tag" });
@@ -129,10 +133,12 @@ impl Repository {
         let meter = (self.progress)(size);
         let request = &mut Request { size, meter: &*meter, ..self.request(Method::GET, format!("blobs/{digest}"))? };
         let response = self.session.send(request)?;
+        let ends_by_hanging_up =
+            ["content-length", "transfer-encoding"].iter().all(|it| header(&response, it).is_none());
         let bytes = self.session.transport.read(request, response, size)?.ok_or_else(|| {
             Kind::Other.because(format!("{digest} is larger than the {size} bytes in its manifest; push it again"))
         })?;
-        digest.check(&bytes).map_err(|error| match (bytes.len() as u64) < size {
+        digest.check(&bytes).map_err(|error| match ends_by_hanging_up && (bytes.len() as u64) < size {
             true => Kind::DOWN.because(format!("the registry cut {digest} short, at {} bytes; try again", bytes.len())),
             false => error,
         })?;
@@ -146,6 +152,7 @@ impl Repository {
         match self.session.send(probe) {
             Ok(_) => return Ok(blob),
             Err(error) if error.is_outage() => return Err(error),
+            // Some registries deny any reading of a repository that the push is yet to make.
             Err(_) => {}
         }
         let start = &mut Request { body: Some((BINARY, &[])), ..self.request(Method::POST, "blobs/uploads/".into())? };

@@ -13,7 +13,7 @@ use ureq::http::{Method, StatusCode};
 use url::Url;
 
 use crate::error::{Error, Kind, Result, shown};
-use crate::login::{self, Credential};
+use crate::login::{Credential, Login};
 use crate::reference::Reference;
 use crate::transport::{Network, Request, Response, Transport, header, host_of, is_loopback};
 
@@ -24,6 +24,7 @@ pub struct Session {
     pub transport: Transport,
     pub reference: Reference,
     plain_http: bool,
+    login: Login,
     /// Known once the registry has shown which scheme it speaks.
     base: Option<Url>,
     authorization: Option<String>,
@@ -35,8 +36,18 @@ pub struct Session {
 
 impl Session {
     pub fn new(reference: &Reference, network: &Network) -> Result<Self> {
-        let (transport, reference, plain_http) = (Transport::new(network)?, reference.clone(), network.plain_http);
-        Ok(Self { transport, reference, plain_http, base: None, authorization: None, anonymous: None, secrets: vec![] })
+        let (transport, login) = (Transport::new(network)?, Login::new(reference.server(), network.timeout * 6));
+        let (reference, plain_http) = (reference.clone(), network.plain_http);
+        Ok(Self {
+            transport,
+            reference,
+            plain_http,
+            login,
+            base: None,
+            authorization: None,
+            anonymous: None,
+            secrets: vec![],
+        })
     }
 
     /// `path` is within the repository.
@@ -70,6 +81,12 @@ impl Session {
         self.base.as_ref().is_some_and(|base| base.origin() == url.origin())
     }
 
+    /// False for what stands in front of a registry, and has none behind it just now.
+    pub fn is_there(&mut self) -> Result<bool> {
+        let greeting = Request::new(Method::GET, self.url("/v2/")?);
+        Ok(self.transport.send(&greeting, None)?.status() != StatusCode::NOT_FOUND)
+    }
+
     /// Where a reply from `from` tells us to go.
     pub fn resolve(&self, from: &Url, location: Option<&str>) -> Result<Url> {
         let bad = |what: String| Kind::Other.because(format!("{} sends us to {what}", host_of(from)));
@@ -86,7 +103,13 @@ impl Session {
     pub fn send(&mut self, request: &mut Request) -> Result<Response> {
         let first = request.url.clone();
         let mut response = self.follow(request, self.authorization.as_deref().filter(|_| self.is_own(&first)))?;
-        if response.status() == StatusCode::UNAUTHORIZED && self.is_own(&first) && self.is_own(&request.url) {
+        let is_from_it = |session: &Self, request: &Request| session.is_own(&first) && session.is_own(&request.url);
+        // Some registries answer so to a token that has expired, and challenge only a request that has none.
+        if response.status() == StatusCode::FORBIDDEN && is_from_it(self, request) && self.authorization.is_some() {
+            (self.authorization, request.url) = (None, first.clone());
+            response = self.follow(request, None)?;
+        }
+        if response.status() == StatusCode::UNAUTHORIZED && is_from_it(self, request) {
             self.log_in(&request.url, &response)?;
             request.url = first;
             response = self.follow(request, self.authorization.as_deref())?;
@@ -109,7 +132,7 @@ impl Session {
     }
 
     fn log_in(&mut self, from: &Url, refusal: &Response) -> Result<()> {
-        let found = login::find(self.reference.server(), self.transport.timeout() * 6);
+        let found = self.login.find();
         let (basic, identity) = match &found {
             Ok(Credential::UsernamePassword(user, password)) => {
                 self.secrets = vec![BASE64_STANDARD.encode(format!("{user}:{password}")), password.clone()];
@@ -161,9 +184,14 @@ impl Session {
             request.url.query_pairs_mut().extend_pairs(service.into_iter().chain(scopes));
             self.follow(&mut request, basic)?
         };
-        if !response.status().is_success() {
-            let error = self.refusal(&request, response);
-            return Err(if error.is_outage() { error } else { self.denial() });
+        match response.status().as_u16() {
+            200..300 => {}
+            401 | 403 => return Err(self.denial()),
+            _ => {
+                let error = self.refusal(&request, response);
+                let kind = if error.is_outage() { error.kind } else { Kind::Denied };
+                return Err(kind.because(format!("cannot log in to {}: {error}", self.reference.host())));
+            }
         }
         let answer = self.transport.read(&request, response, MAX_ANSWER)?.unwrap_or_default();
         let answer: Value = serde_json::from_slice(&answer).unwrap_or_default();
@@ -174,7 +202,7 @@ impl Session {
 
     fn denial(&self) -> Error {
         let (host, name) = (self.reference.host(), self.reference.name());
-        Kind::Other.because(match &self.anonymous {
+        Kind::Denied.because(match &self.anonymous {
             Some(why) => format!("{host} asks for a login to {name}, but {why}; run `docker login {host}`"),
             None => format!(
                 "{host} refuses your credentials: the password is wrong, or you may not do this to {name}; \
@@ -197,6 +225,9 @@ impl Session {
             401 if self.is_own(&request.url) => self.denial(),
             403 if self.is_own(&request.url) => Kind::Other
                 .because(format!("{answer}; check your rights to {}, and `docker login`", self.reference.name())),
+            400 if self.plain_http => {
+                Kind::Other.because(format!("{answer}; if it serves TLS, leave out --plain-http"))
+            }
             404 => Kind::Missing.because(format!("{answer}; check the repository's name, or push it again")),
             429 => Kind::Unavailable(pause).because(format!("{answer}; try later, or log in for a higher limit")),
             408 | 500.. => Kind::Unavailable(pause).because(format!("{answer}; try later")),

@@ -5,12 +5,14 @@
 //! accept either, always write the first, and add the second only beside another bundle: a first one would hide other
 //! people's claims from cosign 3.
 
+use std::collections::BTreeSet;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD as BASE64;
 use serde_json::{Value, json};
 
 use crate::digest::Digest;
-use crate::error::{Kind, Result};
+use crate::error::{Error, Kind, Result};
 use crate::keys::{PrivateKey, PublicKey};
 use crate::repository::{Annotations, Descriptor, INDEX, MANIFEST, Manifest, Repository, referrers_tag};
 
@@ -68,74 +70,97 @@ fn claims_tag(digest: &Digest) -> String {
     format!("{}.sig", referrers_tag(digest))
 }
 
-/// One damaged signature must not hide the others.
-fn unless_damaged<T>(found: Result<T>) -> Result<Option<T>> {
-    match found {
-        Err(error) if error.is_outage() => Err(error),
-        found => Ok(found.ok()),
-    }
+/// A search for signatures, in which one that cannot be read hides no other.
+struct Search<'a> {
+    repository: &'a mut Repository,
+    found: Vec<Signature>,
+    first_failure: Option<Error>,
 }
 
-fn claims(repository: &mut Repository, layers: &[Descriptor]) -> Result<Vec<Signature>> {
-    let mut found = Vec::new();
-    for layer in layers.iter().rev().filter(|layer| layer.media_type == CLAIM && layer.size <= MAX_SIZE).take(MOST) {
-        found.extend(unless_damaged(repository.blob(layer))?.and_then(|claim| Signature::of_claim(layer, claim)));
+impl<'a> Search<'a> {
+    fn new(repository: &'a mut Repository) -> Self {
+        Self { repository, found: Vec::new(), first_failure: None }
     }
-    Ok(found)
-}
 
-/// An item for each bundle, which is empty unless that is a signature.
-fn bundles(repository: &mut Repository, digest: &Digest) -> Result<Vec<Option<Signature>>> {
-    // cosign lists a bundle under the type of its config.
-    let may_be_one =
-        |entry: &&Descriptor| entry.artifact_type.as_deref().is_none_or(|it| [BUNDLE, EMPTY].contains(&it));
-    let mut found = Vec::new();
-    for entry in repository.referrers(digest)?.iter().rev().filter(may_be_one).take(MOST) {
-        let mut read = || {
-            let manifest = Manifest::parse(&repository.manifest(&Digest::parse(&entry.digest)?.to_string())?)?;
-            let mut layers = manifest.layers.into_iter().flatten();
-            let layer = layers.find(|layer| layer.media_type == BUNDLE && layer.size <= MAX_SIZE);
-            layer.map(|layer| repository.blob(&layer)).transpose()
+    fn attempt<T>(&mut self, read: impl FnOnce(&mut Repository) -> Result<T>) -> Result<Option<T>> {
+        match read(self.repository) {
+            Err(error) if !error.is_outage() => {
+                self.first_failure.get_or_insert(error);
+                Ok(None)
+            }
+            read => read.map(Some),
+        }
+    }
+
+    fn add_claims(&mut self, layers: &[Descriptor]) -> Result<()> {
+        for layer in layers.iter().rev().filter(|it| it.media_type == CLAIM && it.size <= MAX_SIZE).take(MOST) {
+            let claim = self.attempt(|repository| repository.blob(layer))?;
+            self.found.extend(claim.and_then(|claim| Signature::of_claim(layer, claim)));
+        }
+        Ok(())
+    }
+
+    /// Says whether there is a bundle of any kind.
+    fn add_bundles(&mut self, digest: &Digest) -> Result<bool> {
+        // cosign lists a bundle under the type of its config.
+        let may_be_one = |it: &&Descriptor| it.artifact_type.as_deref().is_none_or(|it| [BUNDLE, EMPTY].contains(&it));
+        let (entries, mut any) = (self.attempt(|repository| repository.referrers(digest))?.unwrap_or_default(), false);
+        for entry in entries.iter().rev().filter(may_be_one).take(MOST) {
+            let bundle = self.attempt(|repository| {
+                let manifest = Manifest::parse(&repository.manifest(&Digest::parse(&entry.digest)?.to_string())?)?;
+                let mut layers = manifest.layers.into_iter().flatten();
+                let layer = layers.find(|layer| layer.media_type == BUNDLE && layer.size <= MAX_SIZE);
+                layer.map(|layer| repository.blob(&layer)).transpose()
+            })?;
+            any |= matches!(bundle, Some(Some(_)));
+            self.found.extend(bundle.flatten().and_then(|bundle| Signature::of_bundle(&bundle)));
+        }
+        Ok(any)
+    }
+
+    fn approves(&self, digest: &Digest, key: &PublicKey) -> bool {
+        self.found.iter().any(|signature| signature.digest == *digest && signature.is_by(key))
+    }
+
+    fn refusal(self, digest: &Digest, ring: &[PublicKey]) -> Error {
+        if let Some(error) = self.first_failure {
+            return Kind::Other.because(format!("cannot read the signatures of {digest}: {error}"));
+        }
+        let cause = match self.found.iter().find(|signature| ring.iter().any(|key| signature.is_by(key))) {
+            Some(misplaced) => format!("has a signature that is for another digest, {}", misplaced.digest),
+            None if self.found.is_empty() => "is not signed".into(),
+            None => "is signed only by another key".into(),
         };
-        found.extend(unless_damaged(read())?.flatten().map(|bundle| Signature::of_bundle(&bundle)));
+        let wanted = ring.iter().map(|key| format!("{:.19}", key.fingerprint())).collect::<Vec<_>>().join(" or ");
+        Kind::Unsigned.because(format!("{digest} {cause}; have the holder of key {wanted} run `cugate policy sign`"))
     }
-    Ok(found)
 }
 
 /// Some key of each ring must have signed the digest. Gives the fingerprints of those found to have.
 pub fn verify(repository: &mut Repository, digest: &Digest, rings: &[Vec<PublicKey>]) -> Result<Vec<String>> {
-    let approves = |found: &[Signature], key: &PublicKey| found.iter().any(|it| it.digest == *digest && it.is_by(key));
-    let unmet = |found: &[Signature]| rings.iter().find(|ring| !ring.iter().any(|key| approves(found, key)));
-    let layers = repository.tagged(&claims_tag(digest))?.layers.unwrap_or_default();
-    let mut found = claims(repository, &layers)?;
-    if unmet(&found).is_some() {
-        found.extend(bundles(repository, digest)?.into_iter().flatten());
+    let unmet = |search: &Search| rings.iter().find(|ring| !ring.iter().any(|key| search.approves(digest, key)));
+    let mut search = Search::new(repository);
+    let claims = search.attempt(|repository| repository.tagged(&claims_tag(digest)))?.unwrap_or_default();
+    search.add_claims(&claims.layers.unwrap_or_default())?;
+    if unmet(&search).is_some() {
+        search.add_bundles(digest)?;
     }
-    let Some(ring) = unmet(&found) else {
-        let mut signers: Vec<_> =
-            rings.iter().flatten().filter(|key| approves(&found, key)).map(PublicKey::fingerprint).collect();
-        signers.sort();
-        signers.dedup();
-        return Ok(signers);
-    };
-    let wanted = ring.iter().map(|key| format!("{:.19}", key.fingerprint())).collect::<Vec<_>>().join(" or ");
-    let cause = match found.iter().find(|signature| ring.iter().any(|key| signature.is_by(key))) {
-        Some(misplaced) => format!("has a signature that is for another digest, {}", misplaced.digest),
-        None if found.is_empty() => "is not signed".into(),
-        None => "is signed only by another key".into(),
-    };
-    let remedy = format!("have the holder of key {wanted} run `cugate policy sign`");
-    Err(Kind::Unsigned.because(format!("{digest} {cause}; {remedy}")))
+    if let Some(ring) = unmet(&search) {
+        return Err(search.refusal(digest, ring));
+    }
+    let signers = rings.iter().flatten().filter(|key| search.approves(digest, key)).map(PublicKey::fingerprint);
+    Ok(BTreeSet::from_iter(signers).into_iter().collect())
 }
 
 /// Adds to the signatures that are there. False means that this key's were among them.
 pub fn sign(repository: &mut Repository, manifest: &[u8], key: &PrivateKey) -> Result<bool> {
     let digest = &Digest::of(manifest);
-    let is_ours = |it: &Signature| it.digest == *digest && it.is_by(&key.public);
     let layers = repository.tagged(&claims_tag(digest))?.layers.unwrap_or_default();
-    let lacks_claim = !claims(repository, &layers)?.iter().any(is_ours);
-    let bundles = bundles(repository, digest)?;
-    let lacks_bundle = !bundles.is_empty() && !bundles.iter().flatten().any(is_ours);
+    let mut search = Search::new(repository);
+    search.add_claims(&layers)?;
+    let lacks_claim = !search.approves(digest, &key.public);
+    search.found.clear();
+    let lacks_bundle = search.add_bundles(digest)? && !search.approves(digest, &key.public);
     if lacks_claim {
         add_claim(repository, digest, layers, key)?;
     }
@@ -176,10 +201,9 @@ fn add_bundle(repository: &mut Repository, digest: &Digest, subject: Descriptor,
         "predicate": {},
     });
     let statement = statement.to_string().into_bytes();
-    let hint = hex::decode(Digest::of(&key.public.0).hex()).expect("a digest is hexadecimal");
     let bundle = json!({
         "mediaType": BUNDLE,
-        "verificationMaterial": { "publicKey": { "hint": BASE64.encode(hint) } },
+        "verificationMaterial": { "publicKey": { "hint": key.public.hint() } },
         "dsseEnvelope": {
             "payload": BASE64.encode(&statement),
             "payloadType": STATEMENT,

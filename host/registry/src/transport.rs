@@ -1,22 +1,20 @@
-//! One HTTP exchange: TLS, proxies and time limits. It follows no redirect, and knows no credential.
+//! One HTTP exchange, with its proxy and time limits. It follows no redirect, and knows no credential.
 
+use std::env;
 use std::io::{self, ErrorKind, Read};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
 use std::time::Duration;
-use std::{env, fs};
 
-use cugate_core::text;
 use cugate_core::units::show_duration;
 use rustls::CertificateError;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use ureq::http::{self, Method, Uri};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::unversioned::resolver::DefaultResolver;
+use ureq::unversioned::transport::{ConnectProxyConnector, Connector, TcpConnector};
 use ureq::{Agent, AsSendBody, Body, Proxy, SendBody};
 use url::{Host, Url};
 
 use crate::error::{Error, Kind, Result, shown};
+use crate::tls::{Tls, is_own_ca};
 
 /// In bytes a second. A transfer that only trickles ends too.
 const SLOWEST: u64 = 32 << 10;
@@ -96,16 +94,6 @@ fn proxy_for(url: &Url) -> Result<Option<Proxy>> {
     Proxy::new(value.trim()).ok().filter(is_http).map(Some).ok_or_else(unusable)
 }
 
-fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let bad = |cause: String| {
-        let file = text::path(file);
-        Kind::Other.because(format!("cannot use the CA {file}: {cause}; give a file of certificates in PEM form"))
-    };
-    let text = fs::File::open(file).and_then(crate::keys::read_pem).map_err(|cause| bad(cause.to_string()))?;
-    let found: std::result::Result<Vec<_>, _> = CertificateDer::pem_slice_iter(text.as_bytes()).collect();
-    found.ok().filter(|found| !found.is_empty()).ok_or_else(|| bad("it holds no certificate".into()))
-}
-
 pub struct Transport {
     agent: Agent,
     timeout: Duration,
@@ -113,25 +101,20 @@ pub struct Transport {
 
 impl Transport {
     pub fn new(network: &Network) -> Result<Self> {
-        let given = network.ca.as_deref().map(certificates).transpose()?.unwrap_or_default();
-        let roots = rustls_native_certs::load_native_certs().certs.into_iter().chain(given);
-        let roots: Vec<_> = roots.map(|der| Certificate::from_der(&der).to_owned()).collect();
-        // It lacks a post-quantum key exchange. rustls's other provider has one, but is a large build of C.
-        #[allow(deprecated)]
-        let cryptography = rustls::crypto::ring::default_provider();
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::new_with_certs(&roots))
-            .unversioned_rustls_crypto_provider(Arc::new(cryptography));
+        let tls = Tls::new(network.ca.as_deref())?;
+        let connector = ().chain(ConnectProxyConnector::default()).chain(TcpConnector::default()).chain(tls);
         let timeout = Some(network.timeout);
         let config = Agent::config_builder()
-            .tls_config(tls.build())
             .user_agent(concat!("cugate/", env!("CARGO_PKG_VERSION")))
             .http_status_as_error(false)
             .max_redirects(0)
             .timeout_resolve(timeout)
             .timeout_connect(timeout)
             .timeout_per_write(timeout);
-        Ok(Self { agent: config.build().into(), timeout: network.timeout })
+        Ok(Self {
+            agent: Agent::with_parts(config.build(), connector, DefaultResolver::default()),
+            timeout: network.timeout,
+        })
     }
 
     pub fn timeout(&self) -> Duration {
@@ -154,15 +137,15 @@ impl Transport {
 
     fn exchange(
         &self,
-        Request { url, size, .. }: &Request,
+        request @ Request { url, size, .. }: &Request,
         built: http::Result<http::Request<impl AsSendBody>>,
         silence: Duration,
     ) -> Result<Response> {
-        let configured = (self.agent.configure_request(built.map_err(|cause| self.failure(url, cause.into()))?))
+        let configured = (self.agent.configure_request(built.map_err(|cause| self.failure(request, cause.into()))?))
             .proxy(proxy_for(url)?)
             .timeout_per_read(Some(silence))
             .timeout_global(Some(silence * 3 + Duration::from_secs(size / SLOWEST)));
-        self.agent.run(configured.build()).map_err(|cause| self.failure(url, cause))
+        self.agent.run(configured.build()).map_err(|cause| self.failure(request, cause))
     }
 
     /// The body, or nothing if it has more than `most` bytes, of which no more are then read.
@@ -171,27 +154,25 @@ impl Transport {
             return Ok(None);
         }
         let (mut reader, mut bytes) = (Metered(response.into_body().into_reader(), request.meter), Vec::new());
-        (&mut reader).take(most + 1).read_to_end(&mut bytes).map_err(|it| self.failure(&request.url, it.into()))?;
+        (&mut reader).take(most + 1).read_to_end(&mut bytes).map_err(|it| self.failure(request, it.into()))?;
         Ok((bytes.len() as u64 <= most).then_some(bytes))
     }
 
-    fn failure(&self, url: &Url, cause: ureq::Error) -> Error {
+    fn failure(&self, Request { url, body, size, .. }: &Request, cause: ureq::Error) -> Error {
         use ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
         let proxied = if matches!(proxy_for(url), Ok(Some(_))) { " through the proxy" } else { "" };
         let host = host_of(url) + proxied;
         let tls = match &cause {
-            ureq::Error::Rustls(error) => Some(error),
             ureq::Error::Io(error) => error.get_ref().and_then(|inner| inner.downcast_ref()),
             _ => None,
         };
         match (tls, &cause) {
             (Some(rustls::Error::InvalidCertificate(why)), _) => {
-                let remedy = match why {
-                    CertificateError::UnknownIssuer => "if a CA of your own issued it, give that with --registry-ca",
-                    _ => "it must be in date, name this host, and be issued by a CA and not be one itself",
+                let why = match *why == CertificateError::UnknownIssuer || is_own_ca(why) {
+                    true => "its issuer is unknown; give that CA's certificate with --registry-ca".into(),
+                    false => format!("{}; it must be in date, and name this host", shown(&why.to_string())),
                 };
-                let why = shown(&why.to_string());
-                Kind::Other.because(format!("the certificate of {host} is not trusted: {why}; {remedy}"))
+                Kind::Other.because(format!("the certificate of {host} is not trusted: {why}"))
             }
             (Some(error), _) => Kind::Other
                 .because(format!("TLS with {host} failed: {error}; if it serves plain HTTP, give --plain-http")),
@@ -200,8 +181,15 @@ impl Transport {
                 show_duration(self.timeout.as_nanos() as u64)
             )),
             (_, ureq::Error::Io(error)) if matches!(error.kind(), UnexpectedEof | ConnectionReset | BrokenPipe) => {
-                Kind::DOWN.because(format!("{host} cut its reply short; try again"))
+                Kind::DOWN.because(match body.is_some() && *size > SLOWEST {
+                    true => format!("{host} hung up on the upload; check its quota and limit on size, and try again"),
+                    false => format!("{host} cut its reply short; try again"),
+                })
             }
+            (_, ureq::Error::ConnectProxyFailed(why)) => Kind::DOWN.because(format!(
+                "cannot reach {host}: {}; check the proxy's variable, and any USER:PASSWORD@ in it",
+                shown(why)
+            )),
             (_, ureq::Error::Http(_) | ureq::Error::BadUri(_)) => {
                 Kind::Other.because(format!("{host} gave an address or a token that cannot be used; tell its operator"))
             }

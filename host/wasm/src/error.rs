@@ -15,7 +15,8 @@ pub enum LoadError {
     #[error(transparent)]
     Unknown(#[from] UnknownPolicy),
     #[error(
-        "cannot read {}: {cause}; check the path, or build the policy with `cugate policy build`",
+        "cannot read {}: {cause}; check the path, or build the policy with `cugate policy build`; \
+         one in a registry begins with oci://",
         text::path(path)
     )]
     Read { path: PathBuf, cause: io::Error },

@@ -37,6 +37,6 @@ pub use limits::{LimitError, Limits};
 pub use link::{INTERFACE_VERSION, Inspection};
 pub use loader::{HINDERED, Loader, check_pin, sha256};
 pub use policy::WasmPolicy;
-pub use source::{BUNDLED, Source, UnknownPolicy, registry_path};
+pub use source::{BUNDLED, PULLED, PULLED_PREFIX, Source, UnknownPolicy, registry_path};
 pub use thread::spawn;
 pub use watch::{Baseline, Watcher};

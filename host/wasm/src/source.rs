@@ -34,9 +34,19 @@ impl Source {
         if let Some(path) = registry_path(typed) {
             return Ok(Self::Registry(format!("{SCHEME}{}", Self::without_password(path))));
         }
+        if let Some((scheme @ ("http" | "https" | "docker"), path)) = typed.trim().split_once("://") {
+            return Err(UnknownPolicy(format!("{scheme}://{}", Self::without_password(path))));
+        }
         let is_path = typed.contains('/') || typed.ends_with(".wasm") || Path::new(typed).exists();
         let path = std::path::absolute(typed).ok().filter(|_| is_path);
         path.map(Self::File).ok_or_else(|| UnknownPolicy(typed.into()))
+    }
+
+    /// The SHA-256 that a file must have because the cache of pulled policies names it so.
+    pub fn pin(&self) -> Option<String> {
+        let Self::File(path) = self else { return None };
+        let name = path.file_name().filter(|_| path.parent().is_some_and(|folder| folder.ends_with(PULLED)))?;
+        Some(name.to_str()?.strip_prefix(PULLED_PREFIX).filter(|hash| hash.len() == 64)?.into())
     }
 
     /// Blots out a `USER:PASSWORD@` before a registry's host. The other use of `@` is before a digest, at the end.
@@ -48,6 +58,9 @@ impl Source {
 }
 
 const SCHEME: &str = "oci://";
+/// The cache's folder for what comes from registries, and what precedes a file's SHA-256 in its name there.
+pub const PULLED: &str = "pulled";
+pub const PULLED_PREFIX: &str = "sha256-";
 
 /// What follows `oci://`, if the text begins so.
 pub fn registry_path(typed: &str) -> Option<&str> {

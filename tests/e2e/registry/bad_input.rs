@@ -37,12 +37,14 @@ fn each_fault_is_named_and_changes_nothing() {
     let manifest = mock.store_layer("good", "", WASM, &harmless("good"));
     mock.twist_only(&manifest, |usual| Answer { body: [&usual.body[..], b" "].concat(), ..usual });
     refused("good", &[&manifest, "does not match its digest"]);
-    let twists: [(fn(Answer) -> Answer, &str); 7] = [
+    let twists: [(fn(Answer) -> Answer, &str); 9] = [
         (|usual| Answer { body: harmless("evil"), ..usual }, "does not match its digest"),
+        (|usual| Answer { body: usual.body[1..].into(), ..usual }, "does not match its digest"),
+        (|_| Answer::new(404, ""), "404"),
         (|usual| Answer { body: vec![0; 8 << 20], ..usual }, "is larger than the"),
         (|usual| Answer { body: vec![0; 8 << 20], hides_length: true, stalls: true, ..usual }, "is larger than the"),
         (|usual| Answer { cut_at: Some(1000), ..usual }, "cut its reply short"),
-        (|usual| Answer { cut_at: Some(1000), hides_length: true, ..usual }, "short"),
+        (|usual| Answer { cut_at: Some(1000), hides_length: true, ..usual }, "short, at"),
         (|_| Answer::new(307, "").with("Location", ""), "redirects without end"),
         (|_| Answer::new(500, r#"{"errors": [{"message": "disk\u001b[2J\nfull"}]}"#), "disk\\u{1b}[2J\\nfull"),
     ];
@@ -81,6 +83,8 @@ fn a_mistake_in_a_command_is_named_before_anything_is_sent() {
         ("serve --follow 1s".into(), "--follow needs"),
         (format!("serve --follow 1s --policy {digest}"), "--follow needs"),
         (format!("serve --follow 1s --policy {tag} --policy-sha256 00"), "--follow needs"),
+        (format!("policy inspect {}/mine:1", mock.host), "begins with oci://"),
+        (format!("policy inspect https://me:secret@{}/mine", mock.host), "`https://***@"),
         ("serve --config empty.toml".into(), "line 1, key `verify-keys`"),
     ] {
         fails(&mut machine.cugate(&line), &[cause]);

@@ -42,6 +42,8 @@ fn they_come_from_dockers_config_and_its_helpers() {
         json!({ "auths": { format!("https://{host}/v2/"): { "auth": basic(PASSWORD) } } }),
         json!({ "auths": { host: { "username": USER, "password": PASSWORD } } }),
         json!({ "auths": { host: {} }, "credsStore": "vault" }),
+        json!({ "auths": { host: { "auth": basic("stale") } }, "credsStore": "vault" }),
+        json!({ "auths": { host: { "auth": basic(PASSWORD), "identitytoken": "" } }, "credsStore": "" }),
         json!({ "credHelpers": { host: "vault" }, "credsStore": "broken" }),
     ] {
         write_docker_config(&machine, config);
@@ -81,6 +83,31 @@ fn a_token_is_got_with_a_password_an_identity_token_or_nothing() {
     assert_says(&String::from_utf8_lossy(&refreshed.body), &["grant_type=refresh_token&refresh_token=lasting", wanted]);
     log_in(&machine, &mock.host, "wrong");
     fails(&mut machine.cugate(&format!("policy inspect {}", mock.reference("1"))), &["the password is wrong"]);
+    assert_eq!(service.asked().len(), 4);
+    service.twist(|_, _| Answer::new(404, ""));
+    fails(&mut machine.cugate(&format!("policy inspect {}", mock.reference("1"))), &["cannot log in", "404"]);
+}
+
+#[test]
+fn a_token_that_has_expired_or_allows_too_little_is_replaced() {
+    for refusal in [401, 403] {
+        let (machine, mock) = (machine(), Mock::start());
+        let challenge = format!(r#"Bearer realm="http://{}/token""#, mock.host);
+        let mut issued = 0;
+        // Each serves for one request.
+        mock.twist(move |asked, usual| match &*asked.authorization {
+            _ if asked.line.contains("/token") => {
+                Answer::new(200, json!({ "token": format!("t{issued}") }).to_string())
+            }
+            given if given == format!("Bearer t{issued}") => {
+                issued += 1;
+                usual
+            }
+            given => Answer::new(if given.is_empty() { 401 } else { refusal }, "").with("WWW-Authenticate", &challenge),
+        });
+        push_signed(&machine, "good.wasm", &mock.reference("1"));
+        machine.cugate(&format!("policy inspect {} --verify-key team.pub", mock.reference("1"))).succeeds();
+    }
 }
 
 #[test]
@@ -120,12 +147,12 @@ fn none_reaches_a_message_the_log_or_the_status() {
     let mut arbiter = machine.serve(&format!("--policy {} --follow 100ms", mock.reference("1")));
     mock.twist(|asked, _| {
         Answer::new(
-            403,
+            400,
             json!({ "errors": [{ "message": format!("{} {PASSWORD}", asked.authorization) }] }).to_string(),
         )
     });
     let mut said = wait_for_trouble(&machine, "(Basic *** ***)").to_string();
-    arbiter.wait_for_stderr("403");
+    arbiter.wait_for_stderr("400");
 
     // A new password is noticed.
     guard(&mock, "Basic".into(), format!("Basic {}", basic("a new one")));
@@ -144,7 +171,10 @@ fn none_reaches_a_message_the_log_or_the_status() {
     ] {
         said += &fails(&mut machine.cugate(&line.replace("REF", &typed)), &["docker login"]);
     }
-    assert!(!said.contains("sesame") && !said.contains(&basic(PASSWORD)), "{said}");
+    assert!(
+        !["sesame", "a new one", &basic(PASSWORD), &basic("a new one")].iter().any(|it| said.contains(it)),
+        "{said}"
+    );
 }
 
 #[test]
@@ -156,4 +186,11 @@ fn plain_http_goes_through_the_proxy_of_its_variable_but_not_to_the_loopback_add
     assert!(proxy.asked().is_empty());
     through_proxy("policy push good.wasm oci://registry.team.test/mine:1 --plain-http");
     assert_eq!(proxy.count(&["PUT http://registry.team.test/v2/mine/manifests/1"]), 1);
+
+    // This is the loopback address too, but not by a name that spares it the proxy.
+    let own = Mock::start();
+    let pushing =
+        format!("policy push good.wasm oci://{}/mine:1 --plain-http", own.host.replace("127.0.0.1", "0.0.0.0"));
+    machine.cugate(&pushing).env("HTTP_PROXY", &proxy.host).env("no_proxy", "elsewhere.test, 0.0.0.0").succeeds();
+    assert_eq!((own.count(&["PUT /v2/mine/manifests/1"]), proxy.count(&["0.0.0.0"])), (1, 0));
 }

@@ -41,6 +41,7 @@ fn three_arbiters_follow_a_good_push_a_bad_one_and_an_outage() {
 
     // First it hangs, and then it is gone.
     registry.signal(Signal::STOP);
+    wait_until("each machine to be waiting for it", || registry.unanswered() >= 3);
     all_make_progress();
     registry.stop();
     fleet.iter().for_each(|node| drop(wait_for_trouble(node, "cannot reach")));

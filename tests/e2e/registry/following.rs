@@ -32,6 +32,10 @@ fn a_push_waits_for_its_signature_and_one_that_cannot_run_is_tried_once() {
     wait_for_trouble(&machine, "is not signed");
     assert_says(&get(&metrics_address(&mut arbiter), "/metrics"), &[&format!("follow_ok{{reference=\"{tag}\"}} 0")]);
     assert_says(&machine.cugate("doctor --simulated-gpu").succeeds().stdout, &["is not signed"]);
+    let (looks, searches) = (|| mock.count(&["HEAD", "/stable"]), || mock.count(&["/referrers/"]));
+    let before = (looks(), searches());
+    wait_until("many looks", || looks() >= before.0 + 24);
+    assert!((searches() - before.1) * 2 < looks() - before.0);
     assert_eq!(mock.count(&["GET", &sha256(&next)]), 0);
     machine.cugate(&format!("policy sign {tag} --key team.key")).succeeds();
     let term = &wait_for_policy(&machine, "priority", "follow")["term"];
@@ -64,7 +68,7 @@ fn the_operators_choice_stands_until_they_return_to_the_tag() {
     wait_for_policy(&machine, "better", "follow");
     machine.cugate("policy rollback").succeeds();
     wait_for_looks(&mock);
-    assert_eq!(in_force(&machine)["name"], "good");
+    assert_eq!(wait_for_trouble(&machine, "has been rolled back")["term"]["name"], "good");
 
     let mut trial = machine.cugate("policy use fifo --trial 1h").start();
     trial.wait_for_stderr("trying");
@@ -103,6 +107,37 @@ fn a_restart_waits_for_no_registry_and_has_the_push_before_to_fall_back_on() {
     let job = start_job(&machine, "job", "");
     wait_for_policy(&machine, "good", "fallback");
     job.succeeds();
+}
+
+#[test]
+fn an_ejected_digest_does_not_return_with_its_tag() {
+    let (machine, mock) = (machine(), Mock::start());
+    let tag = mock.reference("stable");
+    push(&machine, "good.wasm", &tag);
+    let (_arbiter, job) = (follow(&machine, &mock, ""), start_job(&machine, "job", ""));
+    for next in ["better", "fair"] {
+        push(&machine, "buggy.wasm", &tag);
+        wait_for_trouble(&machine, "was ejected");
+        push(&machine, if next == "fair" { next } else { "better.wasm" }, &tag);
+        wait_for_policy(&machine, next, "follow");
+        wait_for_looks(&mock);
+    }
+    assert_eq!(history(&machine).iter().filter(|term| term["name"] == "buggy").count(), 1);
+    job.succeeds();
+}
+
+#[test]
+fn failures_in_a_row_stretch_the_period() {
+    let (machine, mock, (sender, times)) = (machine(), Mock::start(), std::sync::mpsc::channel());
+    push(&machine, "good.wasm", &mock.reference("stable"));
+    let _arbiter = follow(&machine, &mock, "");
+    mock.twist(move |_, _| {
+        let _ = sender.send(std::time::Instant::now());
+        Answer::new(500, "")
+    });
+    let times: Vec<_> = times.iter().take(5).collect();
+    // Three quarters of 16 periods. A busy machine only adds to it.
+    assert!(times[4] - times[3] >= std::time::Duration::from_millis(1200));
 }
 
 #[test]

@@ -141,6 +141,21 @@ fn a_guarded_registry_needs_its_ca_and_the_password_and_its_faults_are_named() {
     assert_eq!(history(&machine).len(), 1);
 }
 
+#[test]
+#[ignore = "needs docker-registry and openssl"]
+fn a_self_signed_certificate_is_trusted_if_it_is_the_one_given_and_names_the_host() {
+    let (machine, other) = (machine(), Machine::new());
+    let (registry, _) = (Registry::self_signed(&machine), Registry::self_signed(&other));
+    log_in(&machine, &registry.host, PASSWORD);
+    let pushing = format!("policy push good.wasm oci://{}/mine:1", registry.host);
+    fails(&mut machine.cugate(&pushing), &["its issuer is unknown", "--registry-ca"]);
+    fails(machine.cugate(&pushing).arg("--registry-ca").arg(other.path("tls.pem")), &["its issuer is unknown"]);
+    let trusting = format!("{pushing} --registry-ca tls.pem");
+    fails(&mut machine.cugate(&trusting.replace("127.0.0.1", "localhost")), &["is not trusted", "name this host"]);
+    fails(&mut machine.cugate(&format!("{trusting} --plain-http")), &["leave out --plain-http"]);
+    machine.cugate(&trusting).succeeds();
+}
+
 /// Tunnels whatever it is asked for to that address, and tells of each request's first line.
 fn tunnel_to(address: String) -> (String, mpsc::Receiver<String>) {
     let (listener, (sender, asked)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());

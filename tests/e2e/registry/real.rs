@@ -37,6 +37,18 @@ impl Registry {
         ] {
             tool(machine, &format!("openssl {new} {certificate}")).succeeds();
         }
+        Self::with_certificate(machine)
+    }
+
+    /// The same with a certificate that is its own CA.
+    pub fn self_signed(machine: &Machine) -> Self {
+        let names = "-subj /CN=registry -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:true";
+        tool(machine, &format!("openssl req -x509 -noenc -newkey rsa:2048 -keyout tls.key -out tls.pem {names}"))
+            .succeeds();
+        Self::with_certificate(machine)
+    }
+
+    fn with_certificate(machine: &Machine) -> Self {
         fs::write(machine.path("users"), USERS).unwrap();
         let extra = json!({
             "tls": { "certificate": machine.path("tls.pem"), "key": machine.path("tls.key") },
@@ -76,6 +88,15 @@ impl Registry {
     pub fn count(&self, parts: &[&str]) -> usize {
         let log = self.process.as_ref().unwrap().stdout();
         log.lines().filter(|line| parts.iter().all(|part| line.contains(part))).count()
+    }
+
+    /// How many of its connections hold a request that it has not read.
+    pub fn unanswered(&self) -> usize {
+        let address: std::net::SocketAddrV4 = self.host.parse().unwrap();
+        let own = format!("{:08X}:{:04X}", u32::from_ne_bytes(address.ip().octets()), address.port());
+        let is_waiting = |fields: &Vec<&str>| fields[1] == own && fields[3] == "01" && !fields[4].ends_with("00000000");
+        let table = fs::read_to_string("/proc/net/tcp").unwrap();
+        table.lines().map(|line| line.split_whitespace().collect()).filter(is_waiting).count()
     }
 
     /// Where it keeps a blob.

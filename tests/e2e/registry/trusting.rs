@@ -39,6 +39,10 @@ fn no_command_touches_a_policy_without_the_right_signature() {
     all_refuse(&format!("is for another digest, {}", digest_of(&signed)));
     assert_eq!((mock.count(&["GET", &sha256(&harmless("better"))]), compiled(), history(&user).len()), (0, before, 1));
 
+    mock.twist_only("/blobs/", |_| Answer::new(403, ""));
+    fails(&mut user.cugate(&format!("policy verify {signed} --key team.pub")), &["cannot read the signatures", "403"]);
+    mock.behave();
+
     // Beside a bundle of any kind, a signature takes both forms.
     let kind = "application/vnd.dev.sigstore.bundle.v0.3+json";
     let layer = json!({ "mediaType": kind, "digest": mock.store(None, "{}"), "size": 2 });
@@ -76,14 +80,16 @@ fn an_arbiters_keys_hold_for_every_command_and_for_what_it_ran_before_it_had_the
     push_signed(&machine, "good.wasm", &signed);
     push(&machine, "better.wasm", &unsigned);
     machine.cugate(&format!("policy sign {unsigned} --key other.key")).succeeds();
-    drop(machine.serve(&format!("--policy {unsigned} --verify-key other.pub")));
+    let first = machine.serve(&format!("--policy {unsigned} --verify-key other.pub"));
+    wait_until("the choice to be stored", || machine.path("run/choice.json").exists());
+    drop(first);
 
     // As an editor on Windows saves it, in a file beside the config.
     let key = fs::read_to_string(machine.path("team.pub")).unwrap().replace("\r\n", "\n").replace('\n', " \r\n");
     fs::create_dir(machine.path("etc")).unwrap();
     fs::write(machine.path("etc/trusted.pub"), format!("\u{feff}{key}")).unwrap();
     fs::write(machine.path("etc/cugate.toml"), "verify-keys = ['trusted.pub']").unwrap();
-    let _arbiter = machine.serve("--config etc/cugate.toml");
+    let arbiter = machine.serve("--config etc/cugate.toml");
     assert_eq!(in_force(&machine)["name"], "priority");
     let stored = "was not verified with any of this arbiter's keys";
     assert_says(&machine.cugate("status").succeeds().stdout, &[stored]);
@@ -92,6 +98,13 @@ fn an_arbiters_keys_hold_for_every_command_and_for_what_it_ran_before_it_had_the
         fails(&mut machine.cugate(&format!("policy use {unsigned} {flags}")), &["is signed only by another key"]);
     }
     fails(&mut machine.cugate(&format!("policy use {signed} --verify-key other.pub")), &["another key"]);
+
+    // The automatic arbiter that follows a crash has the keys too.
+    wait_until("the keys to be stored", || machine.json("run/choice.json")["history"][1]["name"] == "priority");
+    drop(arbiter);
+    let _job = start_job(&machine, "job", "");
+    assert_eq!(in_force(&machine)["name"], "priority");
+    fails(&mut machine.cugate(&format!("policy use {unsigned}")), &["another key"]);
     machine.cugate(&format!("policy use {signed}")).succeeds();
     assert_eq!(in_force(&machine)["provenance"]["signed_by"].as_array().unwrap().len(), 1);
 }

@@ -75,15 +75,60 @@ fn a_machine_starts_with_its_last_verified_policy_while_the_registry_is_down_and
     assert_eq!(in_force(&machine)["name"], "good");
     [arbiter.stderr(), machine.cugate("status").succeeds().stdout].iter().for_each(|text| assert_says(text, &said));
     fails(&mut machine.cugate(&format!("policy use {tag}")), &["503"]);
+    machine.cugate("policy use fair").succeeds();
+    assert_eq!(machine.status().unwrap()["warnings"], json!([]));
     arbiter.signal(Signal::TERM);
     arbiter.succeeds();
     fails(&mut machine.cugate(&format!("serve --policy {tag} --verify-key other.pub")), &["503", "no verified policy"]);
     // A digest needs no registry once it is here.
     machine.cugate(&format!("policy inspect {pushed}")).succeeds();
 
-    // A refusal is no outage.
+    // What stands in front of a registry that is down may know of no such path at all.
     mock.twist(|_, _| Answer::new(404, ""));
+    assert_says(&runs_under(&machine, &verified, &harmless("good")), &["has no registry just now"]);
+
+    // A refusal is no outage.
+    mock.twist_only("/manifests/", |_| Answer::new(404, ""));
     fails(&mut machine.run(&verified, "gpu 0 mix 9"), &["has no tag"]);
+}
+
+#[test]
+fn what_was_pulled_or_chosen_counts_as_the_last_unless_it_was_ejected_or_has_lost_its_signature() {
+    let (machine, mock) = (machine(), Mock::start());
+    let (tag, key) = (mock.reference("stable"), "--verify-key team.pub");
+    let starts_offline_with = |name: &str| {
+        mock.twist(|_, _| Answer::new(503, ""));
+        let arbiter = machine.serve(&format!("--policy {tag} {key}"));
+        assert_eq!(in_force(&machine)["name"], name);
+        mock.behave();
+        arbiter
+    };
+    push_signed(&machine, "good.wasm", &tag);
+    machine.cugate(&format!("policy pull {tag} {key} --output /dev/null")).succeeds();
+    let arbiter = starts_offline_with("good");
+    let better = push_signed(&machine, "better.wasm", &tag);
+    machine.cugate(&format!("policy use {tag}")).succeeds();
+    push_signed(&machine, "buggy.wasm", &tag);
+    machine.cugate(&format!("policy use {tag}")).succeeds();
+    let job = start_job(&machine, "job", "");
+    wait_for_policy(&machine, "better", "fallback");
+    job.succeeds();
+    arbiter.signal(Signal::TERM);
+    arbiter.succeeds();
+    drop(starts_offline_with("better"));
+
+    push(&machine, "better.wasm", &tag);
+    mock.store(Some(&format!("{}.sig", digest_of(&better).replace(':', "-"))), "{}");
+    fails(&mut machine.cugate(&format!("policy inspect {tag} {key}")), &["is not signed"]);
+    starts_offline_with("good");
+}
+
+#[test]
+fn a_job_under_a_pulled_policy_can_use_cugate_itself() {
+    let (machine, mock) = (machine(), Mock::start());
+    push(&machine, "good.wasm", &mock.reference("1"));
+    let mut job = machine.runner(&format!("--policy {}", mock.reference("1")));
+    job.args([CUGATE, "policy", "inspect", "better.wasm"]).succeeds();
 }
 
 #[test]

@@ -4,15 +4,14 @@ use std::fs;
 use std::path::Path;
 use std::process::Stdio;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::tool;
 use crate::metadata::Metadata;
 
 fn text(value: &Value) -> Option<String> {
-    let number = value.as_number().map(ToString::to_string);
-    value.as_str().map(|text| text.trim().to_owned()).filter(|text| !text.is_empty()).or(number)
+    value.as_str().map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
 }
 
 /// A person is text, or a table with a name and an address.
@@ -41,8 +40,11 @@ fn package(fields: &Value) -> Metadata {
         version: text(&fields["version"]),
         authors: people([&fields["authors"], &fields["author"], &fields["contributors"]]),
         // Older crates put a slash for OR.
-        license: license.map(|license| license.split('/').map(str::trim).collect::<Vec<_>>().join(" OR ")),
-        source: source.map(|source| source.trim_start_matches("git+").into()),
+        license: license.map(|it| if it.contains(':') { it } else { it.replace('/', " OR ") }),
+        source: source.map(|source| match source.strip_prefix("git@") {
+            Some(rest) => format!("ssh://git@{}", rest.replacen(':', "/", 1)),
+            None => source.trim_start_matches("git+").into(),
+        }),
         homepage: text(&fields["homepage"]).or(url(&["homepage"])),
         language: None,
     }
@@ -69,7 +71,9 @@ pub fn npm(file: &Path) -> Result<Metadata> {
 /// For a language that has no manifest: Cargo's keys, with or without its `[package]`.
 pub fn plain(file: &Path) -> Result<Metadata> {
     let fields: Value = toml::from_str(&fs::read_to_string(file)?)?;
-    Ok(package(fields.get("package").unwrap_or(&fields)))
+    let fields = fields.get("package").unwrap_or(&fields);
+    ensure!(!fields["version"].is_number(), "put the version in quotes");
+    Ok(package(fields))
 }
 
 #[cfg(test)]

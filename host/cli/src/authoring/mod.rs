@@ -160,8 +160,9 @@ impl Project {
     pub fn is_source(&self, path: &Path) -> bool {
         let Ok(within) = path.strip_prefix(&self.folder) else { return false };
         let skipped = |part: &std::ffi::OsStr| part == SDK || part == "target" || part.as_encoded_bytes()[0] == b'.';
-        let kinds = ["rs", "toml", "c", "h", "py", "js", "mjs", "json"];
-        !within.iter().any(skipped) && within.extension().is_some_and(|kind| kinds.iter().any(|known| kind == *known))
+        let kinds = ["rs", "toml", "c", "h", "py", "js", "mjs"];
+        let is_code = within.extension().is_some_and(|kind| kinds.iter().any(|known| kind == *known));
+        !within.iter().any(skipped) && (is_code || within == self.language.toolchain().manifest.0)
     }
 }
 

@@ -55,10 +55,14 @@ fn same_everywhere(project: &Path) -> Result<String> {
 }
 
 fn compile(cargo: &Path, project: &Path, output: &Path) -> Result<()> {
+    let flags = ["--config".into(), same_everywhere(project)?];
+    // Cargo cannot add them to a config that has its own as one string.
+    let probe = Command::new(cargo).current_dir(project).args(&flags).args(["metadata", "--no-deps"]).output()?;
+    let takes_flags = probe.status.success();
     let messages = tool::run(
         tool::command(cargo, project)
             .args(["build", "--release", "--target", TARGET, "--message-format=json-render-diagnostics"])
-            .args(["--config", &same_everywhere(project)?])
+            .args(flags.iter().filter(|_| takes_flags))
             .stdout(Stdio::piped()),
     )?;
     // Cargo's messages give the path of each output, and the project's own is the last.

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
@@ -16,11 +16,11 @@ use cugate_ipc::message::{Command, Reply, Role};
 use cugate_ipc::runtime::Runtime;
 use cugate_ipc::variables;
 use cugate_quiet::say;
-use cugate_registry::PublicKey;
+use cugate_registry::{PublicKey, Pulled};
 use cugate_wasm::{Limits, Source, UnknownPolicy, registry_path};
 
 use super::{shadow, trial};
-use crate::remote::PullArgs;
+use crate::remote::{PullArgs, Remote};
 use crate::{automatic, terms};
 
 const UNEXPECTED: &str = "the arbiter did not answer as expected; restart it";
@@ -84,13 +84,16 @@ fn trial_length(typed: &str) -> Result<Nanos, ValueError> {
 }
 
 /// Pulls with this user's credentials, within the arbiter's limit, and verifies with its keys as well as with ours.
-fn deliver(runtime: &Runtime, typed: &str, args: &PullArgs) -> anyhow::Result<(PolicyName, PathBuf)> {
+fn pull_for(runtime: &Runtime, typed: &str, args: &PullArgs) -> anyhow::Result<(Remote, Pulled)> {
     let mut remote = args.open(typed, Limits::default().file_size)?;
     let Reply::Intake(Intake { file_size, keys }) = open(runtime, Command::Intake, None)?.1 else { bail!(UNEXPECTED) };
     remote.demands.file_size = file_size;
-    remote.demands.rings.extend((!keys.is_empty()).then(|| keys.into_iter().map(|key| PublicKey(key.der)).collect()));
+    remote
+        .demands
+        .rings
+        .extend((!keys.is_empty()).then(|| keys.into_iter().map(|key| PublicKey::from_base64(&key.base64)).collect()));
     let (pulled, _) = remote.pull()?;
-    Ok((PolicyName::Pulled(remote.delivery(&pulled)), remote.cache.file(&pulled.content)))
+    Ok((remote, pulled))
 }
 
 pub fn use_policy(args: UseArgs) -> anyhow::Result<ExitCode> {
@@ -101,14 +104,15 @@ pub fn use_policy(args: UseArgs) -> anyhow::Result<ExitCode> {
         None => Manner::Lasting,
     };
     let runtime = Runtime::from_environment();
-    let (policy, file) = match &policy {
-        PolicyName::Source(typed) if registry_path(typed).is_some() => {
-            deliver(&runtime, typed, &pull).map(|(policy, file)| (policy, Some(file)))?
-        }
-        _ => pull.check_applies([]).map(|()| (policy, None))?,
+    let fetched = match &policy {
+        PolicyName::Source(typed) if registry_path(typed).is_some() => Some(pull_for(&runtime, typed, &pull)?),
+        _ => pull.check_applies([]).map(|()| None)?,
     };
+    let policy = fetched.as_ref().map_or(policy, |(remote, pulled)| PolicyName::Pulled(remote.delivery(pulled)));
+    let file = fetched.as_ref().map(|(remote, pulled)| remote.cache.file(&pulled.content));
     let request = Request::Use { policy, sha256: policy_sha256, settings: set, manner };
     let (socket, reply) = open(&runtime, Command::Policy(request), file.as_deref())?;
+    fetched.iter().filter(|_| manner == Manner::Lasting).for_each(|(remote, pulled)| remote.remember(pulled));
     match (manner, reply) {
         (Manner::Shadow(length), Reply::Shadowed(first)) => shadow::follow(runtime, socket, *first, length),
         (Manner::Trial { length, keep }, Reply::Changed(changed)) => {

@@ -46,7 +46,11 @@ fn abilities(it: &Inspection) -> [(bool, Ability); 8] {
         (schedules, "delay-work", "delay GPU work, within the watchdog's bounds"),
         (schedules && calls(&["launch-name"]), "read-kernel-names", "read the names of kernels"),
         (it.memory || it.residency, "see-memory", "see how much device memory each job holds"),
-        (it.memory, "refuse-allocations", "refuse allocations, where the operator gives --refuse-allocations"),
+        (
+            it.memory,
+            "refuse-allocations",
+            "refuse allocations, if it is written to and the operator gives --refuse-allocations",
+        ),
         (calls(&["evict"]), "evict", "evict jobs that were started with --swappable"),
         (calls(&["manage"]), "wait-for-room", "keep swappable jobs waiting for room on the card"),
         (calls(&["set-metric"]), "publish-metrics", "publish metrics"),

@@ -42,7 +42,7 @@ pub struct PullArgs {
     /// oci://HOST/REPOSITORY, with :TAG or @DIGEST
     #[arg(value_name = "REF")]
     reference: String,
-    /// The file to write
+    /// The file to write, or - for standard output
     #[arg(long, short, value_name = "FILE")]
     output: PathBuf,
     #[command(flatten)]
@@ -87,7 +87,8 @@ pub fn pull(args: PullArgs) -> Result<ExitCode> {
     let mut remote = args.pull.open(&args.reference, loader.limits.file_size)?;
     let (pulled, content) = remote.pull()?;
     loader.check(&content).with_context(|| format!("cannot use {}", remote.reference()))?;
-    POLICY.replace(&args.output, &content)?;
+    remote.remember(&pulled);
+    POLICY.replace(if args.output == *"-" { "/dev/stdout".as_ref() } else { &args.output }, &content)?;
     let (reference, size) = (remote.reference().at(&pulled.digest), ByteSize(content.len() as u64));
     say(format_args!("pulled {reference} ({size}, {})", terms::signers(&pulled.signed_by)));
     Ok(ExitCode::SUCCESS)

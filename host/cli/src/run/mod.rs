@@ -217,10 +217,9 @@ impl Args {
             )?)
         };
         if let Source::Registry(typed) = source {
-            let (remote, start) = self.pull.open(typed, loader.limits.file_size)?.start(&try_out)?;
-            // The program's processes read it from the cache, and take nothing but what was verified.
+            let (remote, start) = self.pull.open(typed, loader.limits.file_size)?.start(|_| true, &try_out)?;
+            // The program's processes read it from the cache, where its name pins it to what was verified.
             command.env(variables::POLICY, remote.cache.file(&start.pulled.content));
-            command.env(variables::POLICY_SHA256, start.pulled.content.hex());
         } else {
             let tried = || try_out(&loader.fetch(source)?);
             tried().with_context(|| format!("cannot load {source}"))?;

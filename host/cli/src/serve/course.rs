@@ -27,8 +27,10 @@ pub fn course(history: &[Term], reference: &str) -> Course {
     if terms.last().is_some_and(|term| term.cause == Cause::Trial) {
         return Course::Trial;
     }
+    // Before a gap in the numbers are only the entries that rollbacks lead to, and any choice may be in the gap.
+    let unbroken = terms.chunk_by(|term, next| term.number + 1 == next.number).last().unwrap_or_default();
     let is_choice = |term: &&Term| !matches!(term.cause, Cause::Fallback | Cause::Trial | Cause::Return | Cause::Set);
-    if terms.iter().rfind(is_choice).or(terms.last()).is_none_or(|term| term.source != reference || term.pinned) {
+    if unbroken.iter().rfind(is_choice).or(terms.last()).is_none_or(|term| term.source != reference || term.pinned) {
         return Course::Overruled;
     }
     let has_the_settings = |place: &usize| match terms[*place].cause {
@@ -47,6 +49,11 @@ pub fn ejected<'a>(history: &'a [Term], digest: &str) -> Option<&'a Term> {
     last.filter(|term| term.ejection().is_some_and(|ejection| ejection.reason != Reason::Load))
 }
 
+/// Whether this look at an unsigned digest is one at which to search for its signature again.
+pub fn seeks_signature(looks: u32) -> bool {
+    looks < 8 || looks.is_multiple_of(8)
+}
+
 /// The time until the next look, after this many `failures` in a row. `chance` is from 0 to 1, and keeps the machines
 /// of a fleet apart.
 pub fn pause(period: Duration, failures: u32, asked: Option<Duration>, chance: f64) -> Duration {
@@ -63,14 +70,15 @@ mod tests {
 
     /// Each entry is a cause, a source, the content and one setting.
     fn terms(entries: &[(Cause, &str, &str, &str)]) -> Vec<Term> {
-        let term = |&(cause, source, sha256, slice): &(Cause, &str, &str, &str)| Term {
+        let term = |(&(cause, source, sha256, slice), number): (&(Cause, &str, &str, &str), _)| Term {
+            number,
             cause,
             source: source.into(),
             sha256: sha256.into(),
             settings: vec![("slice".into(), slice.into())],
             ..Term::default()
         };
-        entries.iter().map(term).collect()
+        entries.iter().zip(1..).map(term).collect()
     }
 
     #[test]
@@ -91,6 +99,9 @@ mod tests {
         ] {
             assert_eq!(course(&terms(&[&[(Start, TAG, "a", "1")], later].concat()), TAG), expected, "{later:?}");
         }
+        let mut pruned = terms(&[(Start, TAG, "a", "1"), (Use, "fair", "f", "9"), (Set, "fair", "f", "8")]);
+        pruned.remove(1);
+        assert_eq!(course(&pruned, TAG), Course::Overruled);
         let pinned = Term { pinned: true, ..terms(&[(Use, TAG, "a", "1")]).remove(0) };
         assert_eq!(course(&[pinned], TAG), Course::Overruled);
     }

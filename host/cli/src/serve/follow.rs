@@ -11,7 +11,7 @@ use cugate_core::units::{self, ValueError};
 use cugate_core::{Pairs, text};
 use cugate_ipc::changes::{Following, Request};
 use cugate_ipc::control;
-use cugate_ipc::history::{Term, date};
+use cugate_ipc::history::{Cause, Term, date};
 use cugate_ipc::message::{Command, Reply, Role};
 use cugate_ipc::runtime::Runtime;
 use cugate_quiet::say;
@@ -19,7 +19,7 @@ use cugate_registry::{Digest, Kind, Pulled};
 use cugate_wasm::Loader;
 
 use super::course::{self, Course};
-use crate::remote::Remote;
+use crate::remote::{self, Remote};
 use crate::terms;
 
 pub fn period(typed: &str) -> Result<Duration, ValueError> {
@@ -35,10 +35,12 @@ struct Trouble {
     retry: Retry,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Retry {
     /// At the next look.
     Soon,
+    /// At the next few looks, since a signature comes a moment after its push, and then at some.
+    Signature,
     /// After a longer pause, and no sooner than the registry asks.
     Later(Option<Duration>),
     /// Once the tag has moved, or the history no longer ends with this entry.
@@ -56,13 +58,38 @@ impl Retry {
 impl From<cugate_registry::Error> for Trouble {
     fn from(error: cugate_registry::Error) -> Self {
         let retry = match error.kind {
-            // A signature comes a moment after its push.
-            Kind::Unsigned => Retry::Soon,
+            Kind::Unsigned => Retry::Signature,
             Kind::Unfit => Retry::Never,
             Kind::Unavailable(asked) => Retry::Later(asked),
-            Kind::Missing | Kind::Other => Retry::Later(None),
+            Kind::Missing | Kind::Denied | Kind::Other => Retry::Later(None),
         };
         retry.because(error)
+    }
+}
+
+/// A digest that the tag has stayed at.
+struct Seen {
+    digest: Digest,
+    looks: u32,
+    /// Of the last try to put it in force.
+    outcome: Result<(), Trouble>,
+}
+
+impl Seen {
+    /// Why there is no new try while the history ends with this entry, and has the digest neither in force nor ejected.
+    fn obstacle(&self, last: TermId) -> Option<Trouble> {
+        let Err(trouble) = &self.outcome else {
+            return Some(
+                Retry::Never.because(format!("{} has been rolled back; the next push is followed", self.digest)),
+            );
+        };
+        let stands = match trouble.retry {
+            Retry::Soon | Retry::Later(_) => false,
+            Retry::Signature => !course::seeks_signature(self.looks),
+            Retry::After(entry) => entry == last,
+            Retry::Never => true,
+        };
+        stands.then(|| trouble.clone())
     }
 }
 
@@ -72,14 +99,13 @@ pub struct Follower {
     runtime: Runtime,
     period: Duration,
     report: Following,
-    /// Where the tag was when that was last dealt with, and why its policy was refused if it was.
-    settled: Option<(Digest, Option<Trouble>)>,
+    seen: Option<Seen>,
 }
 
 impl Follower {
     pub fn new(remote: Remote, loader: Loader, runtime: Runtime, period: Duration) -> Self {
         let report = Following { reference: remote.reference().to_string(), ..Following::default() };
-        Self { remote, loader, runtime, period, report, settled: None }
+        Self { remote, loader, runtime, period, report, seen: None }
     }
 
     pub fn run(mut self) {
@@ -111,18 +137,29 @@ impl Follower {
         let _ = control::send(&self.runtime, Command::Following(self.report.clone()));
     }
 
-    /// Also keeps what has been ejected out of the next start.
     fn history(&self) -> Result<Vec<Term>, Trouble> {
         let reply = control::send(&self.runtime, Command::History).map_err(|error| Retry::Soon.because(error))?;
-        let history = if let Reply::History(history) = reply { history } else { Vec::new() };
-        let is_bad = |pulled: &Pulled| course::ejected(&history, &pulled.digest.to_string()).is_some();
-        let _ = self.remote.cache.forget(self.remote.reference(), is_bad);
-        Ok(history)
+        Ok(if let Reply::History(history) = reply { history } else { Vec::new() })
+    }
+
+    /// The next start is to have what is in force, and unless there is nothing else, nothing that has been ejected.
+    fn prepare_next_start(&self, history: &[Term]) {
+        let (cache, reference) = (&self.remote.cache, self.remote.reference());
+        let is_own = |term: &&Term| term.source == self.report.reference && term.cause != Cause::Trial;
+        if let Some(pulled) = history.last().filter(is_own).and_then(remote::pulled_of) {
+            let _ = cache.remember(reference, &pulled);
+        }
+        let is_bad = |pulled: &Pulled| course::ejected(history, &pulled.digest.to_string()).is_some();
+        if !cache.recall(reference).iter().all(is_bad) {
+            let _ = cache.forget(reference, is_bad);
+        }
     }
 
     fn look(&mut self) -> Result<(), Trouble> {
-        let resolved = self.remote.repository.resolve();
-        let (history, digest) = (self.history()?, resolved?);
+        // In this order, a choice that the operator makes meanwhile makes our request lapse.
+        let history = self.history()?;
+        self.prepare_next_start(&history);
+        let digest = self.remote.repository.resolve()?;
         (self.report.digest, self.report.checked) = (Some(digest.to_string()), Some(date()));
         let (settings, last) = match (course::course(&history, &self.report.reference), history.last()) {
             (Course::Follow(settings), Some(last)) => (settings, last),
@@ -132,33 +169,23 @@ impl Follower {
                 return Err(Retry::Soon.because(format!("the operator has chosen or pinned a policy since; {remedy}")));
             }
         };
-        let is_there = last.provenance.as_ref().is_some_and(|it| it.digest == digest.to_string());
-        let ejected = course::ejected(&history, &digest.to_string());
-        let refusal = match self.settled.clone() {
-            _ if is_there => None,
-            // An ejection from before a restart counts too.
-            None if ejected.is_some() => None,
-            Some((seen, None)) if seen == digest => None,
-            Some((seen, Some(it)))
-                if seen == digest && [Retry::Never, Retry::After(last.number)].contains(&it.retry) =>
-            {
-                Some(it)
-            }
-            _ => {
-                let refusal = self.swap(&digest, settings, last.number).err();
-                if refusal.as_ref().is_none_or(|it| matches!(it.retry, Retry::Never | Retry::After(_))) {
-                    self.settled = Some((digest, refusal.clone()));
-                }
-                return refusal.map_or(Ok(()), Err);
+        if let Some(why) = course::ejected(&history, &digest.to_string()).map(terms::ending) {
+            let (why, remedy) =
+                (why.lines().next().unwrap_or_default(), "push a fix, or retry with `cugate policy use`");
+            self.seen = None;
+            return Err(Retry::Never.because(format!("{digest} was {why}; {remedy}")));
+        }
+        let seen = self.seen.take().filter(|seen| seen.digest == digest);
+        let (outcome, verdict) = match seen.as_ref().and_then(|seen| Some((seen, seen.obstacle(last.number)?))) {
+            _ if last.provenance.as_ref().is_some_and(|it| it.digest == digest.to_string()) => (Ok(()), Ok(())),
+            Some((seen, obstacle)) => (seen.outcome.clone(), Err(obstacle)),
+            None => {
+                let outcome = self.swap(&digest, settings, last.number);
+                (outcome.clone(), outcome)
             }
         };
-        self.settled = Some((digest.clone(), refusal.clone()));
-        let ejection = ejected.map(|term| {
-            let why = terms::ending(term);
-            let remedy = "push a fix, or try it again with `cugate policy use`";
-            Retry::Never.because(format!("{digest} was {}; {remedy}", why.lines().next().unwrap_or_default()))
-        });
-        refusal.or(ejection).map_or(Ok(()), Err)
+        self.seen = Some(Seen { digest, looks: seen.map_or(1, |seen| seen.looks.wrapping_add(1)), outcome });
+        verdict
     }
 
     fn swap(&mut self, digest: &Digest, settings: Pairs, after: TermId) -> Result<(), Trouble> {

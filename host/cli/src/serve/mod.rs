@@ -106,9 +106,16 @@ impl Args {
             ..config.access
         };
         let (rules, trace) = (rules.rules(&loader.limits), self.trace.clone());
-        let keys = self.pull.keys()?.into_iter().map(|key| TrustedKey { fingerprint: key.fingerprint(), der: key.0 });
+        let keys = self
+            .pull
+            .keys()?
+            .into_iter()
+            .map(|key| TrustedKey { fingerprint: key.fingerprint(), base64: key.to_base64() });
         let (keys, automatic) = (keys.collect(), self.automatic);
-        Ok((Options { told, reserve: None, keys, loader, rules, access, trace, automatic, warnings }, follow))
+        Ok((
+            Options { told, reserve: None, outage: None, keys, loader, rules, access, trace, automatic, warnings },
+            follow,
+        ))
     }
 }
 

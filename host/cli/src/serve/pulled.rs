@@ -39,14 +39,14 @@ pub fn prepare(
     let is_wanted = |pulled: &Pulled| course::ejected(history.terms(), &pulled.digest.to_string()).is_none();
     let mut earlier = Vec::from_iter(remote.remembered(is_wanted, &try_out).take(if follow.is_some() { 2 } else { 0 }));
     let (remote, start) = if earlier.is_empty() {
-        remote.start(&try_out)?
+        remote.start(is_wanted, &try_out)?
     } else {
         let digest = &earlier[0].pulled.digest;
         say(format_args!("starting with the last verified policy, {digest}, before the registry is asked"));
         (remote, earlier.remove(0))
     };
 
-    options.warnings.extend(start.outage.clone().filter(|_| follow.is_none()));
+    options.outage = start.outage.clone().filter(|_| follow.is_none());
     let choice = |Start { pulled, content, .. }| Choice {
         policy: Source::Registry(remote.reference().to_string()),
         pulled: Some((provenance(&pulled), content)),

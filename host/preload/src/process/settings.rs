@@ -60,10 +60,12 @@ impl Settings {
             swap_space: reader.read(SWAP_SPACE, units::size_with_unit).unwrap_or(usual.swap_space),
             ..usual
         };
+        let policy = reader.read(POLICY, Source::parse);
+        let sha256 = reader.text(POLICY_SHA256).or(policy.as_ref().and_then(Source::pin));
         Self {
-            policy: reader.read(POLICY, Source::parse),
+            policy,
             policy_settings: reader.read(SET, units::pairs).unwrap_or_default(),
-            loader: Loader { compilers: inherited::compilers(), limits, sha256: reader.text(POLICY_SHA256) },
+            loader: Loader { compilers: inherited::compilers(), limits, sha256 },
             rules,
             job: Job::read(&mut reader),
             attributes,
