@@ -13,7 +13,7 @@ use crate::access::Access;
 pub struct Options {
     /// Without one, it goes on with the stored choice.
     pub told: Option<Choice>,
-    /// Goes before that in a history that has nothing else to fall back on.
+    /// Goes before that, as its fallback, unless the history has one from the same source.
     pub reserve: Option<Choice>,
     /// Why that may not be what its registry has. It is a warning for as long as that is in force.
     pub outage: Option<String>,

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use cugate_ipc::history::{Cause, Term};
+use cugate_ipc::history::{Cause, Ending, Term};
 use cugate_lifecycle::{Code, Fleet, Steward, Watch, cannot_load, source_of};
 use cugate_wasm::{Loader, Source};
 
@@ -16,7 +16,8 @@ pub fn choose(
     watches: Vec<Watch>,
     folder: &Path,
 ) -> Result<(), Error> {
-    if let Some(choice) = reserve.clone().filter(|_| steward.history().current().is_none()) {
+    let mut reserves = steward.history().terms().iter().rev().take_while(|term| term.ending != Some(Ending::Stopped));
+    if let Some(choice) = reserve.clone().filter(|it| reserves.all(|term| term.source != it.policy.to_string())) {
         let _ = start(steward, Cause::Start, choice, loader);
     }
     match told.clone() {

@@ -92,7 +92,7 @@ impl Session {
         let bad = |what: String| Kind::Other.because(format!("{} sends us to {what}", host_of(from)));
         let url = location.and_then(|to| from.join(to).ok()).filter(|url| ["http", "https"].contains(&url.scheme()));
         let url = url.ok_or_else(|| bad("an address that cannot be used; tell its operator".into()))?;
-        let may_be_plain = self.plain_http || is_loopback(&url) && is_loopback(from);
+        let may_be_plain = from.scheme() == "http" && (self.plain_http || is_loopback(&url) && is_loopback(from));
         match url.scheme() == "https" || may_be_plain {
             true => Ok(url),
             false => Err(bad(format!("{} by plain HTTP; have its operator put that behind TLS", host_of(&url)))),
@@ -133,6 +133,7 @@ impl Session {
 
     fn log_in(&mut self, from: &Url, refusal: &Response) -> Result<()> {
         let found = self.login.find();
+        self.secrets.clear();
         let (basic, identity) = match &found {
             Ok(Credential::UsernamePassword(user, password)) => {
                 self.secrets = vec![BASE64_STANDARD.encode(format!("{user}:{password}")), password.clone()];
@@ -260,6 +261,7 @@ mod tests {
             ("https://a.example", "http://a.example", false, false),
             ("https://a.example", "http://127.0.0.1", false, false),
             ("http://127.0.0.1", "http://localhost", false, true),
+            ("https://127.0.0.1", "http://127.0.0.1", true, false),
             ("http://127.0.0.1", "http://b.example", false, false),
             ("http://a.example", "http://b.example", true, true),
             ("http://a.example", "file:///policy.wasm", true, false),

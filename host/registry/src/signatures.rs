@@ -84,7 +84,9 @@ impl<'a> Search<'a> {
 
     fn attempt<T>(&mut self, read: impl FnOnce(&mut Repository) -> Result<T>) -> Result<Option<T>> {
         match read(self.repository) {
-            Err(error) if !error.is_outage() => {
+            // One that has been deleted may still be listed.
+            Err(error) if error.kind == Kind::Missing => Ok(None),
+            Err(error) if !error.is_outage() && error.kind != Kind::Denied => {
                 self.first_failure.get_or_insert(error);
                 Ok(None)
             }

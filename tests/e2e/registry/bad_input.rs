@@ -37,7 +37,8 @@ fn each_fault_is_named_and_changes_nothing() {
     let manifest = mock.store_layer("good", "", WASM, &harmless("good"));
     mock.twist_only(&manifest, |usual| Answer { body: [&usual.body[..], b" "].concat(), ..usual });
     refused("good", &[&manifest, "does not match its digest"]);
-    let twists: [(fn(Answer) -> Answer, &str); 9] = [
+    type Twist = fn(Answer) -> Answer;
+    let twists: [(Twist, &str); 9] = [
         (|usual| Answer { body: harmless("evil"), ..usual }, "does not match its digest"),
         (|usual| Answer { body: usual.body[1..].into(), ..usual }, "does not match its digest"),
         (|_| Answer::new(404, ""), "404"),

@@ -110,6 +110,27 @@ fn a_restart_waits_for_no_registry_and_has_the_push_before_to_fall_back_on() {
 }
 
 #[test]
+fn a_rollback_in_an_outage_stands_when_the_registry_is_back() {
+    let (machine, mock) = (machine(), Mock::start());
+    push(&machine, "good.wasm", &mock.reference("stable"));
+    let arbiter = follow(&machine, &mock, "");
+    push(&machine, "better.wasm", &mock.reference("stable"));
+    wait_for_policy(&machine, "better", "follow");
+    wait_for_looks(&mock);
+    arbiter.signal(Signal::TERM);
+    arbiter.succeeds();
+
+    // A job starts an automatic arbiter in the gap, whose `priority` is not what comes before.
+    let job = start_job(&machine, "job", "");
+    mock.twist(|_, _| Answer::new(503, ""));
+    let _arbiter = follow(&machine, &mock, "");
+    machine.cugate("policy rollback").succeeds();
+    mock.behave();
+    assert_eq!(wait_for_trouble(&machine, "has been rolled back")["term"]["name"], "good");
+    job.succeeds();
+}
+
+#[test]
 fn an_ejected_digest_does_not_return_with_its_tag() {
     let (machine, mock) = (machine(), Mock::start());
     let tag = mock.reference("stable");
@@ -135,7 +156,7 @@ fn failures_in_a_row_stretch_the_period() {
         let _ = sender.send(std::time::Instant::now());
         Answer::new(500, "")
     });
-    let times: Vec<_> = times.iter().take(5).collect();
+    let times: Vec<_> = (0..5).map(|_| wait_for("a look", || times.try_recv().ok())).collect();
     // Three quarters of 16 periods. A busy machine only adds to it.
     assert!(times[4] - times[3] >= std::time::Duration::from_millis(1200));
 }

@@ -143,9 +143,11 @@ fn a_guarded_registry_needs_its_ca_and_the_password_and_its_faults_are_named() {
 
 #[test]
 #[ignore = "needs docker-registry and openssl"]
-fn a_self_signed_certificate_is_trusted_if_it_is_the_one_given_and_names_the_host() {
+fn a_self_signed_certificate_is_trusted_if_it_is_the_one_given_in_date_and_names_the_host() {
     let (machine, other) = (machine(), Machine::new());
-    let (registry, _) = (Registry::self_signed(&machine), Registry::self_signed(&other));
+    let (registry, expired) = (Registry::self_signed(&machine, 2), Registry::self_signed(&other, -1));
+    let inspecting = format!("policy inspect oci://{}/mine:1 --registry-ca tls.pem", expired.host);
+    fails(&mut other.cugate(&inspecting), &["is not trusted", "must be in date"]);
     log_in(&machine, &registry.host, PASSWORD);
     let pushing = format!("policy push good.wasm oci://{}/mine:1", registry.host);
     fails(&mut machine.cugate(&pushing), &["its issuer is unknown", "--registry-ca"]);

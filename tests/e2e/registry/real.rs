@@ -41,10 +41,11 @@ impl Registry {
     }
 
     /// The same with a certificate that is its own CA.
-    pub fn self_signed(machine: &Machine) -> Self {
+    pub fn self_signed(machine: &Machine, days: i32) -> Self {
         let names = "-subj /CN=registry -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:true";
-        tool(machine, &format!("openssl req -x509 -noenc -newkey rsa:2048 -keyout tls.key -out tls.pem {names}"))
+        tool(machine, &format!("openssl req -x509 -noenc -newkey rsa:2048 -keyout tls.key -out new.pem {names}"))
             .succeeds();
+        tool(machine, &format!("openssl x509 -in new.pem -key tls.key -days {days} -out tls.pem")).succeeds();
         Self::with_certificate(machine)
     }
 

@@ -43,9 +43,20 @@ pub fn course(history: &[Term], reference: &str) -> Course {
     Course::Follow(own.clone().find(has_the_settings).or(own.next()).map_or(vec![], |it| terms[it].settings.clone()))
 }
 
+fn has(term: &Term, digest: &str) -> bool {
+    term.provenance.as_ref().is_some_and(|it| it.digest == digest)
+}
+
+/// Whether the operator has gone back from this digest, and there has been no new start, choice or push since.
+pub fn is_rolled_back(history: &[Term], digest: &str) -> bool {
+    let is_news = |term: &Term| matches!(term.cause, Cause::Start | Cause::Use | Cause::Follow);
+    let last = history.iter().rfind(|term| has(term, digest) || is_news(term));
+    last.is_some_and(|term| has(term, digest) && term.ending == Some(Ending::Replaced(Cause::Rollback)))
+}
+
 /// The last entry with this digest, if it ran and was ejected.
 pub fn ejected<'a>(history: &'a [Term], digest: &str) -> Option<&'a Term> {
-    let last = history.iter().rfind(|term| term.provenance.as_ref().is_some_and(|it| it.digest == digest));
+    let last = history.iter().rfind(|term| has(term, digest));
     last.filter(|term| term.ejection().is_some_and(|ejection| ejection.reason != Reason::Load))
 }
 

@@ -67,6 +67,10 @@ impl From<cugate_registry::Error> for Trouble {
     }
 }
 
+fn left_behind(digest: &Digest) -> Trouble {
+    Retry::Never.because(format!("{digest} has been rolled back; the next push is followed"))
+}
+
 /// A digest that the tag has stayed at.
 struct Seen {
     digest: Digest,
@@ -78,11 +82,7 @@ struct Seen {
 impl Seen {
     /// Why there is no new try while the history ends with this entry, and has the digest neither in force nor ejected.
     fn obstacle(&self, last: TermId) -> Option<Trouble> {
-        let Err(trouble) = &self.outcome else {
-            return Some(
-                Retry::Never.because(format!("{} has been rolled back; the next push is followed", self.digest)),
-            );
-        };
+        let Err(trouble) = &self.outcome else { return Some(left_behind(&self.digest)) };
         let stands = match trouble.retry {
             Retry::Soon | Retry::Later(_) => false,
             Retry::Signature => !course::seeks_signature(self.looks),
@@ -174,6 +174,9 @@ impl Follower {
                 (why.lines().next().unwrap_or_default(), "push a fix, or retry with `cugate policy use`");
             self.seen = None;
             return Err(Retry::Never.because(format!("{digest} was {why}; {remedy}")));
+        }
+        if course::is_rolled_back(&history, &digest.to_string()) {
+            return Err(left_behind(&digest));
         }
         let seen = self.seen.take().filter(|seen| seen.digest == digest);
         let (outcome, verdict) = match seen.as_ref().and_then(|seen| Some((seen, seen.obstacle(last.number)?))) {
