@@ -21,7 +21,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from gpu import gates, graphs, memory, moves, observing, results, swaps  # noqa: F401
+from gpu import following, gates, graphs, memory, moves, observing, results, swaps  # noqa: F401
 from gpu.context import CHECKS, Context, Suite
 
 
@@ -43,6 +43,7 @@ def parse():
     parser.add_argument("--language-policy", type=existing, action="append", metavar="FILE", help="one per language")
     parser.add_argument("--cudart11", type=existing, metavar="FILE", help="a libcudart.so.11.0")
     parser.add_argument("--cudart12", type=existing, metavar="FILE", help="a libcudart.so.12")
+    parser.add_argument("--registry", type=existing, metavar="FILE", help="the docker-registry program")
     parser.add_argument("--wheel", type=existing, metavar="FILE")
     parser.add_argument("--patience", type=float, default=1, help="multiplies every time limit")
     args = parser.parse_args()

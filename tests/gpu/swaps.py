@@ -51,13 +51,13 @@ def start_training(context, trainer):
     trainer.tell("train")
 
 
-def finish_training(context, trainer):
+def finish_training(context, trainer, seconds=30):
     trainer.close_input()
     result = trainer.reply()
     trainer.finish()
     context.note(**result)
     native, lock = context.shared("native trainer", native_trainer)
-    context.allow(30)
+    context.allow(seconds)
     with lock:
         native.deadline = lambda: context.deadline
         expected = native.ask("hash_after", steps=result["steps"])["hash"]

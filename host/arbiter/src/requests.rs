@@ -127,7 +127,8 @@ impl Requests {
     ) -> Result<Option<Loaded>, String> {
         trust::check(&self.keys, &reference, Some(&provenance))?;
         cugate_wasm::check_pin(pin.as_deref(), &sha256).map_err(|error| cannot_load(&reference, error))?;
-        let (file, loader) = (file.ok_or("the policy's file did not come with the request")?, self.loader.clone());
+        let file = file.ok_or("the policy's file did not come with the request")?;
+        let loader = Loader { is_sparing: true, ..self.loader.clone() };
         self.load(order, move || {
             let content = loader.read_open(file, reference.as_ref());
             let code = content.and_then(|content| Code::compile(&loader, content.into(), Some(sha256)));

@@ -39,7 +39,7 @@ impl LoaderArgs {
         for (key, value) in pairs(variables::POLICY_LIMITS, &self.policy_limit)? {
             limits.set(key, value)?;
         }
-        Ok(Loader { compilers: vec![OWN_PROGRAM.into()], limits, sha256: self.policy_sha256.clone() })
+        Ok(Loader::new(vec![OWN_PROGRAM.into()], limits, self.policy_sha256.clone()))
     }
 }
 

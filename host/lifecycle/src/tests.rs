@@ -52,7 +52,7 @@ fn code(name: &str) -> Code {
 }
 
 fn steward(history: History) -> Steward {
-    let loader = Loader { compilers: Vec::new(), limits: Limits::default(), sha256: None };
+    let loader = Loader::new(Vec::new(), Limits::default(), None);
     Steward::new(Placement::Shared, Rules::default(), loader, history, drop)
 }
 

@@ -27,9 +27,16 @@ pub struct Loader {
     pub limits: Limits,
     /// If set, any policy with another SHA-256 is refused.
     pub sha256: Option<String>,
+    /// Whether it compiles on only a quarter of the cores. On all of them, even at a low priority, a large policy
+    /// nearly doubles a server's p99 meanwhile.
+    pub is_sparing: bool,
 }
 
 impl Loader {
+    pub fn new(compilers: Vec<PathBuf>, limits: Limits, sha256: Option<String>) -> Self {
+        Self { compilers, limits, sha256, is_sparing: false }
+    }
+
     /// Blocks while a policy that is not in the cache compiles.
     pub fn load(&self, source: &Source) -> Result<WasmPolicy, LoadError> {
         self.load_bytes(&self.fetch(source)?)
@@ -149,7 +156,8 @@ impl Loader {
         let timeout = Duration::from_nanos(self.limits.compile_time);
         let patience = format!("--patience={}ms", timeout.as_millis() / 2);
         let arguments = [compiler.as_os_str(), "compile".as_ref(), patience.as_ref(), source.as_ref(), entry.as_ref()];
-        let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(COMPILER_THREADS));
+        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get());
+        let threads = (if self.is_sparing { cores / 4 } else { cores }).clamp(1, COMPILER_THREADS);
         Ok(child::Command {
             arguments: arguments.into_iter().map(c_string).collect::<Result<_, _>>()?,
             environment: vec![CString::new(format!("RAYON_NUM_THREADS={threads}"))?],

@@ -130,7 +130,7 @@ impl Rig {
     /// An arbiter that is open to a group, and whose policy refuses the GPU `refused`.
     pub fn new(automatic: bool) -> Self {
         let ((mailbox, inbox), poller, rules) = (Mailbox::new().unwrap(), Poller::new().unwrap(), Rules::default());
-        let loader = Loader { compilers: Vec::new(), limits: Limits::default(), sha256: None };
+        let loader = Loader::new(Vec::new(), Limits::default(), None);
         let mut steward = Steward::new(Placement::Shared, rules, loader.clone(), History::default(), drop);
         let code = probe("probe", "refused");
         steward.start(code.term(Cause::Start, "probe".into(), false, Vec::new()), code);

@@ -53,5 +53,5 @@ pub fn prepare(
         ..told.clone()
     };
     (options.told, options.reserve) = (Some(choice(start)), earlier.pop().map(choice));
-    Ok(follow.map(|period| Follower::new(remote, loader, runtime.clone(), period)))
+    Ok(follow.map(|period| Follower::new(remote, Loader { is_sparing: true, ..loader }, runtime.clone(), period)))
 }

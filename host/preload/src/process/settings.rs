@@ -65,7 +65,7 @@ impl Settings {
         Self {
             policy,
             policy_settings: reader.read(SET, units::pairs).unwrap_or_default(),
-            loader: Loader { compilers: inherited::compilers(), limits, sha256 },
+            loader: Loader::new(inherited::compilers(), limits, sha256),
             rules,
             job: Job::read(&mut reader),
             attributes,
