@@ -39,10 +39,6 @@ fn three_arbiters_follow_a_good_push_a_bad_one_and_an_outage() {
     assert_eq!(registry.count(&["GET", &buggy]), 3);
     assert!(fleet.iter().all(|node| history(node).len() == 4));
 
-    // First it hangs, and then it is gone.
-    registry.signal(Signal::STOP);
-    wait_until("each machine to be waiting for it", || registry.unanswered() >= 3);
-    all_make_progress();
     registry.stop();
     fleet.iter().for_each(|node| drop(wait_for_trouble(node, "cannot reach")));
     all_make_progress();

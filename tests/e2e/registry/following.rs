@@ -102,7 +102,9 @@ fn a_restart_waits_for_no_registry_and_has_the_push_before_to_fall_back_on() {
     // As after a reboot, and no job has tried the last push yet.
     fs::remove_dir_all(machine.path("run")).unwrap();
     mock.twist(|_, usual| Answer { cut_at: Some(0), stalls: true, ..usual });
+    let before = mock.asked().len();
     let _arbiter = follow(&machine, &mock, "--registry-timeout 1h");
+    wait_until("its look at the tag to hang", || mock.asked().len() > before);
     assert_eq!(in_force(&machine)["name"], "buggy");
     let job = start_job(&machine, "job", "");
     wait_for_policy(&machine, "good", "fallback");

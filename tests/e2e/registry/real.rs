@@ -1,7 +1,5 @@
 //! The real `docker-registry`, on the loopback address.
 
-use rustix::process::Signal;
-
 use super::*;
 
 /// `htpasswd -B` made this of USER and PASSWORD.
@@ -81,23 +79,10 @@ impl Registry {
         self.process = None;
     }
 
-    pub fn signal(&self, signal: Signal) {
-        self.process.as_ref().unwrap().signal(signal);
-    }
-
     /// How many lines of its access log have all of these.
     pub fn count(&self, parts: &[&str]) -> usize {
         let log = self.process.as_ref().unwrap().stdout();
         log.lines().filter(|line| parts.iter().all(|part| line.contains(part))).count()
-    }
-
-    /// How many of its connections hold a request that it has not read.
-    pub fn unanswered(&self) -> usize {
-        let address: std::net::SocketAddrV4 = self.host.parse().unwrap();
-        let own = format!("{:08X}:{:04X}", u32::from_ne_bytes(address.ip().octets()), address.port());
-        let is_waiting = |fields: &Vec<&str>| fields[1] == own && fields[3] == "01" && !fields[4].ends_with("00000000");
-        let table = fs::read_to_string("/proc/net/tcp").unwrap();
-        table.lines().map(|line| line.split_whitespace().collect()).filter(is_waiting).count()
     }
 
     /// Where it keeps a blob.
