@@ -1,9 +1,11 @@
 //! Flags that several subcommands share.
 
 use std::env;
+use std::ops::RangeInclusive;
 
 use anyhow::Context;
-use cugate_core::{Nanos, Pairs, Rules, units};
+use cugate_core::units::{self, ValueError};
+use cugate_core::{Nanos, Pairs, Rules};
 use cugate_ipc::variables;
 use cugate_wasm::{Limits, Loader};
 
@@ -16,6 +18,11 @@ pub fn pairs(variable: &str, flags: &[(String, String)]) -> anyhow::Result<Pairs
     let mut pairs = units::pairs(&listed.to_string_lossy()).context(variable.to_owned())?;
     pairs.extend_from_slice(flags);
     Ok(pairs)
+}
+
+/// `expected` is the range in words.
+pub fn duration_in(typed: &str, range: RangeInclusive<Nanos>, expected: &'static str) -> Result<Nanos, ValueError> {
+    Some(units::duration(typed)?).filter(|nanos| range.contains(nanos)).ok_or_else(|| ValueError::new(typed, expected))
 }
 
 #[derive(clap::Args, Clone, Default)]

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use cugate_core::text;
 use cugate_core::units::{self, ValueError};
+use cugate_core::{MILLISECOND, SECOND, text};
 use cugate_ipc::changes::Delivery;
 use cugate_ipc::history::{Provenance, Term};
 use cugate_ipc::variables;
@@ -15,6 +15,7 @@ use cugate_quiet::say;
 use cugate_registry::{Cache, Demands, Digest, Network, PublicKey, Pulled, Reference, Repository};
 use cugate_wasm::{Loader, Source, WasmPolicy, registry_path};
 
+use crate::options::duration_in;
 use crate::progress;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -34,9 +35,7 @@ pub struct NetworkArgs {
 }
 
 pub fn timeout(typed: &str) -> Result<Duration, ValueError> {
-    let usable = |time: &Duration| (Duration::from_millis(10)..=Duration::from_secs(3600)).contains(time);
-    let time = Duration::from_nanos(units::duration(typed)?);
-    Some(time).filter(usable).ok_or_else(|| ValueError::new(typed, "between 10ms and an hour"))
+    duration_in(typed, 10 * MILLISECOND..=3600 * SECOND, "between 10ms and an hour").map(Duration::from_nanos)
 }
 
 impl NetworkArgs {
@@ -170,7 +169,8 @@ impl Remote {
         }
     }
 
-    /// Those that have been pulled for use under this reference, and that today's keys, limits and settings allow. The latest is first.
+    /// Those that have been pulled for use under this reference, and that today's keys, limits and settings allow.
+    /// The latest is first.
     pub fn remembered<'a>(
         &'a self,
         is_wanted: impl Fn(&Pulled) -> bool + 'a,

@@ -37,11 +37,6 @@ impl Loader {
         Self { compilers, limits, sha256, is_sparing: false }
     }
 
-    /// Blocks while a policy that is not in the cache compiles.
-    pub fn load(&self, source: &Source) -> Result<WasmPolicy, LoadError> {
-        self.load_bytes(&self.fetch(source)?)
-    }
-
     pub fn fetch(&self, source: &Source) -> Result<Cow<'static, [u8]>, LoadError> {
         Ok(match source {
             Source::Bundled(name) => source::bundled(name)?.into(),
@@ -62,6 +57,7 @@ impl Loader {
         check_format(bytes).map(|()| found)
     }
 
+    /// Blocks while a policy that is not in the cache compiles.
     pub fn load_bytes(&self, bytes: &[u8]) -> Result<WasmPolicy, LoadError> {
         let found = self.check(bytes)?;
         let load = || WasmPolicy::new(&self.component(bytes, &found)?, found, &self.limits);

@@ -20,6 +20,7 @@ use cugate_registry::{PublicKey, Pulled};
 use cugate_wasm::{Limits, Source, UnknownPolicy, registry_path};
 
 use super::{shadow, trial};
+use crate::options::duration_in;
 use crate::remote::{PullArgs, Remote};
 use crate::{automatic, terms};
 
@@ -79,8 +80,7 @@ fn policy_name(typed: &str) -> Result<PolicyName, UnknownPolicy> {
 }
 
 fn trial_length(typed: &str) -> Result<Nanos, ValueError> {
-    let usable = |nanos: &Nanos| (10 * MILLISECOND..=7 * 24 * 3600 * SECOND).contains(nanos);
-    Some(units::duration(typed)?).filter(usable).ok_or_else(|| ValueError::new(typed, "between 10ms and 7 days"))
+    duration_in(typed, 10 * MILLISECOND..=7 * 24 * 3600 * SECOND, "between 10ms and 7 days")
 }
 
 /// Pulls with this user's credentials, within the arbiter's limit, and verifies with its keys as well as with ours.

@@ -43,7 +43,7 @@ pub fn course(history: &[Term], reference: &str) -> Course {
     Course::Follow(own.clone().find(has_the_settings).or(own.next()).map_or(vec![], |it| terms[it].settings.clone()))
 }
 
-fn has(term: &Term, digest: &str) -> bool {
+pub fn has(term: &Term, digest: &str) -> bool {
     term.provenance.as_ref().is_some_and(|it| it.digest == digest)
 }
 

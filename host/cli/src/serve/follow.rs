@@ -7,8 +7,8 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 
 use cugate_core::tenure::TermId;
-use cugate_core::units::{self, ValueError};
-use cugate_core::{Pairs, text};
+use cugate_core::units::ValueError;
+use cugate_core::{MILLISECOND, Pairs, SECOND, text};
 use cugate_ipc::changes::{Following, Request};
 use cugate_ipc::control;
 use cugate_ipc::history::{Cause, Term, date};
@@ -19,13 +19,12 @@ use cugate_registry::{Digest, Kind, Pulled};
 use cugate_wasm::Loader;
 
 use super::course::{self, Course};
+use crate::options::duration_in;
 use crate::remote::{self, Remote};
 use crate::terms;
 
 pub fn period(typed: &str) -> Result<Duration, ValueError> {
-    let usable = |time: &Duration| (Duration::from_millis(100)..=Duration::from_secs(24 * 3600)).contains(time);
-    let time = Duration::from_nanos(units::duration(typed)?);
-    Some(time).filter(usable).ok_or_else(|| ValueError::new(typed, "between 100ms and a day"))
+    duration_in(typed, 100 * MILLISECOND..=24 * 3600 * SECOND, "between 100ms and a day").map(Duration::from_nanos)
 }
 
 /// Why the tag's policy is not in force.
@@ -180,7 +179,7 @@ impl Follower {
         }
         let seen = self.seen.take().filter(|seen| seen.digest == digest);
         let (outcome, verdict) = match seen.as_ref().and_then(|seen| Some((seen, seen.obstacle(last.number)?))) {
-            _ if last.provenance.as_ref().is_some_and(|it| it.digest == digest.to_string()) => (Ok(()), Ok(())),
+            _ if course::has(last, &digest.to_string()) => (Ok(()), Ok(())),
             Some((seen, obstacle)) => (seen.outcome.clone(), Err(obstacle)),
             None => {
                 let outcome = self.swap(&digest, settings, last.number);

@@ -80,7 +80,8 @@ impl Args {
         let mut follow = self.follow;
         let mut loader = self.loader.loader_over(config.limits)?;
         let mut sha256 = loader.sha256.take();
-        // The config file's settings, pin and following are for its own policy, so they are dropped if --policy names another.
+        // The config file's settings, pin and following are for its own policy, so they are dropped if --policy names
+        // another.
         let (policy, mut settings) = match &self.policy {
             Some(policy) if config.policy.as_ref().is_some_and(|other| other != policy) => {
                 (Some(policy.clone()), Vec::new())
