@@ -17,7 +17,7 @@ pub mod residency;
 mod scheduler;
 pub mod shadow;
 pub mod status;
-mod tenancy;
+mod stay;
 pub mod tenure;
 pub mod text;
 mod timers;

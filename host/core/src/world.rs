@@ -9,7 +9,7 @@ use crate::hints::Hints;
 use crate::meter::Meter;
 use crate::progress::{Activity, Company, Peaks, Progress};
 use crate::residency::{Direction, Footprint, Moved};
-use crate::tenancy::{Card, Lodger, Tenancy};
+use crate::stay::{Card, Lodger, Stay};
 use crate::timers::Timers;
 use crate::types::*;
 use crate::watchdog::Strikes;
@@ -29,13 +29,13 @@ pub struct JobState {
     pub progress: Progress,
     pub strikes: Strikes,
     pub meter: Meter,
-    pub tenancy: Tenancy,
+    pub stay: Stay,
 }
 
 impl JobState {
     /// The mode that all its queues have whatever the policy has set. A move has to wait for its work to finish.
     fn imposed_mode(&self) -> Option<Mode> {
-        match self.tenancy.moving {
+        match self.stay.moving {
             _ if self.exempt => Some(Mode::Open),
             Some(_) => Some(if self.mode.runs() { self.mode } else { Mode::Gated }),
             None => None,
@@ -139,7 +139,7 @@ impl World {
             exempt: false,
             progress: Progress::new(),
             strikes: Strikes::default(),
-            tenancy: Tenancy::default(),
+            stay: Stay::default(),
             meter: Meter::new(self.now),
         };
         self.jobs.insert(state.job.id, state);
@@ -231,7 +231,7 @@ impl World {
     }
 
     pub fn set_moving(&mut self, id: JobId, moving: Option<Moved>) {
-        let was = std::mem::replace(&mut self.job(id).tenancy.moving, moving);
+        let was = std::mem::replace(&mut self.job(id).stay.moving, moving);
         recount(&mut self.moves, was.is_some(), moving.is_some());
         self.reimpose(id);
     }

@@ -21,7 +21,7 @@ use crate::process::threads;
 use crate::queues::cupti::Profiler;
 use crate::queues::registry::Registry;
 use crate::queues::waits::Waits;
-use crate::swap::tenants::Tenants;
+use crate::swap::residents::Residents;
 
 static SESSION: Once<Option<Session>> = Once::new();
 
@@ -38,7 +38,7 @@ pub struct Session {
     pub kernels: Kernels,
     pub graphs: Graphs,
     /// Present if the process is swappable.
-    pub tenants: Option<&'static Tenants>,
+    pub residents: Option<&'static Residents>,
 }
 
 /// The parts last as long as the process, since hooks run until its very end.
@@ -99,7 +99,7 @@ impl Session {
         }
         let (waits, allocations) = (Waits::new(registry), Allocations::new(process));
         let (pools, graph_memory, kernels, graphs) = Default::default();
-        let tenants = process.settings.swappable.then(|| keep(Tenants::new(registry, budgets)));
+        let residents = process.settings.swappable.then(|| keep(Residents::new(registry, budgets)));
         Ok(Self {
             process,
             driver,
@@ -112,7 +112,7 @@ impl Session {
             graph_memory,
             kernels,
             graphs,
-            tenants,
+            residents,
         })
     }
 
@@ -121,7 +121,7 @@ impl Session {
         self.process.begin_exit();
         self.links.all().for_each(|link| link.line.page.force_gate(true));
         self.links.all().for_each(|link| link.line.page.terms.bell.ring());
-        self.tenants.into_iter().for_each(Tenants::finish);
+        self.residents.into_iter().for_each(Residents::finish);
         if interrupted {
             self.links.all().for_each(|link| link.line.disconnect());
             return capture::end_observing();

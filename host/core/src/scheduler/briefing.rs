@@ -5,7 +5,7 @@ use crate::event::{Decision, Event};
 use crate::policy::{Action, Fault, Hook, Policy};
 use crate::residency::{Direction, Lodging};
 use crate::shadow::Step;
-use crate::tenancy::Whereabouts;
+use crate::stay::Whereabouts;
 use crate::world::{World, sorted};
 
 impl Scheduler {
@@ -55,14 +55,14 @@ pub(super) fn replay(world: &World, policy: &mut dyn Policy, actions: &mut Vec<A
         if job.memory > 0 {
             tell(Hook::MemoryChanged(id, job.memory))?;
         }
-        if let Some(Whereabouts { on_card, off_card, fixed }) = job.tenancy.told {
+        if let Some(Whereabouts { on_card, off_card, fixed }) = job.stay.told {
             tell(Hook::ResidencyChanged { job: id, on_card, off_card, fixed })?;
         }
-        if let Some(moving) = job.tenancy.moving {
+        if let Some(moving) = job.stay.moving {
             tell(Hook::MoveBegan { job: id, out: moving.direction == Direction::Out })?;
         }
-        if job.tenancy.lacks > 0 {
-            tell(Hook::RoomWanted(id, job.tenancy.lacks))?;
+        if job.stay.lacks > 0 {
+            tell(Hook::RoomWanted(id, job.stay.lacks))?;
         }
         for (key, value) in job.hints.iter() {
             tell(Hook::Hint { job: id, key, value })?;

@@ -61,7 +61,7 @@ impl Scheduler {
             Event::Lodging(client, lodging) => self.lodge(client, lodging),
             Event::Moved(client, moved) => self.moved(client, moved),
             Event::ByHand(job, direction) => {
-                self.world.job(job).tenancy.by_hand = Some(direction);
+                self.world.job(job).stay.by_hand = Some(direction);
                 self.world.card.changed = true;
             }
             Event::UngatedGraphs { client, total } => {
@@ -201,7 +201,7 @@ impl Scheduler {
         if before != bytes {
             let job = self.world.job(id);
             job.memory = job.memory - before + bytes;
-            let (total, is_swappable) = (job.memory, job.tenancy.told.is_some());
+            let (total, is_swappable) = (job.memory, job.stay.told.is_some());
             self.world.card.changed |= is_swappable;
             self.tell(Hook::MemoryChanged(id, total));
         }

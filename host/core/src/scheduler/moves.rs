@@ -31,16 +31,16 @@ impl Scheduler {
     pub(super) fn move_for_policy(&mut self, id: JobId, direction: Direction) -> bool {
         let Some(job) = self.world.jobs.get(&id) else { return false };
         let is_barred = match direction {
-            Direction::Out => job.exempt || job.tenancy.history.is_thrashing(),
-            Direction::In => job.tenancy.parked,
+            Direction::Out => job.exempt || job.stay.history.is_thrashing(),
+            Direction::In => job.stay.parked,
         };
         if is_barred || !self.begin_move(id, direction) {
             return false;
         }
         if direction == Direction::Out {
-            let needed = self.world.jobs.iter().any(|(other, job)| *other != id && job.tenancy.lacks > 0);
+            let needed = self.world.jobs.iter().any(|(other, job)| *other != id && job.stay.lacks > 0);
             let now = self.world.now;
-            self.world.job(id).tenancy.history.judge_eviction(now, needed);
+            self.world.job(id).stay.history.judge_eviction(now, needed);
         }
         true
     }
@@ -54,7 +54,7 @@ impl Scheduler {
         let world = &mut self.world;
         let mut movers: Vec<_> = world.jobs[&id].clients.iter().copied().collect();
         movers.retain(|client| world.clients[client].lodger.footprint.is_some_and(to_move));
-        if movers.is_empty() || world.job(id).tenancy.moving.is_some() {
+        if movers.is_empty() || world.job(id).stay.moving.is_some() {
             return false;
         }
         // The clients find out that they have too little room, and refuse as they do for any other lack.
@@ -79,12 +79,12 @@ impl Scheduler {
         let is_answer = state.lodger.moving && part.order == state.lodger.terms.order;
         state.lodger.moving &= !is_answer;
         let job = state.client.job;
-        let tenancy = &mut self.world.job(job).tenancy;
-        if let Some(whole) = tenancy.moving.as_mut().filter(|_| is_answer) {
+        let stay = &mut self.world.job(job).stay;
+        if let Some(whole) = stay.moving.as_mut().filter(|_| is_answer) {
             (whole.bytes, whole.took) = (whole.bytes + part.bytes, whole.took.max(part.took));
             whole.obstacle = whole.obstacle.or(part.obstacle);
         } else if part.order == 0 {
-            tenancy.history.add(now, part);
+            stay.history.add(now, part);
         }
         self.world.card.changed = true;
     }
@@ -93,11 +93,11 @@ impl Scheduler {
     pub(super) fn conclude_move(&mut self, id: JobId) {
         let (now, job) = (self.world.now, &self.world.jobs[&id]);
         let is_over = job.clients.iter().all(|client| !self.world.clients[client].lodger.moving);
-        let Some(whole) = job.tenancy.moving.filter(|_| is_over) else { return };
+        let Some(whole) = job.stay.moving.filter(|_| is_over) else { return };
         self.world.set_moving(id, None);
         let job = self.world.job(id);
 
-        let (news, name) = (job.tenancy.history.add(now, whole), job.job.attributes.name.clone());
+        let (news, name) = (job.stay.history.add(now, whole), job.job.attributes.name.clone());
         if let Some(obstacle) =
             news.filter(|obstacle| whole.direction == Direction::Out && *obstacle != Obstacle::Exiting)
         {

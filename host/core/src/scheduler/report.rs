@@ -71,21 +71,21 @@ impl Scheduler {
             memory_cap_bytes: None,
             memory_strict: false,
             memory_refusals: 0,
-            lacks_bytes: job.tenancy.lacks,
+            lacks_bytes: job.stay.lacks,
             swap: self.world.footprint(job.job.id).map(|footprint| swap_status(job, footprint)),
         }
     }
 }
 
 fn swap_status(job: &JobState, footprint: Footprint) -> SwapStatus {
-    let (tenancy, history) = (&job.tenancy, &job.tenancy.history);
+    let (stay, history) = (&job.stay, &job.stay.history);
     SwapStatus {
         on_card_bytes: footprint.on_card,
         off_card_bytes: footprint.off_card,
         fixed_bytes: job.memory.saturating_sub(footprint.movable()),
         host_bytes: footprint.host,
-        parked: tenancy.parked,
-        moving: tenancy.moving.map(|moving| moving.direction),
+        parked: stay.parked,
+        moving: stay.moving.map(|moving| moving.direction),
         evictions: history.counts[Direction::Out as usize],
         restores: history.counts[Direction::In as usize],
         refused_moves: history.refused,

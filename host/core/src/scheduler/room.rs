@@ -4,7 +4,7 @@ use super::Scheduler;
 use crate::event::Decision;
 use crate::policy::Hook;
 use crate::residency::{Direction, Footprint};
-use crate::tenancy::Whereabouts;
+use crate::stay::Whereabouts;
 use crate::types::*;
 use crate::units::show_duration;
 use crate::world::sorted;
@@ -38,7 +38,7 @@ impl Scheduler {
             self.obey_hand(job);
             self.tell_lack(job);
         }
-        let told = || self.world.jobs.values().filter_map(|job| job.tenancy.told);
+        let told = || self.world.jobs.values().filter_map(|job| job.stay.told);
         let all: Footprint = self.world.clients.values().filter_map(|client| client.lodger.footprint).sum();
         let is_settled = self.world.moves == 0 && self.world.clients.values().all(|client| !client.lodger.returning);
         let supply = Supply {
@@ -58,41 +58,41 @@ impl Scheduler {
 
     fn tell_whereabouts(&mut self, id: JobId) {
         let (now, footprint, job) = (self.world.now, self.world.footprint(id), self.world.job(id));
-        let Some(Footprint { on_card, off_card, .. }) = footprint.or(job.tenancy.told.map(|_| Footprint::default()))
+        let Some(Footprint { on_card, off_card, .. }) = footprint.or(job.stay.told.map(|_| Footprint::default()))
         else {
             return;
         };
-        if on_card > 0 && job.tenancy.told.is_some_and(|told| told.off_card > off_card) {
-            job.tenancy.history.note_arrival(now);
+        if on_card > 0 && job.stay.told.is_some_and(|told| told.off_card > off_card) {
+            job.stay.history.note_arrival(now);
         }
         let (on_card, memory) = (if job.exempt { 0 } else { on_card }, job.memory.max(on_card + off_card));
         let whereabouts = Whereabouts { on_card, off_card, fixed: memory - on_card - off_card };
-        if job.tenancy.told.replace(whereabouts) != Some(whereabouts) {
+        if job.stay.told.replace(whereabouts) != Some(whereabouts) {
             self.tell(Hook::ResidencyChanged { job: id, on_card, off_card, fixed: whereabouts.fixed });
         }
     }
 
     fn obey_hand(&mut self, id: JobId) {
-        let tenancy = &mut self.world.job(id).tenancy;
-        if let Some(direction) = tenancy.by_hand.take_if(|_| tenancy.moving.is_none()) {
-            tenancy.parked = direction == Direction::Out;
+        let stay = &mut self.world.job(id).stay;
+        if let Some(direction) = stay.by_hand.take_if(|_| stay.moving.is_none()) {
+            stay.parked = direction == Direction::Out;
             self.begin_move(id, direction);
         }
-        let tenancy = &mut self.world.job(id).tenancy;
-        tenancy.parked &= tenancy.moving.is_some() || tenancy.told.is_some_and(|told| told.off_card > 0);
+        let stay = &mut self.world.job(id).stay;
+        stay.parked &= stay.moving.is_some() || stay.told.is_some_and(|told| told.off_card > 0);
     }
 
     fn tell_lack(&mut self, id: JobId) {
         let (world, job) = (&self.world, &self.world.jobs[&id]);
         let wants = job.clients.iter().filter_map(|client| world.clients[client].lodger.wants).max();
-        let absent = job.tenancy.told.filter(|_| !job.tenancy.parked).map_or(0, |told| told.off_card);
+        let absent = job.stay.told.filter(|_| !job.stay.parked).map_or(0, |told| told.off_card);
         let lacks = wants.filter(|_| world.card.managed && !job.exempt).map_or(0, |more| more + absent);
-        let (now, tenancy) = (world.now, &mut self.world.job(id).tenancy);
-        if tenancy.lacks == 0 && lacks > 0 {
-            tenancy.history.judge_return(now, tenancy.moving.is_some());
+        let (now, stay) = (world.now, &mut self.world.job(id).stay);
+        if stay.lacks == 0 && lacks > 0 {
+            stay.history.judge_return(now, stay.moving.is_some());
         }
-        tenancy.lacks_since = (lacks > 0).then(|| tenancy.lacks_since.unwrap_or(now));
-        if std::mem::replace(&mut tenancy.lacks, lacks) != lacks {
+        stay.lacks_since = (lacks > 0).then(|| stay.lacks_since.unwrap_or(now));
+        if std::mem::replace(&mut stay.lacks, lacks) != lacks {
             self.tell(Hook::RoomWanted(id, lacks));
         }
     }
@@ -100,19 +100,19 @@ impl Scheduler {
     fn end_vain_wait(&mut self, id: JobId, supply: Supply) {
         let now = self.world.now;
         let (free, departure) = (self.world.card.free.unwrap_or(0), self.world.card.last_departure);
-        let tenancy = &mut self.world.job(id).tenancy;
-        let longest = supply.patience.max(if tenancy.lacks > 0 { tenancy.patience } else { 0 });
-        tenancy.patience = longest;
-        let own = tenancy.told.map_or(0, |told| told.on_card);
-        let is_hopeless = supply.is_settled && tenancy.lacks > free + supply.reclaimable - own;
-        tenancy.hopeless_since = is_hopeless.then(|| tenancy.hopeless_since.unwrap_or(now));
-        let doubt = DOUBT[usize::from(supply.swappable > usize::from(tenancy.told.is_some()))];
+        let stay = &mut self.world.job(id).stay;
+        let longest = supply.patience.max(if stay.lacks > 0 { stay.patience } else { 0 });
+        stay.patience = longest;
+        let own = stay.told.map_or(0, |told| told.on_card);
+        let is_hopeless = supply.is_settled && stay.lacks > free + supply.reclaimable - own;
+        stay.hopeless_since = is_hopeless.then(|| stay.hopeless_since.unwrap_or(now));
+        let doubt = DOUBT[usize::from(supply.swappable > usize::from(stay.told.is_some()))];
         let torn_down = |since: Nanos| departure.map_or(0, |at| at.min(since) + TEARDOWN);
-        let refusal = tenancy.hopeless_since.map(|since| (since + doubt).max(torn_down(since)));
-        let overdue = tenancy.lacks_since.map(|since| since.saturating_add(longest));
+        let refusal = stay.hopeless_since.map(|since| (since + doubt).max(torn_down(since)));
+        let overdue = stay.lacks_since.map(|since| since.saturating_add(longest));
 
-        if tenancy.history.is_thrashing() {
-            tenancy.history.pardon();
+        if stay.history.is_thrashing() {
+            stay.history.pardon();
             self.overrule(id, "kept evicting it before it could use the card".into());
         } else if refusal.is_some_and(|at| at <= now) || overdue.is_some_and(|at| at <= now && is_hopeless) {
             self.refuse_room(id);
@@ -125,7 +125,7 @@ impl Scheduler {
 
     /// Ends the waits of a job's threads. False if it has none.
     pub(super) fn refuse_room(&mut self, id: JobId) -> bool {
-        let Some(job) = self.world.jobs.get(&id).filter(|job| job.tenancy.lacks > 0) else { return false };
+        let Some(job) = self.world.jobs.get(&id).filter(|job| job.stay.lacks > 0) else { return false };
         for client in job.clients.clone() {
             let lodger = &mut self.world.client(client).lodger;
             lodger.terms.refusals = lodger.terms.refusals.wrapping_add(lodger.wants.take().is_some().into());
@@ -145,19 +145,19 @@ impl Scheduler {
         let bound = Some(self.rules.swap_space).filter(|space| *space != u64::MAX);
         let share = bound.map(|space| space.saturating_sub(all.off_card) / swappable as u64);
         // A job that was pushed out will want to push out another.
-        let mut tenancies = world.jobs.values().map(|job| &job.tenancy);
-        let rivalry = tenancies.any(|tenancy| !tenancy.parked && tenancy.told.is_some_and(|told| told.off_card > 0));
-        let mut moves = world.jobs.values().filter_map(|job| job.tenancy.moving);
+        let mut tenancies = world.jobs.values().map(|job| &job.stay);
+        let rivalry = tenancies.any(|stay| !stay.parked && stay.told.is_some_and(|told| told.off_card > 0));
+        let mut moves = world.jobs.values().filter_map(|job| job.stay.moving);
         let clearing = moves.any(|moving| moving.direction == Direction::Out);
         for job in jobs.iter().map(|id| &world.jobs[id]) {
             let waits = world.card.managed && !job.exempt;
-            let others = supply.reclaimable - job.tenancy.told.map_or(0, |told| told.on_card);
+            let others = supply.reclaimable - job.stay.told.map_or(0, |told| told.on_card);
             for id in &job.clients {
                 let Some(lodger) = world.clients.get_mut(id).map(|client| &mut client.lodger) else { continue };
                 let terms = &mut lodger.terms;
-                (terms.waits, terms.parked) = (waits, job.tenancy.parked);
+                (terms.waits, terms.parked) = (waits, job.stay.parked);
                 terms.clearing = clearing && lodger.wants.is_some();
-                terms.patience = if waits { job.tenancy.patience } else { 0 };
+                terms.patience = if waits { job.stay.patience } else { 0 };
                 if let Some(footprint) = lodger.footprint {
                     (terms.prepares, terms.reclaimable) = (keeps && rivalry && waits, if waits { others } else { 0 });
                     terms.is_swappable = true;

@@ -184,7 +184,7 @@ impl Scheduler {
             let now = self.world.now;
             let job = self.world.job(id);
             job.strikes = Strikes::default();
-            job.tenancy.history.pardon();
+            job.stay.history.pardon();
 
             job.progress.close_window(now, now);
         }

@@ -13,7 +13,7 @@ const LONGEST: Nanos = 12 * MAX_HOLD;
 
 /// A swappable job with one client, both with its id.
 #[derive(Default)]
-struct Tenant {
+struct Resident {
     is_out: bool,
     terms: Terms,
     obeyed: u32,
@@ -23,26 +23,26 @@ struct Tenant {
 
 struct Card {
     rig: Rig,
-    tenants: BTreeMap<JobId, Tenant>,
+    residents: BTreeMap<JobId, Resident>,
     notices: Vec<Notice>,
 }
 
 impl Card {
     fn new(policy: Box<dyn Policy>, swap_space: u64, jobs: u32) -> Self {
         let rig = Rig::under(Rules { max_hold: MAX_HOLD, swap_space, ..Rules::default() }, policy);
-        let mut card = Self { rig, tenants: BTreeMap::new(), notices: Vec::new() };
+        let mut card = Self { rig, residents: BTreeMap::new(), notices: Vec::new() };
         (1..=jobs).for_each(|id| card.join(id));
         card
     }
 
     fn join(&mut self, id: JobId) {
-        self.tenants.insert(id, Tenant::default());
+        self.residents.insert(id, Resident::default());
         self.rig.simple_job(id, 0);
         self.report(id);
     }
 
     fn report(&mut self, id: JobId) {
-        let Tenant { is_out, terms, waiting_since, .. } = self.tenants[&id];
+        let Resident { is_out, terms, waiting_since, .. } = self.residents[&id];
         let off_card = u64::from(is_out) * SIZE;
         let footprint = Some(Footprint { on_card: SIZE - off_card, off_card, host: off_card });
         let wants = waiting_since.map(|_| 0);
@@ -55,14 +55,14 @@ impl Card {
         for (at, decision) in std::mem::take(&mut self.rig.decisions) {
             match decision {
                 Decision::Terms { client, terms } => {
-                    let Some(tenant) = self.tenants.get_mut(&client) else { continue };
-                    let before = std::mem::replace(&mut tenant.terms, terms);
+                    let Some(resident) = self.residents.get_mut(&client) else { continue };
+                    let before = std::mem::replace(&mut resident.terms, terms);
                     let is_over = !terms.waits || terms.parked || terms.refusals != before.refusals;
-                    let ended = tenant.waiting_since.take_if(|_| is_over);
+                    let ended = resident.waiting_since.take_if(|_| is_over);
                     assert!(ended.is_none_or(|since| at - since <= LONGEST), "a wait outlasted the watchdog");
                 }
                 Decision::ClientMode { client, stopped, .. } => {
-                    self.tenants.entry(client).and_modify(|tenant| tenant.stopped = stopped);
+                    self.residents.entry(client).and_modify(|resident| resident.stopped = stopped);
                 }
                 Decision::Notice(notice) => self.notices.push(notice),
                 Decision::QueueMode { .. } | Decision::Release { .. } => {}
@@ -76,24 +76,24 @@ impl Card {
     }
 
     fn want(&mut self, id: JobId) {
-        let (now, tenant) = (self.rig.now, self.tenants.get_mut(&id).unwrap());
-        if tenant.is_out && tenant.terms.waits && !tenant.terms.parked {
-            tenant.waiting_since.get_or_insert(now);
+        let (now, resident) = (self.rig.now, self.residents.get_mut(&id).unwrap());
+        if resident.is_out && resident.terms.waits && !resident.terms.parked {
+            resident.waiting_since.get_or_insert(now);
         }
         self.report(id);
     }
 
     /// Carries out the latest order, if there is a new one.
     fn obey(&mut self, id: JobId) {
-        let tenant = self.tenants.get_mut(&id).unwrap();
-        let Terms { order, direction, host_room, .. } = tenant.terms;
-        if std::mem::replace(&mut tenant.obeyed, order) == order {
+        let resident = self.residents.get_mut(&id).unwrap();
+        let Terms { order, direction, host_room, .. } = resident.terms;
+        if std::mem::replace(&mut resident.obeyed, order) == order {
             return;
         }
-        assert!(!tenant.stopped, "its work could not finish for the move");
+        assert!(!resident.stopped, "its work could not finish for the move");
         let obstacle = (direction == Direction::Out && host_room < SIZE).then_some(Obstacle::SwapSpace);
-        tenant.is_out = direction == Direction::Out && obstacle.is_none();
-        tenant.waiting_since.take_if(|_| !tenant.is_out);
+        resident.is_out = direction == Direction::Out && obstacle.is_none();
+        resident.waiting_since.take_if(|_| !resident.is_out);
         self.report(id);
         self.rig.send(Event::Moved(id, Moved { order, direction, bytes: SIZE, took: TOOK, obstacle }));
         self.listen();
@@ -169,9 +169,9 @@ fn under_any_policy_waits_end_moves_can_finish_and_the_swap_space_holds() {
                 }
             }
             card.listen();
-            let mut waits = card.tenants.values().filter_map(|tenant| tenant.waiting_since);
+            let mut waits = card.residents.values().filter_map(|resident| resident.waiting_since);
             assert!(waits.all(|since| card.rig.now - since <= LONGEST), "seed {seed}");
-            most_out = card.tenants.values().filter(|tenant| tenant.is_out).count().max(most_out);
+            most_out = card.residents.values().filter(|resident| resident.is_out).count().max(most_out);
         }
     }
     assert_eq!(most_out, 2);
@@ -208,12 +208,12 @@ fn a_job_that_is_overruled_for_cannot_be_evicted_and_one_evicted_by_hand_cannot_
     card.wait(1);
     card.act("restore", 1);
     card.act("evict", 1);
-    assert_eq!((card.watchdog_hits(), card.tenants[&1].is_out), (1, false));
+    assert_eq!((card.watchdog_hits(), card.residents[&1].is_out), (1, false));
 
     card.rig.send(Event::ByHand(2, Direction::Out));
     card.act("nothing", 2);
     card.act("restore", 2);
-    assert!(card.tenants[&2].is_out);
+    assert!(card.residents[&2].is_out);
 }
 
 #[test]
@@ -226,28 +226,28 @@ fn a_hopeless_wait_is_refused_soon_however_others_come_and_go_but_not_while_one_
     card.rig.send(Event::Lodging(1, lodging(SIZE, None, true)));
     card.rig.send(Event::Lodging(2, lodging(0, Some(SIZE), false)));
     card.wait(LONGEST / 2);
-    assert_eq!(card.tenants[&2].terms.refusals, 0);
+    assert_eq!(card.residents[&2].terms.refusals, 0);
     card.rig.send(Event::Lodging(1, lodging(SIZE, None, false)));
     card.wait(100 * MILLISECOND);
-    assert_eq!(card.tenants[&2].terms.refusals, 1);
+    assert_eq!(card.residents[&2].terms.refusals, 1);
 
     let mut card =
-        Card { rig: Rig::under(Rules::default(), obedient()), tenants: BTreeMap::new(), notices: Vec::new() };
+        Card { rig: Rig::under(Rules::default(), obedient()), residents: BTreeMap::new(), notices: Vec::new() };
     card.join(1);
     card.rig.send(Event::Lodging(1, lodging(0, Some(SIZE), false)));
     for _ in 0..4 {
         card.rig.simple_job(2, 0);
         card.rig.send(Event::ClientLeft(2));
-        assert_eq!(card.tenants[&1].terms.refusals, 0);
+        assert_eq!(card.residents[&1].terms.refusals, 0);
         card.wait(SECOND / 2);
     }
-    assert_eq!(card.tenants[&1].terms.refusals, 1);
+    assert_eq!(card.residents[&1].terms.refusals, 1);
 }
 
 #[test]
 fn only_those_who_wait_for_room_are_told_of_an_eviction_and_only_while_it_lasts() {
     let mut card = Card::new(obedient(), u64::MAX, 3);
-    let told = |card: &Card| [2, 3].map(|id| card.tenants[&id].terms.clearing);
+    let told = |card: &Card| [2, 3].map(|id| card.residents[&id].terms.clearing);
     card.act("evict", 2);
     card.want(2);
     assert_eq!(told(&card), [false, false]);
@@ -261,7 +261,7 @@ fn only_those_who_wait_for_room_are_told_of_an_eviction_and_only_while_it_lasts(
 #[test]
 fn host_memory_is_prepared_while_a_job_is_out_and_given_up_a_minute_after_all_are_back() {
     let mut card = Card::new(obedient(), u64::MAX, 2);
-    let terms = |card: &Card| (card.tenants[&2].terms.prepares, card.tenants[&2].terms.host_room > 0);
+    let terms = |card: &Card| (card.residents[&2].terms.prepares, card.residents[&2].terms.host_room > 0);
     assert_eq!(terms(&card), (false, false));
     card.act("evict", 1);
     assert_eq!(terms(&card), (true, true));

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use cugate_core::LaunchKind;
 use cugate_cuda::{Handle, Ordinal, SUCCESS, Status};
 
-use super::residence::each_tenant;
+use super::residence::each_resident;
 use crate::device::capture;
 use crate::device::context::{Context, Identity};
 use crate::device::driver::context_of_green;
@@ -27,7 +27,7 @@ fn running() -> Option<&'static Session> {
     let session = Session::get()?;
     if session.process.is_exiting() {
         drop(session.graphs.take_out(|_| true));
-        each_tenant().for_each(|tenant| tenant.arena().abandon_marks());
+        each_resident().for_each(|resident| resident.arena().abandon_marks());
     }
     Session::running()
 }
@@ -47,7 +47,7 @@ fn after_end(session: &Session, ended: Option<Handle>, forgotten: &[Arc<Context>
     for context in parts.map(|context| context.handle).chain(ended) {
         capture::forget_context(context);
         session.allocations.forget_context(context);
-        each_tenant().for_each(|tenant| tenant.with(|arena| arena.forget_context(context)));
+        each_resident().for_each(|resident| resident.with(|arena| arena.forget_context(context)));
         session.budgets.all().for_each(|budget| budget.forget_context(context));
     }
     session.kernels.forget_all();

@@ -81,7 +81,7 @@ pub unsafe fn allocate_on(
     let Some(pool) = pool.filter(|pool| *pool != 0) else { return call() };
     let Some(found) = session.pools.find(session.budgets, pool, device) else { return call() };
     let in_our_arena =
-        || movable::draw(session.tenants.and_then(|_| session.pools.movable_on(pool))?, pool, stream, bytes);
+        || movable::draw(session.residents.and_then(|_| session.pools.movable_on(pool))?, pool, stream, bytes);
     // SAFETY: it is read only once the driver has written it. What we take back, the application must not see.
     unsafe {
         let make = || in_our_arena().map_or_else(call, |made| movable::status(made.map(|made| *address = made)));

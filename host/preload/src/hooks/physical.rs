@@ -6,10 +6,10 @@ use cugate_cuda::memory::{Access, PhysicalProperties};
 use cugate_cuda::{DevicePointer, INVALID_VALUE, NOT_SUPPORTED, SUCCESS, Status};
 
 use super::movable::{find, status};
-use super::residence::{each_tenant, tenants};
+use super::residence::{each_resident, residents};
 use crate::swap::arena::Arena;
 use crate::swap::chunk::check;
-use crate::swap::tenant::Tenant;
+use crate::swap::resident::Resident;
 
 fn range(address: DevicePointer, bytes: usize) -> Range<DevicePointer> {
     address..address.saturating_add(bytes as u64)
@@ -25,8 +25,8 @@ pub unsafe fn create(
     call: &dyn Fn() -> Status,
 ) -> Status {
     let make = |properties: &PhysicalProperties| {
-        let tenant = tenants()?.on(properties.movable_on().filter(|_| flags == 0 && !handle.is_null())?)?;
-        let made = tenant.obtain(bytes as u64, |arena| arena.create(bytes as u64, *properties));
+        let resident = residents()?.on(properties.movable_on().filter(|_| flags == 0 && !handle.is_null())?)?;
+        let made = resident.obtain(bytes as u64, |arena| arena.create(bytes as u64, *properties));
         // SAFETY: passed on to the caller.
         Some(status(made.map(|made| unsafe { *handle = made })))
     };
@@ -39,8 +39,8 @@ fn with_handle(
     call: &dyn Fn() -> Status,
     ours: impl FnOnce(&mut Arena, u64) -> Result<(), Status>,
 ) -> Status {
-    let found = tenants().and_then(|tenants| tenants.behind(handle));
-    found.map_or_else(call, |(tenant, chunk)| status(tenant.with(|arena| ours(arena, chunk))))
+    let found = residents().and_then(|residents| residents.behind(handle));
+    found.map_or_else(call, |(resident, chunk)| status(resident.with(|arena| ours(arena, chunk))))
 }
 
 pub fn release(handle: u64, call: &dyn Fn() -> Status) -> Status {
@@ -71,8 +71,8 @@ pub fn properties(output: Option<&mut PhysicalProperties>, handle: u64, call: &d
 /// # Safety
 /// `handle` is the call's output.
 pub unsafe fn retain(handle: *mut u64, address: DevicePointer, call: &dyn Fn() -> Status) -> Status {
-    let retained = each_tenant().filter(|_| !handle.is_null()).find_map(|tenant| {
-        let mut arena = tenant.arena();
+    let retained = each_resident().filter(|_| !handle.is_null()).find_map(|resident| {
+        let mut arena = resident.arena();
         arena.chunks_in(range(address, 1)).pop().map(|chunk| arena.retain(chunk))
     });
     // SAFETY: passed on to the caller.
@@ -82,10 +82,10 @@ pub unsafe fn retain(handle: *mut u64, address: DevicePointer, call: &dyn Fn() -
 /// Makes a call that changes mappings, with every arena that has some in the range locked, since another thread may map
 /// those addresses again at once.
 fn changing(addresses: &Range<DevicePointer>, call: &dyn Fn() -> Status, then: &dyn Fn(&mut Arena)) -> Status {
-    let Some(tenants) = tenants() else { return call() };
+    let Some(residents) = residents() else { return call() };
     let concerned: Vec<_> =
-        tenants.all().filter(|tenant| !tenant.arena().chunks_in(addresses.clone()).is_empty()).collect();
-    fn nest(rest: &[&Tenant], call: &dyn Fn() -> Status, then: &dyn Fn(&mut Arena)) -> Status {
+        residents.all().filter(|resident| !resident.arena().chunks_in(addresses.clone()).is_empty()).collect();
+    fn nest(rest: &[&Resident], call: &dyn Fn() -> Status, then: &dyn Fn(&mut Arena)) -> Status {
         let Some((first, rest)) = rest.split_first() else { return call() };
         first.with(|arena| status(check(nest(rest, call, then)).map(|()| then(arena))))
     }
@@ -111,7 +111,7 @@ pub unsafe fn set_access(
 }
 
 fn refuse(why: &'static str) -> Status {
-    tenants().into_iter().for_each(|tenants| tenants.complain(why));
+    residents().into_iter().for_each(|residents| residents.complain(why));
     NOT_SUPPORTED
 }
 
@@ -121,8 +121,10 @@ const IS_OUT: &str =
 /// For a call that shows a handle's memory to another process or device, after which it stays on the card. `call` is
 /// given the driver's handle.
 pub fn share(handle: u64, call: &dyn Fn(u64) -> Status) -> Status {
-    let Some((tenant, chunk)) = tenants().and_then(|tenants| tenants.behind(handle)) else { return call(handle) };
-    tenant.with(|arena| match arena.handle_on_card(chunk).map(call) {
+    let Some((resident, chunk)) = residents().and_then(|residents| residents.behind(handle)) else {
+        return call(handle);
+    };
+    resident.with(|arena| match arena.handle_on_card(chunk).map(call) {
         Some(SUCCESS) => (arena.pin(chunk), SUCCESS).1,
         Some(failure) => failure,
         None => arena.properties(chunk).map_or_else(|unknown| unknown, |_| refuse(IS_OUT)),
@@ -134,7 +136,7 @@ pub fn share_range(address: DevicePointer, bytes: usize, call: &dyn Fn() -> Stat
     let addresses = range(address, bytes);
     let is_out =
         |arena: &Arena| arena.chunks_in(addresses.clone()).iter().any(|chunk| arena.handle_on_card(*chunk).is_none());
-    if each_tenant().any(|tenant| is_out(&tenant.arena())) {
+    if each_resident().any(|resident| is_out(&resident.arena())) {
         return refuse(IS_OUT);
     }
     changing(&addresses, call, &|arena| {

@@ -8,7 +8,7 @@ use cugate_cuda::{CONTEXT_SYNC_MEMOPS, DevicePointer, INVALID_VALUE, NOT_SUPPORT
 
 use super::movable::find;
 use super::physical::share_range;
-use super::residence::{each_tenant, steady, using};
+use super::residence::{each_resident, steady, using};
 use crate::device::driver::within;
 use crate::session::Session;
 use crate::swap::arena::Description;
@@ -26,8 +26,8 @@ struct Known {
 }
 
 fn known(address: DevicePointer) -> Option<Known> {
-    each_tenant().find_map(|tenant| {
-        let (arena, device) = (tenant.arena(), tenant.link.line.gpu.ordinal);
+    each_resident().find_map(|resident| {
+        let (arena, device) = (resident.arena(), resident.link.line.gpu.ordinal);
         Some(Known { address, device, mapping: arena.mapping_at(address)?, block: arena.describe(address) })
     })
 }

@@ -4,39 +4,39 @@ use cugate_cuda::{OUT_OF_MEMORY, Ordinal, Status};
 
 use crate::device::capture;
 use crate::session::Session;
+use crate::swap::resident::Resident;
+use crate::swap::residents::Residents;
 use crate::swap::room;
-use crate::swap::tenant::Tenant;
-use crate::swap::tenants::Tenants;
 
 /// Nothing unless the process is swappable.
 #[inline(always)]
-pub fn tenants() -> Option<&'static Tenants> {
-    Session::get()?.tenants
+pub fn residents() -> Option<&'static Residents> {
+    Session::get()?.residents
 }
 
 /// One for each GPU on which a swappable process has memory.
 #[inline]
-pub fn each_tenant() -> impl Iterator<Item = &'static Tenant> {
-    tenants().into_iter().flat_map(Tenants::all)
+pub fn each_resident() -> impl Iterator<Item = &'static Resident> {
+    residents().into_iter().flat_map(Residents::all)
 }
 
 /// For a call that uses device memory, now or through the work that it queues. It waits while that is off the card.
 #[inline(always)]
 pub fn using(call: impl Fn() -> Status) -> Status {
-    match tenants() {
+    match residents() {
         None => call(),
-        Some(tenants) => tenants.using(&call),
+        Some(residents) => residents.using(&call),
     }
 }
 
 /// For a call that only looks at addresses.
 pub fn steady(call: impl Fn() -> Status) -> Status {
-    tenants().map_or_else(&call, |tenants| tenants.steady(&call))
+    residents().map_or_else(&call, |residents| residents.steady(&call))
 }
 
 /// For a call that may end a context.
 pub fn ending(call: impl Fn() -> Status) -> Status {
-    tenants().map_or_else(&call, |tenants| tenants.ending(&call))
+    residents().map_or_else(&call, |residents| residents.ending(&call))
 }
 
 /// For a call that allocates this much on a GPU, or by default on that of the current context. If that is full, it is
@@ -78,7 +78,7 @@ fn wait(device: Option<Ordinal>, bytes: u64, attempt: &dyn Fn() -> Status) -> St
     let wait = |session: &Session| {
         let link = session.links.to(device.or_else(|| Some(session.registry.current()?.ordinal))?)?;
         match room::wait(session.registry, link, bytes, attempt) {
-            OUT_OF_MEMORY => each_tenant().find(|tenant| std::ptr::eq(tenant.link, link))?.give_way(attempt),
+            OUT_OF_MEMORY => each_resident().find(|resident| std::ptr::eq(resident.link, link))?.give_way(attempt),
             status => Some(status),
         }
     };

@@ -25,9 +25,9 @@ unsafe fn limit<T: Bytes>(output: *mut T, most: u64) {
 /// What would be free with all of this process on the card, and all that the policy can move off it.
 fn attainable(free: u64) -> Option<u64> {
     let session = Session::start()?;
-    let tenant = session.tenants?.on(session.registry.current()?.ordinal)?;
-    let line = tenant.link.line;
-    Some((free + line.terms().reclaimable).saturating_sub(tenant.off_card()).min(line.gpu.device.memory))
+    let resident = session.residents?.on(session.registry.current()?.ordinal)?;
+    let line = resident.link.line;
+    Some((free + line.terms().reclaimable).saturating_sub(resident.off_card()).min(line.gpu.device.memory))
 }
 
 /// # Safety

@@ -7,15 +7,15 @@ use cugate_core::residency::{Obstacle, Terms};
 use super::chunk::{Berth, Chunk};
 use super::host;
 use super::pools::ENDING;
+use super::resident::Resident;
 use super::rest::MOVING;
-use super::tenant::Tenant;
 use crate::device::driver::within;
 use crate::process::guard::lock;
 
 /// The host's memory is checked again after this much, since others may be taking it too.
 const CHECK_EACH: u64 = 256 << 20;
 
-impl Tenant {
+impl Resident {
     /// Gives up the host memory that it may no longer have, or sets up what its next eviction will need.
     pub(super) fn keep_berths(&self, terms: Terms) {
         let (line, footprint) = (self.link.line, self.arena().store.footprint());

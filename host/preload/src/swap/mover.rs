@@ -8,9 +8,9 @@ use cugate_ipc::now;
 use cugate_trace::Record;
 
 use super::chunk::Chunk;
+use super::resident::Resident;
 use super::rest::MOVING;
 use super::store::ChunkId;
-use super::tenant::Tenant;
 use super::transfer::transfer;
 use crate::device::driver::within;
 use crate::link::line::Generation;
@@ -21,7 +21,7 @@ const ELBOW_ROOM: u64 = 256;
 
 const FULL: Obstacle = Obstacle::Driver(OUT_OF_MEMORY);
 
-impl Tenant {
+impl Resident {
     /// The thread.
     pub(super) fn obey(&self) {
         let (line, mut obeyed, mut seen) = (self.link.line, (0, 0), None);

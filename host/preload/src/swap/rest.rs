@@ -8,7 +8,7 @@ use cugate_cuda::{EVENT_UNTIMED, Handle, NOT_READY};
 use cugate_ipc::now;
 
 use super::chunk::check;
-use super::tenant::Tenant;
+use super::resident::Resident;
 use super::turnstile::Shut;
 use crate::device::capture::{self, relaxed};
 use crate::device::driver::within;
@@ -28,7 +28,7 @@ pub fn wait_for_end() {
     }
 }
 
-impl Tenant {
+impl Resident {
     pub(super) fn go_on(&self) -> Result<(), Obstacle> {
         self.link.line.process.is_scheduled().then_some(()).ok_or(Obstacle::Exiting)
     }

@@ -1,4 +1,4 @@
-//! A swappable process as a whole: its tenant on each GPU, and the way that its calls take past them.
+//! A swappable process as a whole: its resident on each GPU, and the way that its calls take past them.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -11,8 +11,8 @@ use cugate_ipc::now;
 
 use super::chunk::GRAIN;
 use super::pools::ENDING;
+use super::resident::Resident;
 use super::store::ChunkId;
-use super::tenant::Tenant;
 use super::turnstile::Pass;
 use super::{handles, rest, room};
 use crate::device::capture;
@@ -28,12 +28,12 @@ use crate::queues::registry::Registry;
 /// The first with `cuCtxRecordEvent`.
 const OLDEST_DRIVER: i32 = 12050;
 
-pub struct Tenants {
+pub struct Residents {
     registry: &'static Registry,
     budgets: &'static Budgets,
-    by_ordinal: [Once<Option<&'static Tenant>>; MAX_GPUS],
+    by_ordinal: [Once<Option<&'static Resident>>; MAX_GPUS],
     /// Filled from the front, and read at each free and synchronize.
-    all: [OnceLock<&'static Tenant>; MAX_GPUS],
+    all: [OnceLock<&'static Resident>; MAX_GPUS],
     complaints: Mutex<Vec<&'static str>>,
 }
 
@@ -49,18 +49,18 @@ fn can_swap(driver: &Driver, device: Ordinal) -> bool {
     }
 }
 
-impl Tenants {
+impl Residents {
     pub fn new(registry: &'static Registry, budgets: &'static Budgets) -> Self {
         let (by_ordinal, all) = ([const { Once::new() }; MAX_GPUS], [const { OnceLock::new() }; MAX_GPUS]);
         Self { registry, budgets, by_ordinal, all, complaints: Mutex::default() }
     }
 
     /// Makes it on first use. Nothing if this GPU's memory cannot move.
-    pub fn on(&self, device: Ordinal) -> Option<&'static Tenant> {
+    pub fn on(&self, device: Ordinal) -> Option<&'static Resident> {
         *self.by_ordinal.get(usize::try_from(device).ok()?)?.get_or_set_up(|| self.settle_on(device))?
     }
 
-    fn settle_on(&self, device: Ordinal) -> Option<&'static Tenant> {
+    fn settle_on(&self, device: Ordinal) -> Option<&'static Resident> {
         let budget = self.budgets.of(device)?;
         if !can_swap(self.registry.driver, device) {
             say(format_args!(
@@ -69,18 +69,18 @@ impl Tenants {
             ));
             return None;
         }
-        let (tenant, line) = (&*Box::leak(Box::new(Tenant::new(budget, self.registry))), budget.link.line);
+        let (resident, line) = (&*Box::leak(Box::new(Resident::new(budget, self.registry))), budget.link.line);
         let complain = |error| say(format_args!("--swappable does nothing on GPU {device}: no thread starts: {error}"));
-        threads::spawn("cugate-mover", || tenant.obey()).map_err(complain).ok()?;
-        budget.stand_in_for_pools(tenant);
-        self.all.iter().find(|slot| slot.set(tenant).is_ok());
-        tenant.link.report_footprint(Footprint::default(), tenant.free_on_card());
+        threads::spawn("cugate-mover", || resident.obey()).map_err(complain).ok()?;
+        budget.stand_in_for_pools(resident);
+        self.all.iter().find(|slot| slot.set(resident).is_ok());
+        resident.link.report_footprint(Footprint::default(), resident.free_on_card());
         // Programs size themselves by their first look at the card, which depends on the terms.
         line.page.terms.bell.wait(Some(now() + SECOND), || line.generation() == 0 || line.terms().is_swappable);
-        Some(tenant)
+        Some(resident)
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &'static Tenant> {
+    pub fn all(&self) -> impl Iterator<Item = &'static Resident> {
         self.all.iter().map_while(OnceLock::get).copied()
     }
 
@@ -88,8 +88,8 @@ impl Tenants {
         self.all().nth(1).is_some()
     }
 
-    /// The tenant and the chunk behind a handle of ours.
-    pub fn behind(&self, handle: u64) -> Option<(&'static Tenant, ChunkId)> {
+    /// The resident and the chunk behind a handle of ours.
+    pub fn behind(&self, handle: u64) -> Option<(&'static Resident, ChunkId)> {
         let (device, chunk) = handles::decode(handle)?;
         Some(((*self.by_ordinal.get(device as usize)?.get()?)?, chunk))
     }
@@ -109,15 +109,15 @@ impl Tenants {
     /// The same for a call that uses memory, which first waits for that of its context's GPU to come back.
     #[inline(never)]
     pub fn using(&self, call: &dyn Fn() -> Status) -> Status {
-        let tenant =
+        let resident =
             self.registry.current().and_then(|context| *self.by_ordinal.get(context.ordinal as usize)?.get()?);
         loop {
             let pass = Pass::take();
-            let Some(tenant) = tenant.filter(|tenant| tenant.off_card() > 0 && tenant.must_return()) else {
+            let Some(resident) = resident.filter(|resident| resident.off_card() > 0 && resident.must_return()) else {
                 return call();
             };
             drop(pass);
-            tenant.await_return();
+            resident.await_return();
         }
     }
 
@@ -136,7 +136,7 @@ impl Tenants {
     }
 }
 
-impl Tenant {
+impl Resident {
     /// A capture would keep the move from starting.
     fn must_return(&self) -> bool {
         let line = self.link.line;

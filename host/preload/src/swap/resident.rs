@@ -23,7 +23,7 @@ use crate::process::guard::lock;
 use crate::process::threads;
 use crate::queues::registry::Registry;
 
-pub struct Tenant {
+pub struct Resident {
     pub link: &'static Link,
     pub(super) budget: &'static Budget,
     pub(super) registry: &'static Registry,
@@ -36,7 +36,7 @@ pub struct Tenant {
     pub(super) changed: AtomicBool,
 }
 
-impl Tenant {
+impl Resident {
     pub(super) fn new(budget: &'static Budget, registry: &'static Registry) -> Self {
         let (link, gpu, driver) = (budget.link, &budget.link.line.gpu, registry.driver);
         let arena = Mutex::new(Arena::new(driver, gpu.ordinal, gpu.device.memory));
@@ -186,7 +186,7 @@ impl Tenant {
     }
 }
 
-impl OwnPools for Tenant {
+impl OwnPools for Resident {
     fn reserved(&self, pool: Handle) -> u64 {
         self.arena().pool_figures(pool)[0]
     }

@@ -43,7 +43,7 @@ pub struct Whereabouts {
 }
 
 #[derive(Default)]
-pub struct Tenancy {
+pub struct Stay {
     /// The move under way, summed over the clients that have ended theirs.
     pub moving: Option<Moved>,
     /// What a person has asked for, until it begins.
