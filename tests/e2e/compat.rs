@@ -66,7 +66,7 @@ fn a_policy_of_0_1_0_gets_every_hook_and_takes_every_action() {
     policy.start(0, &setup, &mut actions).unwrap();
     assert_eq!(split("configure", actions).0, [1, 2, 3, 4, 5, 6, 1 << 40, 1, 8]);
 
-    let job = Job { id: 1, user: 1000, attributes: attributes() };
+    let job = Job { id: 1, user: 1000, attributes: attributes(), ..Job::default() };
     let client = Client { id: 2, job: 1, name: "python".into(), pid: 99, mps: false };
     let queue = Queue { id: 3, client: 2, job: 1, thread: 4, cuda_priority: -5 };
     let shape = Arc::new(Shape { kind: LaunchKind::Copy, name_hash: 6, bytes: 15, ..(*shape()).clone() });

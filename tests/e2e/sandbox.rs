@@ -105,7 +105,7 @@ fn the_log_is_limited_over_time() {
 fn only_timers_that_feed_themselves_use_up_the_cpu_share() {
     let survives = |period: Nanos, caused_by_job: bool| {
         let mut policy = started(&wat_policy::load("timer-loop"), &[]);
-        let job = Job { id: 1, user: 0, attributes: Attributes::default() };
+        let job = Job { id: 1, ..Job::default() };
         (0..20_000).try_for_each(|tick| {
             if caused_by_job {
                 call(&mut policy, tick * period, Hook::JobJoined(&job))?;

@@ -51,7 +51,7 @@ pub fn engine() -> (Engine, Arc<SharedPage>, File) {
     let candidate = engine.prepare(0, appointment).unwrap();
     engine.conclude(0, Some(candidate));
     let (page, file) = SharedPage::create("fuzz").unwrap();
-    let (page, job) = (Arc::new(page), Job { id: 1, user: 0, attributes: Attributes::default() });
+    let (page, job) = (Arc::new(page), Job { id: 1, ..Job::default() });
     engine.join(0, job, Client { id: CLIENT, job: 1, name: String::new(), pid: 0, mps: false }, page.clone(), true);
     (engine, page, file)
 }

@@ -42,8 +42,12 @@ impl Jobs {
             self.last = next_free(self.last, |id| self.entries.contains_key(&id));
             self.last
         });
-        let new =
-            Entry { job: Job { id, user, attributes }, owner: (user, key), connections: 0, cap: CapRecord::default() };
+        let new = Entry {
+            job: Job { id, user, attributes, ..Job::default() },
+            owner: (user, key),
+            connections: 0,
+            cap: CapRecord::default(),
+        };
         let entry = self.entries.entry(id).or_insert(new);
         entry.cap.claim(cap);
         entry.connections += 1;

@@ -231,6 +231,7 @@ pub fn example() -> Status {
         usage,
     };
     let job = JobStatus {
+        tenant: String::new(),
         id: 1,
         name: format!("train{}", nasty().repeat(20)),
         user: 0,

@@ -22,6 +22,14 @@ pub enum Event {
     /// Closes its queues too.
     ClientLeft(ClientId),
     JobChanged(JobId, Attributes),
+    TenantChanged(JobId, String),
+    /// The UUIDs of the other GPUs on which the job now has a client, sorted.
+    OtherGpus(JobId, Vec<String>),
+    RequestBegan(ClientId, Opening),
+    /// With its [`Opening::number`].
+    RequestEnded(ClientId, u64),
+    /// What a busy queue has launched and not seen to finish. Held launches are not among that.
+    Pending(QueueId, Pending),
     QueueOpened {
         queue: QueueId,
         client: ClientId,

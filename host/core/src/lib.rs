@@ -13,6 +13,7 @@ pub mod pacer;
 mod policy;
 mod progress;
 pub mod remedy;
+mod requests;
 pub mod residency;
 mod scheduler;
 pub mod shadow;

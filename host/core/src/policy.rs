@@ -53,6 +53,10 @@ hooks! {
     "room-wanted" => RoomWanted(JobId, u64),
     "move-began" => MoveBegan { job: JobId, out: bool },
     "move-ended" => MoveEnded { job: JobId, done: bool, took: Nanos },
+    "request-began" => RequestBegan(&'a Request),
+    "request-ended" => RequestEnded(JobId, RequestId),
+    "pending-changed" => PendingChanged { job: JobId, queue: QueueId, pending: Pending },
+    "gpus-changed" => GpusChanged(JobId, &'a [String]),
 }
 
 /// Something that a policy asked for. The scheduler validates it.

@@ -105,7 +105,8 @@ impl Shadow {
         self.set_clock(now);
         match step {
             Step::Event(event) => {
-                self.stale |= !matches!(event, Event::Completed { .. } | Event::Synchronized { .. });
+                self.stale |=
+                    !matches!(event, Event::Completed { .. } | Event::Pending(..) | Event::Synchronized { .. });
                 self.scheduler.handle(self.now, event);
             }
             Step::Allocation(client, bytes) => {

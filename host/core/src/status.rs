@@ -78,6 +78,9 @@ pub struct JobStatus {
     /// Absent unless it is swappable.
     #[serde(default)]
     pub swap: Option<SwapStatus>,
+    /// Empty unless the operator has assigned one.
+    #[serde(default)]
+    pub tenant: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -10,6 +10,7 @@ pub type JobId = u32;
 pub type ClientId = u32;
 pub type QueueId = u32;
 pub type LaunchId = u64;
+pub type RequestId = u64;
 /// Numbers the launches that one queue asks about, rising from 1.
 pub type Ticket = u64;
 
@@ -82,10 +83,12 @@ impl Default for Attributes {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Job {
     pub id: JobId,
     pub user: u32,
+    /// The operator's word for whose it is, or empty. It is no attribute, since a job claims those for itself.
+    pub tenant: String,
     pub attributes: Attributes,
 }
 
@@ -159,6 +162,42 @@ pub struct Work {
     pub launches: u32,
     pub gpu_time: Nanos,
     pub through: LaunchId,
+}
+
+/// Launches that have not finished, and their estimated time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pending {
+    pub launches: u32,
+    pub time: Nanos,
+}
+
+/// What an application says of a request as it begins.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Opening {
+    /// No other open request of its client has it.
+    pub number: u64,
+    pub thread: u32,
+    pub name: String,
+    /// The time since it arrived.
+    pub waited: Nanos,
+    /// The time from its arrival to its deadline.
+    pub allowed: Option<Nanos>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Request {
+    pub id: RequestId,
+    pub job: JobId,
+    pub client: ClientId,
+    pub thread: u32,
+    pub name: String,
+    pub arrival: Nanos,
+    pub deadline: Option<Nanos>,
+}
+
+impl Request {
+    /// The most that one job has open on one GPU.
+    pub const MAX_OPEN: usize = 1024;
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

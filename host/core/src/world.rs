@@ -8,6 +8,7 @@ use crate::event::Decision;
 use crate::hints::Hints;
 use crate::meter::Meter;
 use crate::progress::{Activity, Company, Peaks, Progress};
+use crate::requests::Requests;
 use crate::residency::{Direction, Footprint, Moved};
 use crate::stay::{Card, Lodger, Stay};
 use crate::timers::Timers;
@@ -22,6 +23,8 @@ pub struct JobState {
     pub mode: Mode,
     pub clients: BTreeSet<ClientId>,
     pub hints: Hints,
+    pub requests: Requests,
+    pub other_gpus: Vec<String>,
     pub busy_queues: usize,
     moving_clients: usize,
     pub memory: u64,
@@ -72,6 +75,8 @@ pub struct QueueState {
     pub held: VecDeque<Asked>,
     /// Released launches that a policy was told of, until they finish.
     pub running: VecDeque<Asked>,
+    /// As last reported, with the launches that were held then or have been since.
+    pub pending: Pending,
 }
 
 pub struct Asked {
@@ -133,6 +138,8 @@ impl World {
             mode: Mode::Open,
             clients: BTreeSet::new(),
             hints: Hints::new(),
+            requests: Requests::default(),
+            other_gpus: Vec::new(),
             busy_queues: 0,
             moving_clients: 0,
             memory: 0,
@@ -180,6 +187,7 @@ impl World {
             last_ticket: 0,
             held: VecDeque::new(),
             running: VecDeque::new(),
+            pending: Pending::default(),
         };
         self.queues.insert(queue.id, state);
     }

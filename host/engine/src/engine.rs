@@ -247,6 +247,14 @@ impl Engine {
                 let bounded = |text: &str| clip(text, Attributes::MAX_TEXT).into();
                 Event::Hint { job: member.job, key: bounded(&key), value: bounded(&value) }
             }
+            Report::RequestBegan(opening) => Event::RequestBegan(
+                client,
+                Opening { name: clip(&opening.name, Attributes::MAX_TEXT).into(), ..opening },
+            ),
+            Report::RequestEnded(number) => Event::RequestEnded(client, number),
+            Report::Pending(queue, Pending { launches, time }) => {
+                Event::Pending(id(queue)?, Pending { launches, time: time.min(MAX_GPU_TIME) })
+            }
             Report::Memory(bytes) => Event::Memory { client, bytes },
             Report::UngatedGraphs(total) => Event::UngatedGraphs { client, total },
             Report::Lodging(lodging) => Event::Lodging(client, lodging),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cugate_core::cap::Cap;
 use cugate_core::residency::{Direction, Lodging, Moved};
 use cugate_core::status::GpuStatus;
-use cugate_core::{Attributes, Device, JobId, Nanos, Notice, Pairs, Shape, Ticket};
+use cugate_core::{Attributes, Device, JobId, Nanos, Notice, Opening, Pairs, Pending, Shape, Ticket};
 use cugate_trace::Record;
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,7 @@ use crate::changes::{Changed, Following, Intake, Request, Shadowed, Tried};
 use crate::history::Term;
 
 /// Rises with any change to these messages or to the page.
-pub const PROTOCOL: u32 = 6;
+pub const PROTOCOL: u32 = 7;
 
 /// `protocol` stays first, and [`Reply::Refused`] stays first, so that any two versions can disagree clearly.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -135,6 +135,9 @@ pub enum Report {
     Refusals(u64),
     Lodging(Lodging),
     Moved(Moved),
+    RequestBegan(Opening),
+    RequestEnded(u64),
+    Pending(u32, Pending),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

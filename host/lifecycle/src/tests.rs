@@ -74,7 +74,7 @@ impl Rig {
     fn add_gpu(&mut self) {
         let mut engine = Engine::new(Device::default(), Placement::Shared, Rules::default(), true);
         self.with(|steward, fleet| steward.attach(fleet, &mut engine)).unwrap();
-        let job = Job { id: 1, user: 0, attributes: Attributes::default() };
+        let job = Job { id: 1, ..Job::default() };
         let client = Client { id: 1, job: 1, name: String::new(), pid: 0, mps: false };
         engine.join(self.now, job, client, Arc::new(SharedPage::create("test").unwrap().0), true);
         self.engines.push(engine);

@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use cugate_core::{Nanos, Shape, text};
+use cugate_core::{Nanos, Opening, Shape, text};
 use serde_json::{Value, json};
 
 use crate::name::{display_name, kind_name};
@@ -144,6 +144,16 @@ impl Encoder {
                     (direction.name(), json!({"direction": direction, "bytes": bytes, "refusal": refusal}));
                 write!(out, r#""dur":{},"cat":"move","name":"move {name}","args":{args}}}"#, Micros(duration))
             }
+            Record::Hint { client, at, ref key, ref value } => {
+                self.instant(out, client, at, "hint", key, json!({"text": value}))
+            }
+            Record::RequestBegan { client, at, opening: Opening { number, thread, ref name, waited, allowed } } => {
+                let args = json!({"number": number, "thread": thread, "text": name, "waited_ns": waited, "allowed_ns": allowed});
+                self.request(out, 'b', client, at, number, args)
+            }
+            Record::RequestEnded { client, at, number } => {
+                self.request(out, 'e', client, at, number, json!({"number": number}))
+            }
             Record::Policy { at, ref kind, ref text } => {
                 self.instant(out, SCHEDULER, at, "policy", kind, json!({"text": text}))
             }
@@ -182,6 +192,13 @@ impl Encoder {
         self.latest = self.latest.max(Some(at));
         write!(out, "\n,{{\"ph\":\"i\",\"s\":\"t\",\"pid\":{pid},\"tid\":{EVENTS},\"ts\":{},", Micros(at))?;
         write!(out, r#""cat":"{category}","name":{},"args":{args}}}"#, json!(name))
+    }
+
+    /// One end of an asynchronous slice, which may overlap others.
+    fn request(&mut self, out: &mut String, end: char, pid: u32, at: Nanos, number: u64, args: Value) -> fmt::Result {
+        self.latest = self.latest.max(Some(at));
+        write!(out, "\n,{{\"ph\":\"{end}\",\"pid\":{pid},\"tid\":{EVENTS},\"ts\":{},", Micros(at))?;
+        write!(out, r#""cat":"request","name":"request","id2":{{"local":"{number:#x}"}},"args":{args}}}"#)
     }
 
     /// Begins a complete event on the first lane of the track that is free.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cugate_core::residency::Direction;
-use cugate_core::{Attributes, LaunchKind, Mode, Nanos, Shape, name_hash, text};
+use cugate_core::{Attributes, LaunchKind, Mode, Nanos, Opening, Shape, name_hash, text};
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 
@@ -33,6 +33,7 @@ pub enum ReadError {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Event {
+    ph: char,
     cat: String,
     name: String,
     pid: u32,
@@ -71,6 +72,10 @@ struct Arguments {
     off_card: u64,
     direction: Direction,
     refusal: Option<String>,
+    number: u64,
+    thread: u32,
+    waited_ns: Nanos,
+    allowed_ns: Option<Nanos>,
 }
 
 pub struct Trace {
@@ -152,7 +157,7 @@ impl Decoder {
         Ok(())
     }
 
-    fn decode(&mut self, Event { cat, name, pid: client, ts, dur, args }: Event) {
+    fn decode(&mut self, Event { ph, cat, name, pid: client, ts, dur, args }: Event) {
         let nanos = |micros: f64| (micros * 1000.0).round() as Nanos;
         let (at, duration, queue) = (nanos(ts), nanos(dur), args.queue.unwrap_or(0));
         self.version = self.version.or(args.cugate_trace);
@@ -184,6 +189,12 @@ impl Decoder {
             ("move", ..) => {
                 let Arguments { direction, bytes, refusal, .. } = args;
                 Record::Move { client, start: at, duration, direction, bytes, refusal }
+            }
+            ("hint", ..) => Record::Hint { client, at, key: name, value: args.text },
+            ("request", ..) if ph == 'e' => Record::RequestEnded { client, at, number: args.number },
+            ("request", ..) => {
+                let Arguments { number, thread, text: name, waited_ns: waited, allowed_ns: allowed, .. } = args;
+                Record::RequestBegan { client, at, opening: Opening { number, thread, name, waited, allowed } }
             }
             ("dropped", ..) => Record::Dropped { at, count: args.count },
             ("cut", ..) => return self.cut = Some(args.text),

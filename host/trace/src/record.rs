@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cugate_core::residency::Direction;
-use cugate_core::{Attributes, Mode, Nanos, Shape};
+use cugate_core::{Attributes, Mode, Nanos, Opening, Shape};
 use serde::{Deserialize, Serialize};
 
 /// Where the times of a piece of work come from.
@@ -97,6 +97,23 @@ pub enum Record {
         bytes: u64,
         refusal: Option<String>,
     },
+    /// From the application or the operator, to the client's job.
+    Hint {
+        client: u32,
+        at: Nanos,
+        key: String,
+        value: String,
+    },
+    RequestBegan {
+        client: u32,
+        at: Nanos,
+        opening: Opening,
+    },
+    RequestEnded {
+        client: u32,
+        at: Nanos,
+        number: u64,
+    },
 }
 
 impl Record {
@@ -114,6 +131,9 @@ impl Record {
             | Self::Synchronized { client, .. }
             | Self::Residency { client, .. }
             | Self::Move { client, .. }
+            | Self::Hint { client, .. }
+            | Self::RequestBegan { client, .. }
+            | Self::RequestEnded { client, .. }
             | Self::Api { client, .. } => Some(client),
             Self::Policy { .. } | Self::Dropped { .. } => None,
         }

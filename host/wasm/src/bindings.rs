@@ -3,11 +3,14 @@
 use cugate_core as native;
 use cugate_core::text;
 
-wasmtime::component::bindgen!({ path: "../../wit", world: "swapping-policy", imports: { default: trappable } });
+wasmtime::component::bindgen!({ path: "../../wit", world: "informed-policy", imports: { default: trappable } });
 
 pub use self::cugate::scheduler::host::Host as HostInterface;
+pub use self::cugate::scheduler::pending::Backlog;
 pub use self::cugate::scheduler::types::*;
-pub use self::exports::cugate::scheduler::{hooks, memory, residency_hooks, state};
+pub use self::exports::cugate::scheduler::{
+    gpu_hooks, hooks, memory, pending_hooks, request_hooks, residency_hooks, state,
+};
 
 fn pairs<'a>(pairs: impl Iterator<Item = (&'a String, &'a String)>) -> Vec<Pair> {
     pairs.map(|(key, value)| Pair { key: key.clone(), value: value.clone() }).collect()
@@ -103,6 +106,19 @@ impl From<&native::Launch> for Launch {
             bytes: shape.bytes,
             estimate: launch.estimate,
         }
+    }
+}
+
+impl From<&native::Request> for request_hooks::Request {
+    fn from(request: &native::Request) -> Self {
+        let native::Request { id, job, client, thread, name, arrival, deadline } = request.clone();
+        Self { id, job, client, thread, name, arrival, deadline }
+    }
+}
+
+impl From<native::Pending> for Backlog {
+    fn from(native::Pending { launches, time }: native::Pending) -> Self {
+        Self { launches, time }
     }
 }
 

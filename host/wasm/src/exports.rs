@@ -4,13 +4,16 @@ use cugate_core::Hook;
 use wasmtime::component::{Instance, InstancePre};
 use wasmtime::{Engine, Result, Store};
 
-use crate::bindings::{Verdict, hooks, memory, residency_hooks, state};
+use crate::bindings::{Verdict, gpu_hooks, hooks, memory, pending_hooks, request_hooks, residency_hooks, state};
 use crate::host::Host;
 
 /// The optional interfaces. We look for them ourselves, since bindgen reports a missing one and a faulty one alike.
 const STATE: &str = "cugate:scheduler/state@0.1.0";
 const MEMORY: &str = "cugate:scheduler/memory@0.1.0";
 const RESIDENCY: &str = "cugate:scheduler/residency-hooks@0.1.0";
+const REQUESTS: &str = "cugate:scheduler/request-hooks@0.1.0";
+const PENDING: &str = "cugate:scheduler/pending-hooks@0.1.0";
+const GPUS: &str = "cugate:scheduler/gpu-hooks@0.1.0";
 
 /// A component that has its imports, and the places of its exports.
 pub struct Linked {
@@ -19,6 +22,9 @@ pub struct Linked {
     state: Option<state::GuestIndices>,
     memory: Option<memory::GuestIndices>,
     residency: Option<residency_hooks::GuestIndices>,
+    requests: Option<request_hooks::GuestIndices>,
+    pending: Option<pending_hooks::GuestIndices>,
+    gpus: Option<gpu_hooks::GuestIndices>,
 }
 
 /// The functions of one instance.
@@ -27,6 +33,9 @@ pub struct Exports {
     pub state: Option<state::Guest>,
     memory: Option<memory::Guest>,
     residency: Option<residency_hooks::Guest>,
+    requests: Option<request_hooks::Guest>,
+    pending: Option<pending_hooks::Guest>,
+    gpus: Option<gpu_hooks::Guest>,
 }
 
 impl Linked {
@@ -38,6 +47,9 @@ impl Linked {
             state: has(STATE).then(|| state::GuestIndices::new(&component)).transpose()?,
             memory: has(MEMORY).then(|| memory::GuestIndices::new(&component)).transpose()?,
             residency: has(RESIDENCY).then(|| residency_hooks::GuestIndices::new(&component)).transpose()?,
+            requests: has(REQUESTS).then(|| request_hooks::GuestIndices::new(&component)).transpose()?,
+            pending: has(PENDING).then(|| pending_hooks::GuestIndices::new(&component)).transpose()?,
+            gpus: has(GPUS).then(|| gpu_hooks::GuestIndices::new(&component)).transpose()?,
             component,
         })
     }
@@ -70,6 +82,9 @@ impl Linked {
             state: self.state.as_ref().map(|state| state.load(&mut *store, instance)).transpose()?,
             memory: self.memory.as_ref().map(|memory| memory.load(&mut *store, instance)).transpose()?,
             residency: self.residency.as_ref().map(|residency| residency.load(&mut *store, instance)).transpose()?,
+            requests: self.requests.as_ref().map(|requests| requests.load(&mut *store, instance)).transpose()?,
+            pending: self.pending.as_ref().map(|pending| pending.load(&mut *store, instance)).transpose()?,
+            gpus: self.gpus.as_ref().map(|gpus| gpus.load(&mut *store, instance)).transpose()?,
         })
     }
 }
@@ -119,6 +134,16 @@ impl Exports {
             Hook::MoveEnded { job, done, took } => {
                 residency.map_or(Ok(()), |it| it.call_move_ended(store, job, done, took))
             }
+            Hook::RequestBegan(request) => {
+                self.requests.as_ref().map_or(Ok(()), |it| it.call_request_began(store, &request.into()))
+            }
+            Hook::RequestEnded(job, request) => {
+                self.requests.as_ref().map_or(Ok(()), |it| it.call_request_ended(store, job, request))
+            }
+            Hook::PendingChanged { job, queue, pending } => {
+                self.pending.as_ref().map_or(Ok(()), |it| it.call_pending_changed(store, job, queue, pending.into()))
+            }
+            Hook::GpusChanged(job, _) => self.gpus.as_ref().map_or(Ok(()), |it| it.call_gpus_changed(store, job)),
         }
         .map(|()| true)
     }
@@ -145,7 +170,7 @@ mod tests {
     #[test]
     fn each_function_that_the_wit_exports_is_called() {
         let mut exported: Vec<_> =
-            exports_of("swapping-policy").into_iter().flat_map(|(_, functions)| functions).collect();
+            exports_of("informed-policy").into_iter().flat_map(|(_, functions)| functions).collect();
         let mut called = [Hook::NAMES, &["describe", "configure", "save"]].concat();
         exported.sort();
         called.sort();
@@ -155,7 +180,10 @@ mod tests {
     #[test]
     fn each_optional_interface_is_looked_for() {
         let required = exports_of("minimal-policy");
-        let optional = exports_of("swapping-policy").into_iter().filter(|interface| !required.contains(interface));
-        assert_eq!(optional.map(|(name, _)| name).collect::<Vec<_>>(), [RESIDENCY, STATE, MEMORY]);
+        let optional = exports_of("informed-policy").into_iter().filter(|interface| !required.contains(interface));
+        assert_eq!(
+            optional.map(|(name, _)| name).collect::<Vec<_>>(),
+            [REQUESTS, PENDING, GPUS, RESIDENCY, STATE, MEMORY]
+        );
     }
 }

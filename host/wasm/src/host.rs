@@ -7,7 +7,7 @@ use wasmtime::{ResourceLimiter, Result, StoreContextMut, Trap, ensure};
 
 use crate::limits::{Limits, show_size};
 use crate::log::Log;
-use crate::sharing::Clients;
+use crate::outlook::Outlook;
 
 /// The fuel of a call to the host, on top of one for each byte that it moves.
 const CALL_FUEL: u64 = 100;
@@ -22,7 +22,7 @@ pub struct Host {
     pub now: Nanos,
     pub actions: Vec<Action>,
     pub log: Log,
-    pub clients: Clients,
+    pub outlook: Outlook,
     pub random: fastrand::Rng,
     /// Whether this hook has set a timer.
     pub set_timer: bool,
@@ -42,7 +42,7 @@ impl Host {
             now: 0,
             actions: Vec::new(),
             log: Log::new(limits.log),
-            clients: Clients::default(),
+            outlook: Outlook::default(),
             random: fastrand::Rng::with_seed(0x6375_6761_7465),
             set_timer: false,
             launch_name: Arc::default(),

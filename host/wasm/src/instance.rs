@@ -44,6 +44,7 @@ impl Instance {
         actions: &mut Vec<Action>,
     ) -> Result<Result<(), String>, Fault> {
         self.sandbox.enter("configure", now, self.fuel, actions, |store| {
+            store.data_mut().outlook.gpu.clone_from(&setup.device.uuid);
             self.exports.hooks.call_configure(store, &setup.into())
         })
     }
@@ -51,7 +52,7 @@ impl Instance {
     #[inline]
     pub fn call(&mut self, now: Nanos, hook: Hook, actions: &mut Vec<Action>) -> Result<bool, Fault> {
         self.sandbox.enter(hook.name(), now, self.fuel, actions, |store| {
-            store.data_mut().clients.follow(hook);
+            store.data_mut().outlook.follow(hook);
             let answer = self.exports.call(store, hook)?;
             let used = self.fuel - store.get_fuel()?;
             let within_share = match hook {

@@ -2,11 +2,12 @@
 
 use cugate_core::text;
 use wasmtime::component::types::ComponentItem;
-use wasmtime::component::{Component, Linker};
+use wasmtime::component::{Component, Linker, LinkerInstance};
 
 use crate::error::LoadError;
 use crate::exports::Linked;
-use crate::{imports, residency, sharing, wasi};
+use crate::host::Host;
+use crate::{imports, outlook, residency, wasi};
 
 /// The version of `wit/`. A policy built against any of its patch releases loads.
 pub const INTERFACE_VERSION: &str = "0.1.0";
@@ -27,6 +28,18 @@ pub struct Inspection {
     /// Whether it exports the optional `residency-hooks` interface.
     pub residency: bool,
 }
+
+type Define = fn(&mut LinkerInstance<Host>) -> wasmtime::Result<()>;
+
+/// What links each interface of ours that a policy may import.
+const INTERFACES: [(&str, Define); 6] = [
+    ("cugate:scheduler/host", imports::define),
+    ("cugate:scheduler/residency", residency::define),
+    ("cugate:scheduler/sharing", outlook::define_sharing),
+    ("cugate:scheduler/pending", outlook::define_pending),
+    ("cugate:scheduler/gpus", outlook::define_gpus),
+    ("cugate:scheduler/tenants", outlook::define_tenants),
+];
 
 fn shown(name: &str) -> String {
     text::line(text::clip(name, 200))
@@ -51,18 +64,11 @@ pub fn link(component: &Component) -> Result<(Linked, Inspection), LoadError> {
             let functions = imported.exports(engine).filter(|(_, it)| matches!(it.ty, ComponentItem::ComponentFunc(_)));
             calls.extend(functions.map(|(name, _)| shown(name)));
         }
+        let ours = INTERFACES.iter().find(|(ours, _)| *ours == interface && version.starts_with("0.1."));
         let defined = match item.ty {
             ComponentItem::Type(_) => continue,
             _ if interface == "cugate:scheduler/types" => Ok(()),
-            _ if interface == "cugate:scheduler/host" && version.starts_with("0.1.") => {
-                linker.instance(name).and_then(|mut instance| imports::define(&mut instance))
-            }
-            _ if interface == "cugate:scheduler/sharing" && version.starts_with("0.1.") => {
-                linker.instance(name).and_then(|mut instance| sharing::define(&mut instance))
-            }
-            _ if interface == "cugate:scheduler/residency" && version.starts_with("0.1.") => {
-                linker.instance(name).and_then(|mut instance| residency::define(&mut instance))
-            }
+            _ if let Some((_, define)) = ours => linker.instance(name).and_then(|mut instance| define(&mut instance)),
             ComponentItem::ComponentInstance(imported) if name.starts_with("wasi:") && version.starts_with("0.2.") => {
                 linker.instance(name).and_then(|mut instance| wasi::define(&mut instance, engine, interface, &imported))
             }

@@ -170,7 +170,8 @@ impl Project {
 fn world(project: &Path) -> Result<&'static str> {
     let wit = fs::read_to_string(project.join(WIT_FILE))
         .with_context(|| format!("cannot read {WIT_FILE}; delete it to get a new one"))?;
-    Ok(if wit.contains("world swapping-policy") { "swapping-policy" } else { "policy" })
+    let worlds = ["informed-policy", "swapping-policy"];
+    Ok(worlds.into_iter().find(|world| wit.contains(&format!("world {world}"))).unwrap_or("policy"))
 }
 
 /// Every file of an embedded folder, less the caches that Python leaves.

@@ -178,6 +178,7 @@ impl<'a> Window<'a> {
                 Record::Dropped { count, .. } => window.dropped = window.dropped.saturating_add(count),
                 Record::Queue { .. } | Record::Mode { .. } | Record::Synchronized { .. } | Record::Residency { .. } => {
                 }
+                Record::Hint { .. } | Record::RequestBegan { .. } | Record::RequestEnded { .. } => {}
             }
         }
         // A client that is never opened again counts as closed until its last work ends.

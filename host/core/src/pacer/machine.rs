@@ -6,7 +6,7 @@ use super::permits::Permits;
 use super::plan::{Committed, Completed, Orders, Plan, Sample, Settled, Visit, Wait};
 use super::room::{Room, patience};
 use super::throttle::Throttle;
-use crate::types::{MICROSECOND, MILLISECOND, Mode, Nanos};
+use crate::types::{MICROSECOND, MILLISECOND, Mode, Nanos, Pending};
 
 /// Without gates, only this much is kept in flight, or two launches.
 const THROTTLE_DEPTH: Nanos = 400 * MICROSECOND;
@@ -50,6 +50,8 @@ pub struct Pacer<D, M> {
     /// Whether the program itself waited for the end of the last burst.
     waits_itself: bool,
     last_asked: Position,
+    /// As last reported.
+    pending: Pending,
     synchronized: Position,
     /// The end of the queue at the last visit.
     visited: Position,
@@ -77,6 +79,7 @@ impl<D, M: Copy> Pacer<D, M> {
             throttle: Throttle::default(),
             waits_itself: false,
             last_asked: 0,
+            pending: Pending::default(),
             synchronized: 0,
             visited: 0,
             visit_at: None,
@@ -294,7 +297,11 @@ impl<D, M: Copy> Pacer<D, M> {
         if idle {
             (self.busy, self.waits_itself) = (false, self.synchronized == self.backlog.end());
         }
-        Settled { completed, synchronized, idle }
+        let (launches, time) = (self.backlog.len().try_into().unwrap_or(u32::MAX), self.backlog.weight());
+        let changed = std::mem::replace(&mut self.pending, Pending { launches, time }) != self.pending;
+        // The scheduler adds the launches that it holds, and cannot tell which of them a report leaves out.
+        let asked = completed.is_some_and(|completed| completed.through != 0);
+        Settled { pending: (changed || asked).then_some(self.pending), completed, synchronized, idle }
     }
 
     /// Forgets all work, which will never be seen to finish, with no report.

@@ -17,7 +17,7 @@ mod plan;
 mod room;
 mod throttle;
 
-pub use backlog::{Batch, Finished, Launched, Look, Position};
+pub use backlog::{Batch, Finished, Launched, Look, Position, weight};
 pub use gates::{CALM, CALM_GATE_SPACING, GATE_SPACING};
 pub use machine::Pacer;
 pub use plan::{Awaited, Committed, Completed, Orders, Plan, Sample, Settled, Visit, Wait};

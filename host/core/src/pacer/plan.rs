@@ -1,6 +1,6 @@
 //! What a pacer is told of its surroundings, and what it answers.
 
-use crate::types::{Mode, Nanos, Ticket};
+use crate::types::{Mode, Nanos, Pending, Ticket};
 
 /// What the scheduler wants of a queue at this moment, and the means that the queue has.
 #[derive(Clone, Copy, Debug)]
@@ -104,6 +104,8 @@ pub struct Completed {
 /// What to report, in this order.
 #[derive(Clone, Copy, Debug)]
 pub struct Settled {
+    /// Absent if the scheduler knows it already.
+    pub pending: Option<Pending>,
     pub completed: Option<Completed>,
     pub synchronized: bool,
     pub idle: bool,

@@ -3,9 +3,11 @@
 use super::Scheduler;
 use crate::event::{Decision, Event};
 use crate::policy::{Action, Fault, Hook, Policy};
+use crate::requests::{BARE, Summary};
 use crate::residency::{Direction, Lodging};
 use crate::shadow::Step;
 use crate::stay::Whereabouts;
+use crate::types::{Opening, Pending, Request};
 use crate::world::{World, sorted};
 
 impl Scheduler {
@@ -29,9 +31,16 @@ impl Scheduler {
                     steps.push(Step::Event(Event::QueueOpened { queue, client, thread, cuda_priority }));
                     steps.push(Step::Decision(Decision::QueueMode { queue, mode: state.published }));
                     steps.extend(state.busy.then_some(Step::Event(Event::Busy(queue))));
+                    steps.push(Step::Event(Event::Pending(queue, state.pending)));
                 }
             }
+            steps.push(Step::Event(Event::OtherGpus(job.job.id, job.other_gpus.clone())));
             steps.extend(job.hints.events(job.job.id).map(Step::Event));
+            for ((client, number), request) in job.requests.all().into_iter().filter(|(key, _)| *key != BARE) {
+                let Request { thread, name, arrival, deadline, .. } = request.clone();
+                let (waited, allowed) = (world.now - arrival, deadline.map(|at| at - arrival));
+                steps.push(Step::Event(Event::RequestBegan(client, Opening { number, thread, name, waited, allowed })));
+            }
         }
         steps
     }
@@ -52,6 +61,9 @@ pub(super) fn replay(world: &World, policy: &mut dyn Policy, actions: &mut Vec<A
                 tell(Hook::QueueOpened(&world.queues[queue].queue))?;
             }
         }
+        if !job.other_gpus.is_empty() {
+            tell(Hook::GpusChanged(id, &job.other_gpus))?;
+        }
         if job.memory > 0 {
             tell(Hook::MemoryChanged(id, job.memory))?;
         }
@@ -67,11 +79,20 @@ pub(super) fn replay(world: &World, policy: &mut dyn Policy, actions: &mut Vec<A
         for (key, value) in job.hints.iter() {
             tell(Hook::Hint { job: id, key, value })?;
         }
+        for (key, value) in job.requests.summary().hints(Summary::default(), world.now) {
+            tell(Hook::Hint { job: id, key, value: &value })?;
+        }
+        for (_, request) in job.requests.all() {
+            tell(Hook::RequestBegan(request))?;
+        }
         let queues = job.clients.iter().flat_map(|client| &world.clients[client].queues);
         for (index, state) in queues.map(|queue| &world.queues[queue]).filter(|state| state.busy).enumerate() {
             tell(Hook::QueueBusy(id, state.queue.id))?;
             if index == 0 {
                 tell(Hook::JobBusy(id))?;
+            }
+            if state.pending != Pending::default() {
+                tell(Hook::PendingChanged { job: id, queue: state.queue.id, pending: state.pending })?;
             }
             for asked in &state.running {
                 tell(Hook::LaunchStarted(&asked.launch))?;

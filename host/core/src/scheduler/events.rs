@@ -2,12 +2,18 @@
 
 use super::Scheduler;
 use crate::event::Event;
+use crate::pacer::weight;
 use crate::policy::Hook;
+use crate::requests::BARE;
 use crate::types::*;
 use crate::world::Asked;
 
 /// The most launches of a client that are held at once. Each blocks a thread, so a real client has far fewer.
 const MAX_HELD: usize = 4096;
+
+fn with_launch(Pending { launches, time }: Pending, launch: &Launch) -> Pending {
+    Pending { launches: launches.saturating_add(1), time: time.saturating_add(weight(launch.estimate)) }
+}
 
 impl Scheduler {
     pub(super) fn on_event(&mut self, event: Event) {
@@ -17,11 +23,22 @@ impl Scheduler {
         match event {
             Event::ClientJoined { job, client } => self.join(job, client),
             Event::ClientLeft(client) => self.leave(client),
-            Event::JobChanged(id, attributes) => {
-                let state = self.world.job(id);
-                state.job.attributes = attributes;
-                let job = state.job.clone();
-                self.tell(Hook::JobChanged(&job));
+            Event::JobChanged(id, attributes) => self.change_job(id, |job| job.attributes = attributes),
+            Event::TenantChanged(id, tenant) => self.change_job(id, |job| job.tenant = tenant),
+            Event::OtherGpus(job, others) if self.world.job(job).other_gpus != others => {
+                self.tell(Hook::GpusChanged(job, &others));
+                self.world.job(job).other_gpus = others;
+            }
+            Event::OtherGpus(..) => {}
+            Event::RequestBegan(client, opening) => self.begin_request(client, opening),
+            Event::RequestEnded(client, number) => {
+                let job = self.world.client(client).client.job;
+                self.end_request(job, (client, number));
+            }
+            Event::Pending(queue, reported) => {
+                let held = self.world.queue(queue).held.iter().map(|asked| &asked.launch);
+                let pending = held.fold(reported, with_launch);
+                self.set_pending(queue, pending);
             }
             Event::QueueOpened { queue: id, client, thread, cuda_priority } => {
                 let queue = Queue { id, client, job: self.world.client(client).client.job, thread, cuda_priority };
@@ -55,6 +72,7 @@ impl Scheduler {
             }
             Event::Hint { job, key, value } => {
                 self.tell(Hook::Hint { job, key: &key, value: &value });
+                self.read_hint(job, &key, &value);
                 self.world.job(job).hints.keep(key, value);
             }
             Event::Memory { client, bytes } => self.set_memory(client, bytes),
@@ -80,11 +98,18 @@ impl Scheduler {
             Event::ClientJoined { job, client } => client.job == job.id && !clients.contains_key(&client.id),
             Event::ClientLeft(client)
             | Event::Synchronized { client, .. }
+            | Event::RequestBegan(client, _)
+            | Event::RequestEnded(client, _)
             | Event::Memory { client, .. }
             | Event::Lodging(client, _)
             | Event::Moved(client, _)
             | Event::UngatedGraphs { client, .. } => clients.contains_key(client),
-            Event::JobChanged(job, _) | Event::ByHand(job, _) | Event::Hint { job, .. } => jobs.contains_key(job),
+            Event::JobChanged(job, _)
+            | Event::TenantChanged(job, _)
+            | Event::OtherGpus(job, _)
+            | Event::ByHand(job, _)
+            | Event::Hint { job, .. } => jobs.contains_key(job),
+            Event::Pending(queue, _) => queues.get(queue).is_some_and(|state| state.busy),
             Event::QueueOpened { queue, client, .. } => clients.contains_key(client) && !queues.contains_key(queue),
             Event::QueueClosed(queue) | Event::Busy(queue) | Event::Idle(queue) | Event::Completed { queue, .. } => {
                 queues.contains_key(queue)
@@ -103,18 +128,26 @@ impl Scheduler {
         self.world.add_client(client);
     }
 
+    fn change_job(&mut self, id: JobId, change: impl FnOnce(&mut Job)) {
+        change(&mut self.world.job(id).job);
+        let job = self.world.job(id).job.clone();
+        self.tell(Hook::JobChanged(&job));
+    }
+
     fn leave(&mut self, id: ClientId) {
         while let Some(&queue) = self.world.client(id).queues.first() {
             self.close_queue(queue);
         }
         self.set_memory(id, 0);
         let job = self.world.client(id).client.job;
+        self.end_requests_of(job, id);
         self.tell(Hook::ClientLeft(job, id));
         self.world.clients.remove(&id);
         (self.world.card.last_departure, self.world.card.changed) = (Some(self.world.now), true);
         let clients = &mut self.world.job(job).clients;
         clients.remove(&id);
         if clients.is_empty() {
+            self.end_request(job, BARE);
             self.tell(Hook::JobLeft(job));
             self.world.set_moving(job, None);
             self.note_departure(job);
@@ -144,7 +177,16 @@ impl Scheduler {
         }
     }
 
+    fn set_pending(&mut self, queue: QueueId, pending: Pending) {
+        let state = self.world.queue(queue);
+        if std::mem::replace(&mut state.pending, pending) != pending {
+            let job = state.queue.job;
+            self.tell(Hook::PendingChanged { job, queue, pending });
+        }
+    }
+
     fn become_idle(&mut self, id: QueueId) {
+        self.set_pending(id, Pending::default());
         if !self.world.queue(id).running.is_empty() {
             self.complete(id, 0, 0, Ticket::MAX);
         }
@@ -172,7 +214,9 @@ impl Scheduler {
         let runs = if told { self.tell(Hook::Launch(&launch)) == Some(true) } else { mode.runs() };
         let asked = Asked { launch, ticket, since: self.world.now, told, metered };
         if !runs && room {
-            return self.world.hold(asked);
+            let pending = with_launch(self.world.queue(id).pending, &asked.launch);
+            self.world.hold(asked);
+            return self.set_pending(id, pending);
         }
         if behind_others {
             self.release_through(id, LaunchId::MAX);

@@ -6,6 +6,7 @@ mod events;
 mod moves;
 mod oversight;
 mod report;
+mod requests;
 mod room;
 mod succession;
 
@@ -60,6 +61,7 @@ pub struct Scheduler {
     /// When each exempt job returns to the policy.
     exemptions: Timers,
     last_launch: LaunchId,
+    last_request: RequestId,
     record: PolicyStatus,
 }
 
@@ -82,6 +84,7 @@ impl Scheduler {
             timers: Timers::default(),
             exemptions: Timers::default(),
             last_launch: 0,
+            last_request: 0,
             record: PolicyStatus::default(),
         }
     }

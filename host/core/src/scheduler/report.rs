@@ -61,6 +61,7 @@ impl Scheduler {
             id: job.job.id,
             name: attributes.name,
             user: job.job.user,
+            tenant: job.job.tenant.clone(),
             priority: attributes.priority,
             weight: attributes.weight,
             labels: attributes.labels,

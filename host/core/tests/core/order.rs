@@ -15,6 +15,9 @@ struct JobView {
     mode: Mode,
     busy: bool,
     memory: u64,
+    /// What the last `request` hint said.
+    in_request: bool,
+    other_gpus: usize,
     hints: BTreeMap<String, String>,
 }
 
@@ -33,6 +36,7 @@ struct QueueView {
     /// The launches that have not finished, each with its ticket.
     launches: BTreeMap<LaunchId, (Ticket, Progress)>,
     last_launch: LaunchId,
+    pending: Pending,
 }
 
 /// All that one instance knows, from its hooks and its own actions. It panics at a hook that is out of order.
@@ -44,6 +48,7 @@ struct View {
     clients: BTreeMap<ClientId, JobId>,
     queues: BTreeMap<QueueId, QueueView>,
     launch_ids: BTreeSet<LaunchId>,
+    requests: BTreeMap<RequestId, Request>,
     /// When each timer is due.
     timers: BTreeMap<u32, Nanos>,
     /// The `job-busy` or `job-idle` that must come next.
@@ -81,11 +86,13 @@ impl View {
             }
             Hook::ClientLeft(job, client) => {
                 assert!(self.queues.values().all(|view| view.queue.client != client), "a client left open queues");
+                assert!(self.requests.values().all(|open| open.client != client), "a client left open requests");
                 assert_eq!(self.clients.remove(&client), Some(job));
             }
             Hook::QueueOpened(&queue) => {
                 assert_eq!(self.clients.get(&queue.client), Some(&queue.job), "a queue opened before its client");
-                let view = QueueView { queue, mode: None, busy: false, launches: BTreeMap::new(), last_launch: 0 };
+                let (mode, busy, launches, last_launch, pending) = Default::default();
+                let view = QueueView { queue, mode, busy, launches, last_launch, pending };
                 assert!(self.queues.insert(queue.id, view).is_none(), "a queue opened twice");
             }
             Hook::QueueClosed(job, queue) => {
@@ -100,6 +107,7 @@ impl View {
                 let view = self.queue(job, queue);
                 assert!(std::mem::take(&mut view.busy), "an idle queue became idle");
                 assert!(view.launches.is_empty(), "a queue became idle before `completed` reported its work");
+                assert_eq!(view.pending, Pending::default(), "an idle queue has pending work");
                 let last = !self.queues.values().any(|view| view.queue.job == job && view.busy);
                 self.owed = last.then_some(("job-idle", job));
             }
@@ -127,6 +135,24 @@ impl View {
                 launches.retain(|id, _| *id > through);
             }
             Hook::Timer(token) => assert_eq!(self.timers.remove(&token), Some(now), "this timer is not due"),
+            Hook::Hint { job, key: "request", value } => {
+                let was = std::mem::replace(&mut self.job(job).in_request, value == "begin");
+                assert_ne!(was, value == "begin", "`request` hints do not alternate");
+            }
+            Hook::Hint { job, key: "deadline", .. } => assert!(self.jobs.contains_key(&job)),
+            Hook::RequestBegan(request) => {
+                assert_eq!(self.clients.get(&request.client), Some(&request.job));
+                assert!(request.id != 0 && request.arrival <= now);
+                assert!(self.requests.insert(request.id, request.clone()).is_none(), "a request began twice");
+            }
+            Hook::RequestEnded(job, request) => assert_eq!(self.requests.remove(&request).map(|it| it.job), Some(job)),
+            Hook::PendingChanged { job, queue, pending } => {
+                let view = self.queue(job, queue);
+                assert!(view.busy && std::mem::replace(&mut view.pending, pending) != pending);
+            }
+            Hook::GpusChanged(job, others) => {
+                assert_ne!(std::mem::replace(&mut self.job(job).other_gpus, others.len()), others.len());
+            }
             Hook::Hint { job, key, value } => drop(self.job(job).hints.insert(key.into(), value.into())),
             Hook::MemoryChanged(job, bytes) => self.job(job).memory = bytes,
             Hook::AllowAllocation(job, _)
@@ -256,6 +282,9 @@ fn assert_up_to_date(view: &View, rig: &Rig, status: &status::GpuStatus, truth: 
     for (job, known) in status.jobs.iter().zip(view.jobs.values()) {
         assert_eq!((known.priority, known.mode, known.memory), (job.priority, job.mode, job.usage.memory_bytes));
         assert_eq!(known.hints, truth.hints.get(&job.id).cloned().unwrap_or_default());
+        let open = view.requests.values().filter(|request| request.job == job.id).count();
+        assert_eq!(open, truth.requests.iter().filter(|(of, _)| job.clients.iter().any(|it| it.id == *of)).count());
+        assert_eq!((known.in_request, known.other_gpus), (open > 0, truth.other_gpus.get(&job.id).map_or(0, |n| *n)));
         let clients = view.clients.iter().filter(|(_, of)| **of == job.id).map(|(id, _)| id);
         assert!(clients.eq(job.clients.iter().map(|client| &client.id)));
         for client in &job.clients {
@@ -263,6 +292,10 @@ fn assert_up_to_date(view: &View, rig: &Rig, status: &status::GpuStatus, truth: 
             assert_eq!(queues.len(), client.queues);
             assert_eq!(queues.iter().any(|view| view.busy), rig.scheduler.is_busy(client.id));
         }
+    }
+    for queue in view.queues.values() {
+        let held = queue.launches.values().filter(|(_, progress)| *progress == Progress::Held).count();
+        assert!(queue.pending.launches as usize >= held, "a held launch is not pending");
     }
     for (ticket, progress) in view.queues.values().flat_map(|view| view.launches.values()) {
         assert_eq!(truth.released.contains(ticket), *progress != Progress::Held, "a launch is not {progress:?}");
@@ -274,6 +307,8 @@ fn assert_up_to_date(view: &View, rig: &Rig, status: &status::GpuStatus, truth: 
 struct Truth {
     hints: BTreeMap<JobId, BTreeMap<String, String>>,
     released: BTreeSet<Ticket>,
+    requests: BTreeSet<(ClientId, u64)>,
+    other_gpus: BTreeMap<JobId, usize>,
 }
 
 fn run(seed: u64, steps: Vec<Step>) -> BTreeSet<&'static str> {
@@ -282,8 +317,14 @@ fn run(seed: u64, steps: Vec<Step>) -> BTreeSet<&'static str> {
     let (mut in_charge, mut rig) = (first.view.clone(), Rig::new(first));
     rig.decisions.clear();
     for step in steps {
-        if let Step::Hint(job, key, value) = step {
-            truth.hints.entry(job).or_default().insert(key.to_string(), value.to_string());
+        match step {
+            Step::Hint(job, key, value) => {
+                _ = truth.hints.entry(job).or_default().insert(key.to_string(), value.to_string())
+            }
+            Step::Begin(client, number) => _ = truth.requests.insert((client, number)),
+            Step::End(client, number) => _ = truth.requests.remove(&(client, number)),
+            Step::OtherGpus(job, count) => _ = truth.other_gpus.insert(job, count),
+            _ => {}
         }
         let mut candidate = None;
         rig.take(step, |seed| {
@@ -307,6 +348,8 @@ fn run(seed: u64, steps: Vec<Step>) -> BTreeSet<&'static str> {
         }
         let status = rig.scheduler.status(rig.now);
         truth.hints.retain(|id, _| status.jobs.iter().any(|job| job.id == *id));
+        truth.other_gpus.retain(|id, _| status.jobs.iter().any(|job| job.id == *id));
+        truth.requests.retain(|(id, _)| status.jobs.iter().flat_map(|job| &job.clients).any(|client| client.id == *id));
         if !status.policy.ejected {
             assert_up_to_date(in_charge.lock().unwrap().as_ref().unwrap(), &rig, &status, &truth);
         }

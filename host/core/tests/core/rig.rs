@@ -76,6 +76,10 @@ pub enum Step {
     Allocate(ClientId),
     Change(JobId, i32),
     Hint(JobId, u8, u8),
+    Begin(ClientId, u64),
+    End(ClientId, u64),
+    Pending(QueueId, u32),
+    OtherGpus(JobId, usize),
     Swap(u64),
     Wait(Nanos),
 }
@@ -92,7 +96,7 @@ pub fn steps() -> impl Strategy<Value = Vec<Step>> {
 fn random_step(seed: u64) -> Step {
     let mut random = fastrand::Rng::with_seed(seed);
     let (job, client, queue) = (random.u32(1..=JOBS), random.u32(1..=CLIENTS), random.u32(1..=QUEUES));
-    match random.u8(..53) {
+    match random.u8(..59) {
         0..16 => Step::Ask(queue),
         16..24 => Step::Open(queue),
         24..28 => Step::Join(client),
@@ -108,6 +112,10 @@ fn random_step(seed: u64) -> Step {
         49 => Step::Allocate(client),
         50 => Step::Change(job, random.i32(-3..3)),
         51 => Step::Hint(job, random.u8(..2), random.u8(..9)),
+        52 | 53 => Step::Begin(client, random.u64(..3)),
+        54 => Step::End(client, random.u64(..3)),
+        55 | 56 => Step::Pending(queue, random.u32(..3)),
+        57 => Step::OtherGpus(job, random.usize(..3)),
         _ => Step::Swap(random.u64(..)),
     }
 }
@@ -191,7 +199,7 @@ impl Rig {
 
     pub fn join(&mut self, job: JobId, client: ClientId, user: u32) {
         let client = Client { id: client, job, name: "client".into(), pid: 0, mps: false };
-        self.send(Event::ClientJoined { job: Job { id: job, user, attributes: Attributes::default() }, client });
+        self.send(Event::ClientJoined { job: Job { id: job, user, ..Job::default() }, client });
     }
 
     pub fn open(&mut self, client: ClientId, queue: QueueId) {
@@ -236,6 +244,12 @@ impl Rig {
             Step::Hint(job, key, value) => {
                 self.send(Event::Hint { job, key: key.to_string(), value: value.to_string() });
             }
+            Step::Begin(client, number) => {
+                self.send(Event::RequestBegan(client, Opening { number, allowed: Some(number), ..Opening::default() }));
+            }
+            Step::End(client, number) => self.send(Event::RequestEnded(client, number)),
+            Step::Pending(queue, launches) => self.send(Event::Pending(queue, Pending { launches, time: 7 })),
+            Step::OtherGpus(job, count) => self.send(Event::OtherGpus(job, vec!["GPU".into(); count])),
             Step::Swap(seed) => drop(self.install(successor(seed))),
             Step::Wait(time) => self.wait(time),
         }

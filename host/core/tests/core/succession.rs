@@ -37,8 +37,17 @@ fn a_successor_is_told_the_live_state_and_no_old_timer() {
     let (mut rig, (second, heard)) = (one_running_and_one_held(), witness("second"));
     rig.install(second).unwrap();
     rig.wait(MAX_HOLD / 2);
-    let expected =
-        ["JobJoined", "ClientJoined", "QueueOpened", "Hint", "QueueBusy", "JobBusy", "LaunchStarted", "Launch"];
+    let expected = [
+        "JobJoined",
+        "ClientJoined",
+        "QueueOpened",
+        "Hint",
+        "QueueBusy",
+        "JobBusy",
+        "PendingChanged",
+        "LaunchStarted",
+        "Launch",
+    ];
     assert_eq!(*heard.lock().unwrap(), expected);
     assert_eq!(rig.releases(1), [(0, 1)]);
     assert!(

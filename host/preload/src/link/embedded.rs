@@ -40,7 +40,8 @@ impl Embedded {
     pub fn start(line: &'static Line, on_ejection: impl Fn() + Send + 'static) -> io::Result<&'static Self> {
         let settings = &line.process.settings;
         let mut engine = Engine::new(line.gpu.device.clone(), Placement::Embedded, settings.rules, false);
-        let job = Job { id: 1, user: rustix::process::geteuid().as_raw(), attributes: settings.attributes.clone() };
+        let user = rustix::process::geteuid().as_raw();
+        let job = Job { id: 1, user, attributes: settings.attributes.clone(), ..Job::default() };
         let (name, pid) = (settings.program.clone(), std::process::id());
         let client = Client { id: CLIENT, job: job.id, name, pid, mps: line.gpu.under_mps };
         engine.join(now(), job, client, line.page.clone(), line.process.trace.is_some());

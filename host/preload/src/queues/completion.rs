@@ -114,17 +114,18 @@ impl Queue {
         self.context.recycle(finished.markers.drain(..));
     }
 
-    fn report(&self, Settled { completed, synchronized, idle }: Settled) {
+    fn report(&self, Settled { pending, completed, synchronized, idle }: Settled) {
         let (link, queue) = (self.link, self.number);
         let work = completed.map(|Completed { launches, gpu_time, through }| {
             link.line.process.count(Counter::GpuTime, gpu_time);
             Report::Completed { queue, launches, gpu_time, through }
         });
-        let reports = work.into_iter().chain(synchronized.then(|| Report::Synchronized { thread: threads::id() }));
+        let reports = pending.map(|pending| Report::Pending(queue, pending)).into_iter().chain(work);
+        let reports = reports.chain(synchronized.then(|| Report::Synchronized { thread: threads::id() }));
         if idle {
             self.was_busy.store(false, Relaxed);
             link.report_idle(queue, reports);
-        } else if completed.is_some() || synchronized {
+        } else if pending.is_some() || completed.is_some() || synchronized {
             link.send(reports);
         }
         if completed.is_some() {

@@ -118,7 +118,7 @@ impl<'a> Machine<'a, '_> {
     }
 
     pub(super) fn join(&mut self, index: usize) {
-        let job = Job { id: id(index), user: 1000, attributes: self.jobs[index].attributes.clone() };
+        let job = Job { id: id(index), user: 1000, attributes: self.jobs[index].attributes.clone(), ..Job::default() };
         for process in self.jobs[index].processes.clone() {
             let (client, name, attributes) = (id(process), &job.attributes.name, job.attributes.clone());
             let (key, gpu) = (job.id.to_string(), "simulated".into());

@@ -244,6 +244,9 @@ impl Machine<'_, '_> {
         let mut finished = pacer.take_finished(now, position);
         finished.batches.iter_mut().for_each(|batch| batch.gpu_time = batch.detail.unwrap_or(batch.gpu_time));
         let progress = pacer.settle(now, &finished, waited.then_some(position));
+        if let Some(pending) = progress.pending {
+            self.tell(Event::Pending(id(index), pending));
+        }
         if let Some(Completed { launches, gpu_time, through }) = progress.completed {
             self.tell(Event::Completed { queue: id(index), launches, gpu_time, through });
         }
