@@ -42,7 +42,7 @@ mod settings;
 pub mod bindings {
     wit_bindgen::generate!({
         path: "wit",
-        world: "swapping-policy",
+        world: "informed-policy",
         pub_export_macro: true,
         export_macro_name: "export_bindings",
         additional_derives: [PartialEq, Eq],
@@ -53,9 +53,11 @@ pub use bindings::cugate::scheduler::types::{
     Client, ClientId, Device, Dim3, Job, JobId, Launch, LaunchId, LaunchKind, Mode, Nanos, Pair, Placement, Queue,
     QueueId, Setup, Verdict, Work,
 };
-pub use bindings::cugate::scheduler::{residency, sharing};
+pub use bindings::cugate::scheduler::{gpus, pending, residency, sharing, tenants};
+pub use bindings::exports::cugate::scheduler::request_hooks::{Request, RequestId};
 #[doc(hidden)]
 pub use exports::Exports;
+pub use pending::Backlog;
 pub use policy::Policy;
 pub use settings::Setting;
 

@@ -21,7 +21,7 @@ trait_and_exports! {
 
     interface hooks {
         fn job_joined(&mut self, job: &Job) {}
-        /// Its name, priority, weight or labels changed.
+        /// Its name, priority, weight, labels or tenant changed.
         fn job_changed(&mut self, job: &Job) {}
         fn job_left(&mut self, job: JobId) {}
         fn client_joined(&mut self, client: &Client) {}
@@ -83,5 +83,22 @@ trait_and_exports! {
         fn move_began(&mut self, job: JobId, out: bool) {}
         /// It held the job's threads for `took`. Unless it is `done`, some or all of the memory is where it was.
         fn move_ended(&mut self, job: JobId, done: bool, took: Nanos) {}
+    }
+
+    interface request_hooks {
+        /// The application began a request. A job can have several at once.
+        fn request_began(&mut self, request: &Request) {}
+        /// Comes for every request that began, at the latest before its client or job leaves.
+        fn request_ended(&mut self, job: JobId, request: RequestId) {}
+    }
+
+    interface pending_hooks {
+        /// The queue now has this much [`pending`]. Comes before the `completed` and `queue_idle` of the same report.
+        fn pending_changed(&mut self, job: JobId, queue: QueueId, backlog: Backlog) {}
+    }
+
+    interface gpu_hooks {
+        /// [`gpus::others`] has a new answer for the job.
+        fn gpus_changed(&mut self, job: JobId) {}
     }
 }
