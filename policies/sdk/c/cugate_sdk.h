@@ -11,6 +11,10 @@
 
 #include "bindings/cugate.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 #define CUGATE_MICROSECOND UINT64_C(1000)
 #define CUGATE_MILLISECOND UINT64_C(1000000)
 #define CUGATE_SECOND UINT64_C(1000000000)
@@ -29,6 +33,12 @@ typedef struct {
     // Handed to a successor's `policy_restore`.
     uint32_t state_version;
 } policy_description_t;
+
+// A request's `deadline.val` holds only if `deadline.is_some`.
+typedef exports_cugate_request_hooks_request_t cugate_request_t;
+typedef exports_cugate_request_hooks_request_id_t cugate_request_id_t;
+// Pending work: `launches`, and their estimated `time`.
+typedef cugate_pending_backlog_t cugate_backlog_t;
 
 // ---- What a policy defines ----
 
@@ -83,6 +93,15 @@ CUGATE_HOOK(residency_hooks, room_wanted, cugate_job_id_t job, uint64_t bytes);
 CUGATE_HOOK(residency_hooks, move_began, cugate_job_id_t job, bool out);
 CUGATE_HOOK(residency_hooks, move_ended, cugate_job_id_t job, bool done, cugate_nanos_t took);
 
+// A job can have several requests at once. Each ends, at the latest before its client or job leaves.
+CUGATE_HOOK(request_hooks, request_began, const cugate_request_t *request);
+CUGATE_HOOK(request_hooks, request_ended, cugate_job_id_t job, cugate_request_id_t request);
+// Comes before the `completed` and `queue_idle` of the same report.
+CUGATE_HOOK(pending_hooks, pending_changed, cugate_job_id_t job, cugate_queue_id_t queue,
+            const cugate_backlog_t *backlog);
+// `cugate_other_gpus` has a new answer for the job.
+CUGATE_HOOK(gpu_hooks, gpus_changed, cugate_job_id_t job);
+
 #undef CUGATE_HOOK
 #undef CUGATE_QUESTION
 
@@ -111,9 +130,6 @@ static inline void cugate_set_metric(const char *name, double value) {
     cugate_host_set_metric(&text, value);
 }
 
-// Whether all clients are under MPS. It changes only as one joins or leaves.
-static inline bool cugate_under_mps(void) { return cugate_sharing_under_mps(); }
-
 // From now on a job that lacks room waits for this policy. Call it in `policy_configure`.
 void cugate_residency_manage(void);
 // Moves a swappable job's memory to the host; moves it back, if all of it fits; ends a job's wait for room.
@@ -121,9 +137,24 @@ void cugate_residency_evict(cugate_job_id_t job);
 void cugate_residency_restore(cugate_job_id_t job);
 void cugate_residency_refuse(cugate_job_id_t job);
 
-// Lasts until the next call of this function.
-const char *cugate_launch_name(void);
 CUGATE_PRINTF void cugate_log(const char *format, ...);
+
+// ---- What a policy may ask ----
+
+// Whether all clients are under MPS. It changes only as one joins or leaves.
+static inline bool cugate_under_mps(void) { return cugate_sharing_under_mps(); }
+
+// Work that was launched and has not finished, in every mode.
+cugate_backlog_t cugate_queue_pending(cugate_queue_id_t queue);
+cugate_backlog_t cugate_job_pending(cugate_job_id_t job);
+
+// What each of these returns lasts until the next call of the same function.
+const char *cugate_launch_name(void);
+// The tenant that the operator gave the job, or "".
+const char *cugate_tenant(cugate_job_id_t job);
+// The UUID of this GPU, and those of the others on which the job has a client: `len` of them, sorted, at `ptr`.
+const char *cugate_gpu(void);
+cugate_list_string_t cugate_other_gpus(cugate_job_id_t job);
 
 // ---- Text, labels and settings ----
 
@@ -148,5 +179,9 @@ bool cugate_parse_duration(const char *text, cugate_nanos_t *value);
 bool cugate_parse_fraction(const char *text, double *value);
 bool cugate_parse_count(const char *text, uint64_t *value);
 bool cugate_parse_switch(const char *text, bool *value);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -27,6 +27,9 @@ TYPE(const cugate_client_t *, cugate_client_t *, value, cugate_client_free(value
 TYPE(const cugate_queue_t *, cugate_queue_t *, value, )
 TYPE(const cugate_launch_t *, cugate_launch_t *, value, )
 TYPE(const cugate_work_t *, cugate_work_t *, value, )
+TYPE(const cugate_pending_backlog_t *, cugate_pending_backlog_t *, value, )
+TYPE(const exports_cugate_request_hooks_request_t *, exports_cugate_request_hooks_request_t *, value,
+     exports_cugate_request_hooks_request_free(value))
 
 // Applies a macro to each of up to four parameter declarations, with a name for that parameter of the export.
 #define EACH(F, ...) FIFTH(__VA_ARGS__, EACH4, EACH3, EACH2, EACH1, )(F, __VA_ARGS__)
