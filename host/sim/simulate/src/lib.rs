@@ -4,9 +4,12 @@
 #![forbid(unsafe_code)]
 
 mod machine;
+mod messages;
 mod outcome;
 mod scenario;
+mod verdict;
 
 pub use machine::{Run, alone};
 pub use outcome::{Cost, Outcome, StreamOutcome};
 pub use scenario::{BUILT_IN, Scenario, ScenarioError};
+pub use verdict::Verdict;

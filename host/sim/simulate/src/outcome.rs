@@ -20,17 +20,29 @@ pub struct Outcome {
     pub faults: u64,
     pub watchdog_hits: u64,
     pub ignored_actions: u64,
+    /// At any time in the run. From then until a reload, work ran unscheduled.
     pub ejected: bool,
+    /// When that first happened.
+    pub ejected_at_ns: Option<Nanos>,
     /// With the guest's panic message and backtrace.
     pub last_fault: Option<String>,
-    /// The first messages of the policy and the scheduler, safe for a terminal.
+    /// Of the policy and the scheduler, in order and safe for a terminal: the first [`Self::MOST_MESSAGES`] lines of the
+    /// log, as many other messages, and every ejection.
     pub messages: Vec<String>,
+    pub messages_left_out: u64,
+    /// Those of the messages that are not the policy's log.
+    #[serde(skip)]
+    pub incidents: Vec<String>,
     /// How often the scheduler woke for a timer while no job had work.
     pub idle_wakes: u64,
     /// A hash of every mode change, release and move with its time. Policies that decide alike have the same one.
     pub digest: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<Cost>,
+}
+
+impl Outcome {
+    pub const MOST_MESSAGES: usize = 10_000;
 }
 
 /// One stream of a job, over all its copies and processes.
@@ -49,12 +61,21 @@ pub struct StreamOutcome {
     pub response_p99_ns: Nanos,
     /// Requests that ended late, or were overdue when the run ended. Absent without a deadline.
     pub deadline_misses: Option<u64>,
+    /// Those of the misses that never ended, and so are not among `requests`.
+    pub overdue: u64,
     /// Its GPU time over the length of the run.
     pub gpu_share: f64,
     /// The longest time that it had work and none finished.
     pub longest_stall_ns: Nanos,
     /// Its job, or a copy of it, failed because its memory did not fit.
     pub out_of_memory: bool,
+}
+
+impl StreamOutcome {
+    /// `job`, or `job/stream`.
+    pub fn name(&self) -> String {
+        if self.stream.is_empty() { self.job.clone() } else { format!("{}/{}", self.job, self.stream) }
+    }
 }
 
 /// Real time, which alone differs from run to run.

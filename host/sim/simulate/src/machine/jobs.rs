@@ -13,11 +13,11 @@ use super::queues::QueueState;
 use super::threads::Thread;
 use super::{Due, Machine, id};
 use crate::outcome::Tally;
-use crate::scenario::{JobPlan, ProcessPlan};
+use crate::scenario::{Identity, JobPlan, ProcessPlan};
 
 pub struct JobState<'a> {
     plan: &'a JobPlan,
-    attributes: Attributes,
+    identity: Identity,
     processes: Range<usize>,
     pub gpu_time: Nanos,
 }
@@ -33,6 +33,8 @@ pub struct Process<'a> {
     pub openings: u32,
     pub gone: bool,
     pub held_threads: u32,
+    /// How many it has marked.
+    pub requests: u64,
     pub memory: Memory,
     /// The duration that each shape last had; zero before its first run.
     pub estimates: Vec<Nanos>,
@@ -42,26 +44,15 @@ impl JobState<'_> {
     /// Its share of the GPU while it was there, over its weight.
     pub fn service(&self, end: Nanos) -> Option<f64> {
         let stay = self.plan.stop.unwrap_or(end).min(end).checked_sub(self.plan.start).filter(|stay| *stay > 0)?;
-        Some(self.gpu_time as f64 / stay as f64 / f64::from(self.attributes.weight))
+        Some(self.gpu_time as f64 / stay as f64 / f64::from(self.identity.attributes.weight))
     }
-}
-
-/// The rows that a job has in the outcome.
-pub fn stream_names(job: &JobPlan) -> Vec<&str> {
-    let mut names = Vec::new();
-    for program in job.processes.iter().flat_map(|process| &process.threads) {
-        if !names.contains(&program.name.as_str()) {
-            names.push(program.name.as_str());
-        }
-    }
-    names
 }
 
 impl<'a> Machine<'a, '_> {
     /// Lays out a job's copies, and puts what happens to them on the agenda.
     pub(super) fn plan(&mut self, plan: &'a JobPlan) {
-        let (names, first_tally) = (stream_names(plan), self.tallies.len());
-        self.tallies.extend(names.iter().map(|name| Tally::new(&plan.attributes.name, name)));
+        let (rows, first_tally) = (plan.rows(), self.tallies.len());
+        self.tallies.extend(rows.names.iter().map(|name| Tally::new(plan.name(), name)));
         for copy in 0..plan.copies {
             let (job, first_process) = (self.jobs.len(), self.processes.len());
             for (number, process) in plan.processes.iter().enumerate() {
@@ -75,7 +66,7 @@ impl<'a> Machine<'a, '_> {
                     self.queues.push(QueueState::new(index, self.gpu.add_stream(context, priority), self.scenario.mps));
                 }
                 for program in &process.threads {
-                    let row = names.iter().position(|name| *name == program.name).unwrap_or_default();
+                    let row = rows.of(program);
                     let tally = &mut self.tallies[first_tally + row].outcome;
                     tally.deadline_misses = tally.deadline_misses.or(program.deadline.map(|_| 0));
                     // A stream's arrivals are the same whatever runs beside it.
@@ -98,15 +89,16 @@ impl<'a> Machine<'a, '_> {
                     openings: 0,
                     gone: false,
                     held_threads: 0,
+                    requests: 0,
                     memory: Memory::new(plan.memory, plan.swappable),
                     estimates: vec![0; process.shapes.len()],
                 });
             }
-            let mut attributes = plan.attributes.clone();
+            let mut identity = plan.identity.clone();
             if plan.copies > 1 {
-                attributes.name = format!("{}-{}", attributes.name, copy + 1);
+                identity.attributes.name = format!("{}-{}", plan.name(), copy + 1);
             }
-            self.jobs.push(JobState { plan, attributes, processes: first_process..self.processes.len(), gpu_time: 0 });
+            self.jobs.push(JobState { plan, identity, processes: first_process..self.processes.len(), gpu_time: 0 });
             self.schedule(plan.start, Due::Join(job));
             for (index, (at, ..)) in plan.changes.iter().enumerate() {
                 self.schedule(*at, Due::Change(job, index));
@@ -118,7 +110,8 @@ impl<'a> Machine<'a, '_> {
     }
 
     pub(super) fn join(&mut self, index: usize) {
-        let job = Job { id: id(index), user: 1000, attributes: self.jobs[index].attributes.clone(), ..Job::default() };
+        let Identity { attributes, user, tenant } = self.jobs[index].identity.clone();
+        let job = Job { id: id(index), user, tenant, attributes };
         for process in self.jobs[index].processes.clone() {
             let (client, name, attributes) = (id(process), &job.attributes.name, job.attributes.clone());
             let (key, gpu) = (job.id.to_string(), "simulated".into());
@@ -138,9 +131,12 @@ impl<'a> Machine<'a, '_> {
     pub(super) fn change(&mut self, index: usize, change: usize) {
         let job = &mut self.jobs[index];
         let (_, key, value) = &job.plan.changes[change];
-        if job.attributes.set(key, value).is_ok() {
-            let attributes = job.attributes.clone();
-            self.tell(Event::JobChanged(id(index), attributes));
+        if job.identity.set(key, value).is_ok() {
+            let event = match key.as_str() {
+                "tenant" => Event::TenantChanged(id(index), value.clone()),
+                _ => Event::JobChanged(id(index), job.identity.attributes.clone()),
+            };
+            self.tell(event);
         }
     }
 
@@ -159,10 +155,8 @@ impl<'a> Machine<'a, '_> {
 
     /// The job fails, as a program does whose allocation does.
     pub(super) fn run_out_of_memory(&mut self, index: usize) {
-        let (at, name) = (units::show_duration(self.now()), text::line(&self.jobs[index].attributes.name));
-        if self.outcome.messages.len() < super::MESSAGES {
-            self.outcome.messages.push(format!("at {at}, job `{name}` ran out of memory"));
-        }
+        let name = text::line(&self.jobs[index].identity.attributes.name);
+        self.messages.incident(self.now(), format_args!("job `{name}` ran out of memory"));
         self.jobs[index].processes.clone().for_each(|process| self.note_out_of_memory(process));
         self.leave(index);
     }

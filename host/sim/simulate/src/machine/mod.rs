@@ -1,6 +1,7 @@
 //! The loop that moves virtual time, and the scheduler's side of it.
 
 mod jobs;
+mod marks;
 mod memory;
 mod queues;
 mod threads;
@@ -14,12 +15,12 @@ use cugate_core::*;
 use cugate_sim_gpu::{ContextId, Gpu, Op};
 use cugate_trace::Record;
 
+use crate::messages::Messages;
 use crate::outcome::{Cost, Digest, Outcome, StreamOutcome, Tally, jain};
 use crate::scenario::{JobPlan, ProcessPlan, Scenario};
 
 /// From a client's event to the effect of the arbiter's answer. Embedded, it takes no time.
 const REACTION: Nanos = 40 * MICROSECOND;
-const MESSAGES: usize = 20;
 
 /// One run of one policy.
 pub struct Run<'a> {
@@ -43,6 +44,7 @@ impl Run<'_> {
         installs.sort_unstable();
         for at in installs.into_iter().filter(|at| *at < self.scenario.duration) {
             machine.run_until(at);
+            machine.keep_last_fault();
             machine.scheduler.install(at, (self.policy)(), self.settings)?;
             machine.collect();
         }
@@ -56,14 +58,21 @@ impl Run<'_> {
 pub fn alone(scenario: &Scenario) -> Vec<StreamOutcome> {
     let mut outcomes = Vec::new();
     for job in &scenario.jobs {
-        for name in jobs::stream_names(job) {
+        for name in job.rows().names {
             let only = |process: &Arc<ProcessPlan>| {
                 let threads = process.threads.iter().filter(|program| program.name == name).cloned().collect();
                 let (queues, shapes, graphs) = (process.queues.clone(), process.shapes.clone(), process.graphs.clone());
                 Arc::new(ProcessPlan { queues, shapes, graphs, threads })
             };
             let job = JobPlan { copies: 1, processes: job.processes.iter().map(only).collect(), ..job.clone() };
-            let solo = Scenario { about: String::new(), reloads: Vec::new(), jobs: vec![job], ..*scenario };
+            let solo = Scenario {
+                about: String::new(),
+                reloads: Vec::new(),
+                jobs: vec![job],
+                settings: Vec::new(),
+                expected: Vec::new(),
+                ..*scenario
+            };
             outcomes.extend(Machine::new(&solo, Rules::default(), None).finish().streams);
         }
     }
@@ -111,6 +120,7 @@ struct Machine<'a, 't> {
     busy_queues: usize,
     tallies: Vec<Tally>,
     digest: Digest,
+    messages: Messages,
     outcome: Outcome,
     timeline: Option<&'t mut dyn FnMut(Record)>,
 }
@@ -150,6 +160,7 @@ impl<'a, 't> Machine<'a, 't> {
             busy_queues: 0,
             tallies: Vec::new(),
             digest: Digest::default(),
+            messages: Messages::default(),
             outcome: Outcome::default(),
             timeline,
         };
@@ -239,9 +250,7 @@ impl<'a, 't> Machine<'a, 't> {
                 continue;
             };
             self.record(|_| Record::Policy { at: now, kind: notice.kind().into(), text: notice.to_string() });
-            if !matches!(notice, Notice::Installed { .. }) && self.outcome.messages.len() < MESSAGES {
-                self.outcome.messages.push(format!("at {}, {notice}", units::show_duration(now)));
-            }
+            self.messages.notice(now, &notice);
         }
         self.fresh = decisions;
     }
@@ -256,10 +265,17 @@ impl<'a, 't> Machine<'a, 't> {
         }
     }
 
+    /// The scheduler forgets it when another policy takes over.
+    fn keep_last_fault(&mut self) {
+        let last = self.scheduler.status(self.now()).policy.last_fault;
+        self.outcome.last_fault = last.or(self.outcome.last_fault.take());
+    }
+
     fn finish(mut self) -> Outcome {
         let duration = self.scenario.duration;
         self.run_until(duration);
         (0..self.threads.len()).for_each(|thread| self.abandon(thread));
+        self.messages.put_in(&mut self.outcome);
         let policy = self.scheduler.status(duration).policy;
         let streams: Vec<_> = self.tallies.into_iter().map(|tally| tally.finish(duration)).collect();
         let contexts = self.processes.iter().map(|process| process.context).chain(self.mps_server);
@@ -271,8 +287,7 @@ impl<'a, 't> Machine<'a, 't> {
             faults: policy.faults,
             watchdog_hits: policy.watchdog_hits,
             ignored_actions: policy.ignored_actions,
-            ejected: policy.ejected,
-            last_fault: policy.last_fault,
+            last_fault: policy.last_fault.or(self.outcome.last_fault),
             digest: self.digest.finish(),
             ..self.outcome
         }

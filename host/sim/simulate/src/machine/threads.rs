@@ -4,7 +4,7 @@ use cugate_core::pacer::Wait;
 use cugate_core::*;
 
 use super::queues::Admission;
-use super::{Due, Machine, id};
+use super::{Due, Machine};
 use crate::scenario::{Arrivals, Program, Round};
 
 /// From the end of the work to the return of the wait for it.
@@ -37,6 +37,8 @@ pub struct Thread<'a> {
     rounds: u64,
     steps: usize,
     unfinished: usize,
+    /// The number of the request that it has marked.
+    request: u64,
     arrived: Nanos,
     began: Nanos,
     issued: Nanos,
@@ -47,8 +49,23 @@ pub struct Thread<'a> {
 impl<'a> Thread<'a> {
     pub fn new(program: &'a Program, process: usize, tally: usize, origin: Nanos, seed: u64) -> Self {
         let (random, next, arrived) = (fastrand::Rng::with_seed(seed), Next::BeginRound, origin);
-        let (rounds, steps, unfinished, began, issued, moved) = Default::default();
-        Self { program, process, tally, random, origin, next, rounds, steps, unfinished, arrived, began, issued, moved }
+        let (rounds, steps, unfinished, request, began, issued, moved) = Default::default();
+        Self {
+            program,
+            process,
+            tally,
+            random,
+            origin,
+            next,
+            rounds,
+            steps,
+            unfinished,
+            request,
+            arrived,
+            began,
+            issued,
+            moved,
+        }
     }
 
     fn round(&self) -> &'a Round {
@@ -89,12 +106,9 @@ impl<'a> Machine<'a, '_> {
             _ if process.gone => {}
             Next::BeginRound => {
                 (thread.next, thread.steps, thread.began, thread.moved) = (Next::Admit, 0, now, now);
-                let (program, left) = (thread.program, now - thread.arrived);
-                if program.hints && thread.between_requests() {
-                    if let Some(deadline) = program.deadline {
-                        self.hint(index, "deadline", format!("{}ns", deadline.saturating_sub(left)));
-                    }
-                    self.hint(index, "request", "begin".into());
+                let (program, owner, waited) = (thread.program, thread.process, now - thread.arrived);
+                if thread.between_requests() {
+                    self.threads[index].request = self.mark_beginning(owner, index, program, waited);
                 }
                 if let Some(other) = program.waits_for {
                     self.wait_for(first_queue + round.steps[0].queue, first_queue + other);
@@ -158,15 +172,9 @@ impl<'a> Machine<'a, '_> {
         if thread.program.deadline.is_some_and(|deadline| now - thread.arrived > deadline) {
             tally.missed();
         }
-        if thread.program.hints {
-            self.hint(index, "request", "end".into());
-        }
+        let (program, owner, number) = (thread.program, thread.process, thread.request);
+        self.mark_end(owner, program, number);
         self.next_request(index, pause);
-    }
-
-    fn hint(&mut self, index: usize, key: &str, value: String) {
-        let job = id(self.processes[self.threads[index].process].job);
-        self.tell(Event::Hint { job, key: key.into(), value });
     }
 
     /// One of the thread's launches has finished.
@@ -229,6 +237,7 @@ impl<'a> Machine<'a, '_> {
         }
         while thread.program.deadline.is_some_and(|deadline| thread.arrived + deadline < now) {
             tally.missed();
+            tally.outcome.overdue += 1;
             thread.rounds += 1;
             thread.arrive(now);
         }

@@ -1,4 +1,4 @@
-//! The layout of a scenario file. docs/simulating.md describes every key.
+//! The layout of a scenario file. docs/scenarios.md describes every key.
 
 use std::collections::BTreeMap;
 
@@ -36,6 +36,10 @@ pub struct File {
     #[serde(default)]
     pub gpu: Gpu,
     #[serde(default)]
+    pub settings: Table,
+    #[serde(default)]
+    pub expect: Table,
+    #[serde(default)]
     pub job: Vec<Spanned<Job>>,
 }
 
@@ -55,6 +59,8 @@ pub struct Gpu {
 #[serde(deny_unknown_fields)]
 pub struct Job {
     pub name: Spanned<Text>,
+    pub user: Option<Spanned<Text>>,
+    pub tenant: Option<Spanned<Text>>,
     pub priority: Option<Spanned<Text>>,
     pub weight: Option<Spanned<Text>>,
     #[serde(default)]
@@ -71,6 +77,8 @@ pub struct Job {
     #[serde(default)]
     pub change: Vec<Change>,
     #[serde(default)]
+    pub expect: Table,
+    #[serde(default)]
     pub stream: Vec<Spanned<Stream>>,
 }
 
@@ -78,6 +86,7 @@ pub struct Job {
 #[serde(deny_unknown_fields)]
 pub struct Change {
     pub at: Time,
+    pub tenant: Option<Spanned<Text>>,
     pub priority: Option<Spanned<Text>>,
     pub weight: Option<Spanned<Text>>,
     #[serde(default)]
@@ -87,8 +96,7 @@ pub struct Change {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Stream {
-    #[serde(default)]
-    pub name: Text,
+    pub name: Option<Spanned<Text>>,
     #[serde(alias = "cuda_priority")]
     pub cuda_priority: Option<Int>,
     pub rate: Option<Rate>,
@@ -99,6 +107,7 @@ pub struct Stream {
     pub deadline: Option<Span>,
     #[serde(default)]
     pub hints: bool,
+    pub requests: Option<Spanned<bool>>,
     #[serde(alias = "waits_for")]
     pub waits_for: Option<Spanned<Text>>,
     #[serde(default)]
@@ -106,6 +115,14 @@ pub struct Stream {
     #[serde(default)]
     pub graph: bool,
     pub work: Spanned<Vec<Launches>>,
+    #[serde(default)]
+    pub expect: Table,
+}
+
+impl Stream {
+    pub fn name(&self) -> &str {
+        self.name.as_ref().map_or("", |name| &name.get_ref().0)
+    }
 }
 
 #[derive(Deserialize)]

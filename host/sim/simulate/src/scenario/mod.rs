@@ -1,19 +1,25 @@
-//! What is simulated: jobs, and the programs that their threads run.
+//! What is simulated, and what is expected of it.
 
+mod bound;
+mod expect;
 mod file;
 mod graph;
 mod lower;
+mod plan;
 mod replay;
+mod source;
+mod stream;
 mod value;
 
-use std::sync::Arc;
-
 use cugate_core::units::ValueError;
-use cugate_core::{Attributes, LaunchKind, Nanos, Placement, SECOND, Shape, text};
-use cugate_sim_gpu::{Occupancy, Spec};
+use cugate_core::{Nanos, Pairs, Placement, SECOND, text};
+use cugate_sim_gpu::Spec;
 use rustc_hash::FxHashMap;
 
+pub(crate) use self::bound::Unit;
+pub(crate) use self::expect::{Expectation, Figure, Overall};
 pub(crate) use self::graph::Piece;
+pub(crate) use self::plan::{Arrivals, Identity, JobPlan, Marks, ProcessPlan, Program, Round, Step};
 
 macro_rules! built_in {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../scenarios/", $name, ".toml")))),*] };
@@ -60,6 +66,8 @@ pub enum ScenarioError {
 #[derive(Clone, Debug)]
 pub struct Scenario {
     pub about: String,
+    /// For the policy under test. A [`Run`](crate::Run) takes only the settings that it is given.
+    pub settings: Pairs,
     pub(crate) duration: Nanos,
     pub(crate) placement: Placement,
     pub(crate) seed: u64,
@@ -69,96 +77,25 @@ pub struct Scenario {
     /// When a fresh instance of the policy takes over.
     pub(crate) reloads: Vec<Nanos>,
     pub(crate) jobs: Vec<JobPlan>,
+    pub(crate) expected: Vec<Expectation<Overall>>,
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct JobPlan {
-    pub attributes: Attributes,
-    /// Its place in the scenario as a whole, which seeds its arrivals.
-    pub position: usize,
-    pub copies: u32,
-    pub start: Nanos,
-    pub stop: Option<Nanos>,
-    /// A time, and the key and value that are set then.
-    pub changes: Vec<(Nanos, String, String)>,
-    /// Of each process.
-    pub memory: u64,
-    pub swappable: bool,
-    pub processes: Vec<Arc<ProcessPlan>>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct ProcessPlan {
-    /// The CUDA priority of each queue.
-    pub queues: Vec<i32>,
-    pub shapes: Vec<(Arc<Shape>, Occupancy)>,
-    /// The nodes of those shapes that are graphs with known nodes.
-    pub graphs: FxHashMap<usize, Vec<Piece>>,
-    pub threads: Vec<Program>,
-}
-
-/// What one thread does, over and over.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Program {
-    /// Programs of one job with the same name are reported together.
-    pub name: String,
-    pub arrivals: Arrivals,
-    /// Taken in turn, starting again after the last.
-    pub rounds: Vec<Round>,
-    pub rounds_per_request: u32,
-    pub deadline: Option<Nanos>,
-    /// Whether it gives `request` and `deadline` hints.
-    pub hints: bool,
-    /// Each round waits on the device for what this queue has been given so far.
-    pub waits_for: Option<usize>,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) enum Arrivals {
-    #[default]
-    BackToBack,
-    Poisson {
-        mean: f64,
-    },
-    Periodic(Nanos),
-    /// At the times of the rounds, which start again after this long.
-    Recorded {
-        span: Nanos,
-    },
-}
-
-/// Launches, and then a wait for them.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Round {
-    pub at: Nanos,
-    /// CPU time between the end of the last round and this one.
-    pub pause: Nanos,
-    pub steps: Vec<Step>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Step {
-    /// CPU time before the launch.
-    pub cpu: Nanos,
-    pub duration: Nanos,
-    /// Indices in the process.
-    pub queue: usize,
-    pub shape: usize,
-    /// It is a programmatic dependent launch.
-    pub chained: bool,
-}
-
-impl ProcessPlan {
-    fn add_shape(&mut self, shape: Arc<Shape>, gpu: &Spec) -> usize {
-        let count = |dims: [u32; 3]| dims.iter().fold(1u64, |count, &dim| count.saturating_mul(dim.into()));
-        let threads = count(shape.block).try_into().unwrap_or(u32::MAX);
-        let occupancy = match shape.kind {
-            LaunchKind::Kernel => gpu.occupancy(count(shape.grid), threads, shape.shared_memory, shape.registers),
-            LaunchKind::Graph => Occupancy::FULL,
-            LaunchKind::Copy | LaunchKind::Memset => Occupancy::NONE,
-        };
-        self.shapes.push((shape, occupancy));
-        self.shapes.len() - 1
+impl Default for Scenario {
+    /// One with no jobs.
+    fn default() -> Self {
+        Self {
+            about: String::new(),
+            settings: Pairs::new(),
+            duration: 8 * SECOND,
+            placement: Placement::Shared,
+            seed: 0,
+            gpu: Spec::H100,
+            mps: false,
+            move_rate: MOVE_RATE,
+            reloads: Vec::new(),
+            jobs: Vec::new(),
+            expected: Vec::new(),
+        }
     }
 }
 
@@ -173,7 +110,15 @@ impl Scenario {
         Ok(())
     }
 
-    /// Adds another's jobs, and runs for as long as the longer. A name that is taken gets a number.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    pub fn set_seed(&mut self, seed: u64) {
+        self.seed = seed;
+    }
+
+    /// Adds another's jobs, settings and expectations, and runs for as long as the longer. A name that is taken gets a number.
     pub fn combine(&mut self, other: Self) -> Result<(), ScenarioError> {
         if [self.placement, other.placement].contains(&Placement::Embedded) {
             return Err(ScenarioError::Embedded);
@@ -183,27 +128,33 @@ impl Scenario {
         (self.gpu.memory, self.move_rate) =
             (self.gpu.memory.min(other.gpu.memory), self.move_rate.min(other.move_rate));
         self.about.clear();
-        other.jobs.into_iter().for_each(|job| self.add_job(job));
+        self.settings.extend(other.settings);
+        self.expected.extend(other.expected);
+        self.add_jobs(other.jobs);
         Ok(())
     }
 
-    fn add_job(&mut self, mut job: JobPlan) {
-        let wanted = job.attributes.name.clone();
-        for number in 2.. {
-            if self.jobs.iter().all(|other| other.attributes.name != job.attributes.name) {
-                break;
+    fn add_jobs(&mut self, jobs: Vec<JobPlan>) {
+        // Each name that is taken, and the last number that it has had.
+        let mut taken: FxHashMap<String, u32> = self.jobs.iter().map(|job| (job.name().into(), 1)).collect();
+        for mut job in jobs {
+            let name = &mut job.identity.attributes.name;
+            if let Some(&last) = taken.get(name) {
+                let mut numbered = (last + 1..).map(|number| (number, format!("{name}-{number}")));
+                let (number, free) = numbered.find(|(_, name)| !taken.contains_key(name)).unwrap_or_default();
+                taken.insert(std::mem::replace(name, free), number);
             }
-            job.attributes.name = format!("{wanted}-{number}");
+            taken.insert(name.clone(), 1);
+            self.jobs.push(JobPlan { position: self.jobs.len(), ..job });
         }
-        self.jobs.push(JobPlan { position: self.jobs.len(), ..job });
     }
 
-    /// Overrides an attribute, as [`Attributes::set`] does. `job` is a name, or a position from 1.
+    /// Overrides an attribute, `user` or `tenant`. `job` is a name, or a position from 1.
     pub fn set(&mut self, job: &str, key: &str, value: &str) -> Result<(), ScenarioError> {
-        let names = || self.jobs.iter().map(|job| job.attributes.name.as_str());
+        let names = || self.jobs.iter().map(JobPlan::name);
         let numbered = job.parse::<usize>().ok().and_then(|n| n.checked_sub(1)).filter(|i| *i < self.jobs.len());
         let unknown = || ScenarioError::UnknownJob { name: job.into(), known: names().collect::<Vec<_>>().join(", ") };
         let index = names().position(|name| name == job).or(numbered).ok_or_else(unknown)?;
-        Ok(self.jobs[index].attributes.set(key, value)?)
+        Ok(self.jobs[index].identity.set(key, value)?)
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use cugate_core::{Attributes, MICROSECOND, MILLISECOND, Nanos, Placement, Shape};
+use cugate_core::{Attributes, MICROSECOND, MILLISECOND, Nanos, Shape};
 use cugate_sim_gpu::Spec;
 use cugate_trace::Record;
 
-use super::{Arrivals, JobPlan, LONGEST, ProcessPlan, Program, Round, Scenario, ScenarioError, Step};
+use super::{Arrivals, Identity, JobPlan, LONGEST, ProcessPlan, Program, Round, Scenario, ScenarioError, Step};
 
 /// A launch this long after the last one ended begins a round, whether or not a wait was recorded.
 const REST: Nanos = 5 * MILLISECOND;
@@ -30,7 +30,7 @@ struct Recording {
 impl Scenario {
     /// Replays a trace, or only its `last` part. Each job should have had the GPU to itself when it was recorded.
     pub fn replay(records: impl IntoIterator<Item = Record>, last: Option<Nanos>) -> Result<Self, ScenarioError> {
-        let mut jobs = Vec::<(String, Attributes, Vec<u32>)>::new();
+        let (mut jobs, mut places) = (Vec::<(Attributes, Vec<u32>)>::new(), HashMap::new());
         let mut clients = BTreeMap::<u32, Recording>::new();
         for record in records {
             match record {
@@ -38,13 +38,10 @@ impl Scenario {
                     if attributes.name.is_empty() {
                         attributes.name = name;
                     }
-                    match jobs.iter_mut().find(|(key, ..)| *key == job) {
-                        Some((_, latest, members)) => {
-                            *latest = attributes;
-                            members.push(client);
-                        }
-                        None => jobs.push((job, attributes, vec![client])),
-                    }
+                    let place = *places.entry(job).or_insert(jobs.len());
+                    jobs.resize_with(jobs.len().max(place + 1), Default::default);
+                    jobs[place].0 = attributes;
+                    jobs[place].1.push(client);
                 }
                 Record::Queue { client, queue, cuda_priority } => {
                     clients.entry(client).or_default().priorities.insert(queue, cuda_priority);
@@ -62,36 +59,16 @@ impl Scenario {
         let cut = end.saturating_sub(last.unwrap_or(LONGEST).min(LONGEST));
         let begin =
             launches().map(|launch| launch.issued).filter(|at| *at >= cut).min().ok_or(ScenarioError::NoWork)?;
-        let (about, duration, gpu) = (String::new(), (end - begin).max(MILLISECOND), Spec::H100);
-        let placement = Placement::Shared;
-        let mut scenario = Self {
-            about,
-            duration,
-            placement,
-            seed: 0,
-            gpu,
-            mps: false,
-            move_rate: super::MOVE_RATE,
-            reloads: Vec::new(),
-            jobs: Vec::new(),
-        };
-        for (_, attributes, members) in jobs {
+        let mut scenario = Self { duration: (end - begin).max(MILLISECOND), ..Self::default() };
+        let jobs = jobs.into_iter().filter_map(|(attributes, members)| {
             let recordings = members.iter().filter_map(|client| clients.remove(client));
-            let processes: Vec<_> = recordings.filter_map(|client| client.process(begin, duration, &gpu)).collect();
-            if !processes.is_empty() {
-                scenario.add_job(JobPlan {
-                    attributes,
-                    position: 0,
-                    copies: 1,
-                    memory: 0,
-                    swappable: false,
-                    start: 0,
-                    stop: None,
-                    changes: Vec::new(),
-                    processes,
-                });
-            }
-        }
+            let processes: Vec<_> =
+                recordings.filter_map(|client| client.process(begin, scenario.duration, &scenario.gpu)).collect();
+            let identity = Identity { attributes, ..Identity::default() };
+            (!processes.is_empty()).then(|| JobPlan { identity, copies: 1, processes, ..JobPlan::default() })
+        });
+        let jobs = jobs.collect();
+        scenario.add_jobs(jobs);
         Some(scenario).filter(|scenario| !scenario.jobs.is_empty()).ok_or(ScenarioError::NoWork)
     }
 }

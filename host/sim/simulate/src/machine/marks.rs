@@ -1,0 +1,55 @@
+//! What an application tells the policy: hints, and the beginnings and ends of its requests.
+
+use cugate_core::*;
+use cugate_trace::Record;
+
+use super::{Machine, id};
+use crate::scenario::{Marks, Program};
+
+impl Machine<'_, '_> {
+    /// A thread takes up a request that arrived `waited` ago. Gives its number.
+    pub(super) fn mark_beginning(&mut self, process: usize, thread: usize, program: &Program, waited: Nanos) -> u64 {
+        self.processes[process].requests += 1;
+        let number = self.processes[process].requests;
+        match program.marks {
+            Marks::Nothing => {}
+            Marks::Hints => {
+                if let Some(deadline) = program.deadline {
+                    self.hint(process, "deadline", &format!("{}ns", deadline.saturating_sub(waited)));
+                }
+                self.hint(process, "request", "begin");
+            }
+            Marks::Requests => {
+                let (name, allowed) = (program.name.clone(), program.deadline);
+                self.begin_request(process, Opening { number, thread: id(thread), name, waited, allowed });
+            }
+        }
+        number
+    }
+
+    pub(super) fn mark_end(&mut self, process: usize, program: &Program, number: u64) {
+        match program.marks {
+            Marks::Nothing => {}
+            Marks::Hints => self.hint(process, "request", "end"),
+            Marks::Requests => self.end_request(process, number),
+        }
+    }
+
+    fn hint(&mut self, process: usize, key: &str, value: &str) {
+        let (job, client, at) = (id(self.processes[process].job), id(process), self.now());
+        self.record(|_| Record::Hint { client, at, key: key.into(), value: value.into() });
+        self.tell(Event::Hint { job, key: key.into(), value: value.into() });
+    }
+
+    fn begin_request(&mut self, process: usize, opening: Opening) {
+        let (client, at) = (id(process), self.now());
+        self.record(|_| Record::RequestBegan { client, at, opening: opening.clone() });
+        self.tell(Event::RequestBegan(client, opening));
+    }
+
+    fn end_request(&mut self, process: usize, number: u64) {
+        let (client, at) = (id(process), self.now());
+        self.record(|_| Record::RequestEnded { client, at, number });
+        self.tell(Event::RequestEnded(client, number));
+    }
+}

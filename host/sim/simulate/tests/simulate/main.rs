@@ -1,0 +1,7 @@
+//! Scenarios under policies that are written here.
+
+mod rig;
+
+mod expectations;
+mod messages;
+mod seeing;
