@@ -8,6 +8,7 @@ use anyhow::Result;
 use include_dir::{Dir, include_dir};
 use wit_bindgen_core::wit_parser::Resolve;
 
+use super::unit_tests::{Runner, is_test, text_of};
 use super::{BINDINGS, SDK, Toolchain, WIT_FILE, files, manifest, tool, world};
 
 const TARGET: [&str; 2] = ["--target=wasm32-wasi", "-mexec-model=reactor"];
@@ -24,7 +25,16 @@ pub static TOOLCHAIN: Toolchain = Toolchain {
     find,
     bind: Some(bind),
     compile,
+    runner: MAKE,
 };
+
+pub const MAKE: Runner =
+    Runner { command: "make test", find: || tool::find("make", "sudo apt install build-essential"), has_tests };
+
+fn has_tests(project: &Path, file: &Path) -> bool {
+    let is_rule = |line: &str| line.split_once(':').is_some_and(|(goals, _)| goals.split(' ').any(|it| it == "test"));
+    file == "Makefile" && text_of(project, file).lines().any(is_rule)
+}
 
 /// Distributions install several versions side by side, and each needs its own linker and runtime for Wasm.
 fn find() -> Result<PathBuf> {
@@ -82,8 +92,9 @@ fn compile(clang: &Path, project: &Path, output: &Path) -> Result<()> {
     tool::componentize(&module, output)
 }
 
-/// The C files of one folder, relative to the project and in a fixed order.
+/// The C files of one folder, less the unit tests, relative to the project and in a fixed order.
 fn sources(project: &Path, folder: &str) -> Result<Vec<PathBuf>> {
+    let is_tested = has_tests(project, "Makefile".as_ref());
     let mut sources = Vec::new();
     for entry in fs::read_dir(project.join(folder))? {
         let name = entry?.file_name();
@@ -91,6 +102,7 @@ fn sources(project: &Path, folder: &str) -> Result<Vec<PathBuf>> {
             sources.push(Path::new(folder).join(name));
         }
     }
+    sources.retain(|source| !(is_tested && is_test(source)));
     sources.sort();
     Ok(sources)
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use include_dir::{Dir, include_dir};
 
+use super::unit_tests::{Runner, is_test};
 use super::{SDK, Toolchain, files, manifest, tool};
 
 static SOURCES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../policies/sdk/js");
@@ -19,7 +20,14 @@ pub static TOOLCHAIN: Toolchain = Toolchain {
     find,
     bind: None,
     compile,
+    runner: Runner { command: "node --test", find: node, has_tests },
 };
+
+/// Node knows `test` in a name, and not `tests`.
+fn has_tests(_project: &Path, file: &Path) -> bool {
+    let is_script = file.extension().is_some_and(|kind| kind == "js" || kind == "mjs" || kind == "cjs");
+    is_script && is_test(file.to_string_lossy().replace("tests", "other").as_ref())
+}
 
 fn node() -> Result<PathBuf> {
     tool::find("node", "sudo apt install nodejs npm")

@@ -2,10 +2,12 @@
 
 mod c;
 mod js;
+mod language;
 mod manifest;
 mod python;
 mod rust;
 mod tool;
+mod unit_tests;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -13,8 +15,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 use clap::ValueEnum;
 use cugate_core::{remedy, text};
-use include_dir::{Dir, DirEntry};
+use include_dir::{Dir, DirEntry, include_dir};
 
+pub use self::language::Language;
+use self::language::Toolchain;
+#[allow(unused_imports)]
+pub use self::unit_tests::UnitTests;
 use crate::metadata::Metadata;
 
 /// The folder of a project that holds the SDK, the interface and the bindings.
@@ -24,58 +30,12 @@ const WIT_FILE: &str = "sdk/wit/scheduler.wit";
 const BINDINGS: &str = "sdk/bindings";
 
 pub const OUTPUT: &str = "policy.wasm";
+/// The folder of a project that holds its scenarios.
+pub const SCENARIOS: &str = "scenarios";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Language {
-    #[value(alias = "rs")]
-    Rust,
-    C,
-    #[value(alias = "py")]
-    Python,
-    #[value(alias = "javascript")]
-    Js,
-}
-
-/// All that differs between languages.
-struct Toolchain {
-    name: &'static str,
-    /// A folder with this file is a project in this language.
-    marker: &'static str,
-    /// The file that holds the policy.
-    source: &'static str,
-    template: Dir<'static>,
-    /// The file that has the project's version, authors and the like, and what reads that file.
-    manifest: (&'static str, fn(&Path) -> Result<Metadata>),
-    /// Paths under `sdk/`, and their contents.
-    sdk: fn() -> Files,
-    /// The program that builds, or an error that says how to install it.
-    find: fn() -> Result<PathBuf>,
-    /// Writes the bindings for a project into an empty folder.
-    bind: Option<fn(project: &Path, bindings: &Path) -> Result<()>>,
-    compile: fn(program: &Path, project: &Path, output: &Path) -> Result<()>,
-}
+static FIRST_SCENARIOS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../policies/templates/scenarios");
 
 type Files = Vec<(PathBuf, &'static [u8])>;
-
-impl Language {
-    fn toolchain(self) -> &'static Toolchain {
-        match self {
-            Self::Rust => &rust::TOOLCHAIN,
-            Self::C => &c::TOOLCHAIN,
-            Self::Python => &python::TOOLCHAIN,
-            Self::Js => &js::TOOLCHAIN,
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        self.toolchain().name
-    }
-
-    /// The program that builds this language. The error has the command that installs what is missing.
-    pub fn find_toolchain(self) -> Result<PathBuf> {
-        (self.toolchain().find)()
-    }
-}
 
 pub struct Project {
     /// Absolute.
@@ -93,10 +53,14 @@ impl Project {
         }
         let toolchain = language.toolchain();
         let mut template = files(&toolchain.template);
-        template.push(("README.md".into(), include_bytes!("../../../../policies/templates/README.md")));
+        let readme = include_str!("../../../../policies/templates/README.md");
+        let readme = readme.replace("SOURCE", toolchain.source).replace("RUNNER", toolchain.runner.command);
+        template.push(("README.md".into(), readme.as_bytes()));
         template.push((".gitignore".into(), b"/policy.wasm\n/target/\n__pycache__/\n"));
+        template
+            .extend(files(&FIRST_SCENARIOS).into_iter().map(|(path, text)| (Path::new(SCENARIOS).join(path), text)));
         for (path, contents) in template {
-            let text = str::from_utf8(contents)?.replace("SOURCE", toolchain.source).replace("my-policy", name);
+            let text = str::from_utf8(contents)?.replace("my-policy", name);
             write_if_absent(&folder.join(path), text.as_bytes())?;
         }
         Ok(Self { folder: folder.canonicalize()?, language })
@@ -125,12 +89,15 @@ impl Project {
     pub fn complete(&self) -> Result<()> {
         let toolchain = self.language.toolchain();
         write_if_absent(&self.folder.join(WIT_FILE), WIT.as_bytes())?;
-        for (path, contents) in (toolchain.sdk)() {
-            write_if_absent(&self.folder.join(SDK).join(path), contents)?;
+        let (sdk, folder) = ((toolchain.sdk)(), self.folder.join(SDK));
+        // The files that another release's SDK lacks would not fit it.
+        let is_ours = fs::read(self.folder.join(WIT_FILE)).is_ok_and(|wit| wit == WIT.as_bytes());
+        if is_ours || !sdk.iter().any(|(path, _)| folder.join(path).exists()) {
+            sdk.iter().try_for_each(|(path, contents)| write_if_absent(&folder.join(path), contents))?;
         }
         let bindings = self.folder.join(BINDINGS);
         if let Some(bind) = toolchain.bind.filter(|_| !bindings.exists()) {
-            let scratch = tempfile::tempdir_in(self.folder.join(SDK))?;
+            let scratch = tempfile::tempdir_in(folder)?;
             let fresh = scratch.path().join("bindings");
             fs::create_dir(&fresh)?;
             bind(&self.folder, &fresh)?;
@@ -159,11 +126,17 @@ impl Project {
     /// Whether a change to this file calls for a build. What a build itself writes never does.
     pub fn is_source(&self, path: &Path) -> bool {
         let Ok(within) = path.strip_prefix(&self.folder) else { return false };
-        let skipped = |part: &std::ffi::OsStr| part == SDK || part == "target" || part.as_encoded_bytes()[0] == b'.';
         let kinds = ["rs", "toml", "c", "h", "py", "js", "mjs"];
         let is_code = within.extension().is_some_and(|kind| kinds.iter().any(|known| kind == *known));
-        !within.iter().any(skipped) && (is_code || within == self.language.toolchain().manifest.0)
+        let is_for_testing = within.starts_with(SCENARIOS) || unit_tests::is_test(within);
+        is_own(within) && !is_for_testing && (is_code || within == self.language.toolchain().manifest.0)
     }
+}
+
+/// Whether a path within a project is its author's, and not the SDK's or a tool's.
+fn is_own(within: &Path) -> bool {
+    let others = [SDK, "target", "node_modules"];
+    !within.iter().any(|part| others.iter().any(|other| part == *other) || part.as_encoded_bytes()[0] == b'.')
 }
 
 /// A project keeps the interface and the SDK of the release that made it, and so is built for that release's world.
@@ -205,11 +178,24 @@ mod tests {
     fn a_project_from_before_swapping_still_gets_its_bindings() {
         let folder = tempfile::tempdir().unwrap();
         let project = Project::create(folder.path(), "old", Language::C).unwrap();
-        let (before, rest) = WIT.split_once("world swapping-policy").unwrap();
-        write_if_absent(&folder.path().join(WIT_FILE), [before, rest.split_once('}').unwrap().1].concat().as_bytes())
-            .unwrap();
+        let (before, after) = (WIT.find("world informed-policy").unwrap(), WIT.find("world policy").unwrap());
+        write_if_absent(&folder.path().join(WIT_FILE), [&WIT[..before], &WIT[after..]].concat().as_bytes()).unwrap();
         project.complete().unwrap();
         let header = fs::read_to_string(folder.path().join(BINDINGS).join("cugate.h")).unwrap();
         assert!(header.contains("cugate_host_release") && !header.contains("cugate_residency_evict"));
+    }
+
+    #[test]
+    fn the_sdk_of_another_release_gains_no_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let project = Project::create(folder.path(), "old", Language::C).unwrap();
+        project.complete().unwrap();
+        let newer = folder.path().join("sdk/parse.c");
+        for (wit, is_written) in [(WIT.to_owned(), true), (WIT.replace("informed-policy", "other"), false)] {
+            fs::write(folder.path().join(WIT_FILE), wit).unwrap();
+            fs::remove_file(&newer).unwrap();
+            project.complete().unwrap();
+            assert_eq!(newer.exists(), is_written);
+        }
     }
 }

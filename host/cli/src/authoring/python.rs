@@ -6,6 +6,7 @@ use std::process::Command;
 use anyhow::Result;
 use include_dir::{Dir, include_dir};
 
+use super::unit_tests::Runner;
 use super::{SDK, Toolchain, WIT_FILE, files, manifest, tool, world};
 
 static SOURCES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../policies/sdk/python");
@@ -20,7 +21,19 @@ pub static TOOLCHAIN: Toolchain = Toolchain {
     find,
     bind: Some(bind),
     compile,
+    runner: Runner {
+        command: "python3 -m unittest",
+        find: || tool::find("python3", "sudo apt install python3"),
+        has_tests,
+    },
 };
+
+/// unittest looks into packages, and into no other folder.
+fn has_tests(project: &Path, file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    let is_searched = |folder: &Path| folder == "" || project.join(folder).join("__init__.py").exists();
+    name.starts_with("test") && name.ends_with(".py") && file.ancestors().skip(1).all(is_searched)
+}
 
 fn find() -> Result<PathBuf> {
     tool::find("componentize-py", "pip install 'componentize-py==0.25.*'")

@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result};
 use include_dir::{Dir, include_dir};
 
+use super::unit_tests::{Runner, text_of};
 use super::{Files, Toolchain, files, manifest, tool};
 
 const TARGET: &str = "wasm32-unknown-unknown";
@@ -21,7 +22,13 @@ pub static TOOLCHAIN: Toolchain = Toolchain {
     find,
     bind: None,
     compile,
+    runner: Runner { command: "cargo test", find, has_tests },
 };
+
+fn has_tests(project: &Path, file: &Path) -> bool {
+    let marked = |text: String| text.contains("#[test]") || text.contains("#[cfg(test)]");
+    file.extension().is_some_and(|kind| kind == "rs") && marked(text_of(project, file))
+}
 
 fn sdk() -> Files {
     static SOURCES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../policies/sdk/rust/src");
