@@ -59,12 +59,12 @@ pub struct Gpu {
 #[serde(deny_unknown_fields)]
 pub struct Job {
     pub name: Spanned<Text>,
-    pub user: Option<Spanned<Text>>,
-    pub tenant: Option<Spanned<Text>>,
     pub priority: Option<Spanned<Text>>,
     pub weight: Option<Spanned<Text>>,
     #[serde(default)]
     pub labels: Table,
+    pub user: Option<Spanned<Text>>,
+    pub tenant: Option<Spanned<Text>>,
     #[serde(default)]
     pub count: Whole<1, 4096>,
     #[serde(default)]
