@@ -11,9 +11,11 @@ const { componentize } = await import(new URL("componentize.js", pathToFileURL(a
 
 await writeFile(
   ENTRY,
-  `import Class from "../policy.js";
+  `import "./connect.js";
+import Class from "../policy.js";
 import { exportsOf } from "./exports.js";
 export const hooks = exportsOf(Class), state = hooks, memory = hooks, residencyHooks = hooks;
+export const requestHooks = hooks, pendingHooks = hooks, gpuHooks = hooks;
 `,
 );
 
@@ -21,7 +23,7 @@ try {
   const { component } = await componentize({
     sourcePath: resolve(ENTRY),
     witWorld: await readFile("sdk/wit/scheduler.wit", "utf8"),
-    worldName: "swapping-policy",
+    worldName: "informed-policy",
     // The garbage collector reads the clock at times when a component may not call its host.
     disableFeatures: ["clocks", "http", "fetch-event"],
   });

@@ -1,4 +1,4 @@
-/** @import { Client, Job, Launch, Queue, Setting, Setup, Verdict, Work } from "./records.js" */
+/** @import { Backlog, Client, Job, Launch, Queue, Request, Setting, Setup, Verdict, Work } from "./records.js" */
 
 /** A scheduling policy for one GPU. Only `NAME` is required; a hook left out does nothing. */
 export class Policy {
@@ -15,7 +15,7 @@ export class Policy {
 
   /** @param {Job} _job */
   jobJoined(_job) {}
-  /** Its name, priority, weight or labels changed. @param {Job} _job */
+  /** Its name, priority, weight, labels or tenant changed. @param {Job} _job */
   jobChanged(_job) {}
   /** @param {number} _job */
   jobLeft(_job) {}
@@ -99,4 +99,18 @@ export class Policy {
    * @param {number} _job @param {boolean} _done @param {number} _took
    */
   moveEnded(_job, _done, _took) {}
+
+  /** A job can have several at once. @param {Request} _request */
+  requestBegan(_request) {}
+  /** Comes for each that began, before its client or job leaves. @param {number} _job @param {number} _request */
+  requestEnded(_job, _request) {}
+
+  /**
+   * The queue now has this much pending. Comes before the `completed` and `queueIdle` of the same report.
+   * @param {number} _job @param {number} _queue @param {Backlog} _backlog
+   */
+  pendingChanged(_job, _queue, _backlog) {}
+
+  /** `gpus.others` has a new answer for the job. @param {number} _job */
+  gpusChanged(_job) {}
 }

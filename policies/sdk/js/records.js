@@ -71,6 +71,23 @@ import * as parse from "./parse.js";
  * @property {number} through Every launch of the queue with an id up to this one has finished.
  */
 
+/**
+ * @typedef {object} Request
+ * @property {number} id
+ * @property {number} job
+ * @property {number} client Zero for a bare hint, like `thread`.
+ * @property {number} thread
+ * @property {string} name What the application calls it. It may be empty.
+ * @property {number} arrival When it reached the application, on the clock of `host.now`.
+ * @property {number} [deadline] The time by which it is due, which may have passed.
+ */
+
+/**
+ * @typedef {object} Backlog
+ * @property {number} launches
+ * @property {number} time The sum of their estimates.
+ */
+
 /** What a policy starts with. */
 export class Setup {
   /**

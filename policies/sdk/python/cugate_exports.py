@@ -92,4 +92,4 @@ _exports: dict[str, Callable[..., object]] = {
 
 # componentize-py looks for a class named after each exported interface.
 Hooks = type("Exports", (), {name: _guarded(hook) for name, hook in _exports.items()})
-State = Memory = ResidencyHooks = Hooks
+State = Memory = ResidencyHooks = RequestHooks = PendingHooks = GpuHooks = Hooks

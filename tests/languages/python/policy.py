@@ -1,8 +1,12 @@
-"""Prints its settings, and raises when a job joins. With `switch` off it moves jobs instead."""
+"""Prints its settings, and raises when a job joins. With `switch` off it moves jobs instead.
 
-from cugate_sdk import Job, Policy, Setting, Setup, export, residency, sharing
+With `watch` on it prints what it sees: each job's tenant and GPUs, the first requests, and the first changes of
+pending work.
+"""
 
-FALLBACKS = {"duration": " 1.5 MS", "fraction": "25 %", "count": "4", "switch": "On"}
+from cugate_sdk import Backlog, Job, Policy, Request, Setting, Setup, export, gpus, pending, residency, sharing, tenants
+
+FALLBACKS = {"duration": " 1.5 MS", "fraction": "25 %", "count": "4", "switch": "On", "watch": "off"}
 
 
 def explode() -> None:
@@ -19,10 +23,15 @@ class Faulty(Policy):
         self.values = (setup.duration("duration"), setup.fraction("fraction"), setup.count("count"), switch)
         self.explodes, self.is_out = switch, False
         self.holder = self.waiter = self.free = 0
+        self.watches = setup.switch("watch")
+        self.beginnings = self.ends = self.changes = 3 if self.watches else 0  # How many more of each to print.
         residency.manage()
 
     def job_joined(self, job: Job) -> None:
-        print("read", *self.values, "mps", int(sharing.under_mps()))
+        if self.watches:
+            print(f"job {job.id} tenant [{tenants.of_job(job.id)}] gpu [{gpus.current()}]")
+        else:
+            print("read", *self.values, "mps", int(sharing.under_mps()))
         if self.explodes:
             explode()
 
@@ -47,3 +56,27 @@ class Faulty(Policy):
         print("moved", job, int(done), took, "free", self.free)
         if self.is_out:
             residency.restore(self.waiter)
+
+    def gpus_changed(self, job: int) -> None:
+        if self.watches:
+            print(f"job {job} others [{' '.join(gpus.others(job))}]")
+
+    def request_began(self, request: Request) -> None:
+        if self.beginnings > 0:
+            self.beginnings -= 1
+            due = "never" if request.deadline is None else request.deadline
+            who = f"job {request.job} client {request.client} thread {request.thread}"
+            print(f"began {request.id} {who} [{request.name}] arrival {request.arrival} due {due}")
+
+    def request_ended(self, job: int, request: int) -> None:
+        if self.ends > 0:
+            self.ends -= 1
+            print("ended", request, "job", job)
+
+    def pending_changed(self, job: int, queue: int, backlog: Backlog) -> None:
+        if self.changes > 0:
+            self.changes -= 1
+            told, of_queue, of_job = (
+                f"{it.launches} {it.time}" for it in (backlog, pending.of_queue(queue), pending.of_job(job))
+            )
+            print(f"pending {told} queue {queue} has {of_queue} job {job} has {of_job}")

@@ -4,8 +4,9 @@
 A policy has no files, so import what it needs at the top of a module, which runs when it is built.
 """
 
-from wit_world.imports import host, residency, sharing
-from wit_world.imports.types import (
+from . import parse
+from ._world import (
+    Backlog,
     Client,
     Device,
     Dim3,
@@ -14,12 +15,17 @@ from wit_world.imports.types import (
     Mode,
     Placement,
     Queue,
+    Request,
     Setting,
     Verdict,
     Work,
+    gpus,
+    host,
+    pending,
+    residency,
+    sharing,
+    tenants,
 )
-
-from . import parse
 from .parse import MICROSECOND, MILLISECOND, SECOND
 from .policy import Policy, export
 from .records import Job, Setup
@@ -28,6 +34,7 @@ __all__ = [
     "MICROSECOND",
     "MILLISECOND",
     "SECOND",
+    "Backlog",
     "Client",
     "Device",
     "Dim3",
@@ -38,13 +45,17 @@ __all__ = [
     "Placement",
     "Policy",
     "Queue",
+    "Request",
     "Setting",
     "Setup",
     "Verdict",
     "Work",
     "export",
+    "gpus",
     "host",
     "parse",
+    "pending",
     "residency",
     "sharing",
+    "tenants",
 ]

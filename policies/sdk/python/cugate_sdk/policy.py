@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar, TypeVar
 
-from wit_world.imports.types import Client, Launch, Queue, Setting, Verdict, Work
-
+from ._world import Backlog, Client, Launch, Queue, Request, Setting, Verdict, Work
 from .records import Job, Setup
 
 
@@ -26,7 +25,7 @@ class Policy:
         """The job starts in `Mode.OPEN`."""
 
     def job_changed(self, job: Job, /) -> None:
-        """Its name, priority, weight or labels changed."""
+        """Its name, priority, weight, labels or tenant changed."""
 
     def job_left(self, job: int, /) -> None:
         """Its last client has left."""
@@ -105,6 +104,18 @@ class Policy:
 
     def move_ended(self, job: int, done: bool, took: int, /) -> None:
         """It held the job's threads for `took`. Unless it is `done`, some or all of the memory is where it was."""
+
+    def request_began(self, request: Request, /) -> None:
+        """A job can have several at once. Its `deadline` is a time on the clock of `host.now`, or None."""
+
+    def request_ended(self, job: int, request: int, /) -> None:
+        """Comes for every request that began, at the latest before its client or job leaves."""
+
+    def pending_changed(self, job: int, queue: int, backlog: Backlog, /) -> None:
+        """The queue now has this much pending. Comes before the `completed` and `queue_idle` of the same report."""
+
+    def gpus_changed(self, job: int, /) -> None:
+        """`gpus.others` has a new answer for the job."""
 
 
 P = TypeVar("P", bound=type[Policy])

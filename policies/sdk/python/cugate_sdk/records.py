@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from wit_world.imports.types import Device, Placement
-
 from . import parse
+from ._world import Device, Placement
 
 T = TypeVar("T")
 
