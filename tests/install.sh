@@ -48,10 +48,10 @@ check_installed() (
         check_elf "$file" "$2"
     done
     exports=$(nm -D --defined-only --format=just-symbols "$library")
-    for name in cuLaunchKernel cugate_hint; do
+    for name in cuLaunchKernel cugate_hint cugate_open_request cugate_close_request; do
         grep -qx $name <<<"$exports" || fail "the library does not export $name"
     done
-    ! grep -Ev '^((cu|nvml)[A-Z]\w*|f?exec\w+|posix_spawnp?|system|popen|dlsym|cugate_hint)$' <<<"$exports" ||
+    ! grep -Ev '^((cu|nvml)[A-Z]\w*|f?exec\w+|posix_spawnp?|system|popen|dlsym|cugate_(hint|(open|close)_request))$' <<<"$exports" ||
         fail "the library exports more than its hooks"
 
     (cd "$repository/tests/clients/workload" && cc -pthread ./*.c -o "$OLDPWD/workload" -ldl -L"$driver" -l:libcuda.so.1)

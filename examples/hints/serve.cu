@@ -11,11 +11,10 @@ int main() {
     cudaFree(nullptr);
     cugate_send_hint("model", "sleepy");
     for (int request = 0; request < 5; request++) {
-        cugate_deadline_us(20000);
-        cugate_request_begin();
+        uint64_t id = cugate_request_open("answer", 0, 20000);
         answer<<<1, 1>>>();
         cudaError_t status = cudaDeviceSynchronize();
-        cugate_request_end();
+        cugate_request_close(id);
         if (status != cudaSuccess) {
             fprintf(stderr, "%s\n", cudaGetErrorString(status));
             return 1;

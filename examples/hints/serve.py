@@ -10,7 +10,7 @@ batch = torch.ones(64, 1024, device="cuda")
 cugate.hint("model", "linear")
 
 for _ in range(5):
-    with cugate.request(deadline="20ms"):
+    with cugate.request(deadline="20ms", name="answer"):
         reply = model(batch).sum().item()
     time.sleep(0.01)
 

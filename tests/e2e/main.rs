@@ -27,6 +27,7 @@ mod memory;
 mod misbehaving;
 mod mps;
 mod operating;
+mod outlook;
 mod outputs;
 mod registry;
 mod reload;

@@ -89,7 +89,10 @@ pub fn build_against(wit: &str, world: &str, name: &str, hooks: &str) -> Vec<u8>
             for (function, definition) in &resolve.interfaces[*id].functions {
                 let ty = signature(&resolve.wasm_signature(side, definition));
                 if side == AbiVariant::GuestImport {
-                    writeln!(imports, r#"(import "{interface}" "{function}" (func $host.{function} {ty}))"#).unwrap();
+                    let own = resolve.interfaces[*id].name.as_deref();
+                    let owner = own.filter(|own| ["pending", "gpus", "tenants"].contains(own)).unwrap_or("host");
+                    writeln!(imports, r#"(import "{interface}" "{function}" (func ${owner}.{function} {ty}))"#)
+                        .unwrap();
                     continue;
                 }
                 writeln!(

@@ -13,6 +13,7 @@ from gpu import building
 from gpu.context import Stage, check
 
 HINTS = {"hint request=begin": 5, "hint request=end": 5, "hint deadline=": 5, "hint model=": 1}
+HINTS |= {"name answer allowed 20000us": 5, " ended": 5}
 
 
 def policy_log(process):

@@ -23,7 +23,7 @@ fn shape(size: Dim3) -> String {
 
 impl Policy for Inspect {
     const NAME: &str = "inspect";
-    const ABOUT: &str = "Logs streams, launches, synchronizes and hints";
+    const ABOUT: &str = "Logs streams, launches, synchronizes, requests and hints";
     const SETTINGS: &[Setting] = &[Setting::new("mode", "ask", "The mode of a job that has no `mode` label")];
 
     fn new(setup: &Setup) -> Result<Self, String> {
@@ -64,6 +64,15 @@ impl Policy for Inspect {
 
     fn synchronized(&mut self, _job: JobId, _client: ClientId, thread: u32) {
         log!("synchronized thread {thread}");
+    }
+
+    fn request_began(&mut self, request: &Request) {
+        let allowed = request.deadline.map(|at| format!(" allowed {}us", (at - request.arrival) / MICROSECOND));
+        log!("request {} thread {} name {}{}", request.id, request.thread, request.name, allowed.unwrap_or_default());
+    }
+
+    fn request_ended(&mut self, _job: JobId, request: RequestId) {
+        log!("request {request} ended");
     }
 
     fn hint(&mut self, _job: JobId, key: &str, value: &str) {

@@ -10,6 +10,8 @@ pub struct Access {
     pub max_priority: Option<i32>,
     /// The same by user id, in place of `max_priority`.
     pub user_max_priority: BTreeMap<u32, i32>,
+    /// The tenant of each user's jobs.
+    pub user_tenant: BTreeMap<u32, String>,
 }
 
 /// The operator is the arbiter's own user, or root.
@@ -53,7 +55,7 @@ mod tests {
     #[test]
     fn a_users_own_cap_replaces_the_general_one_and_the_operator_has_none() {
         let user_max_priority = [(stranger(0), 9), (stranger(1), -1), (operators()[1], 1)].into();
-        let access = Access { group: None, max_priority: Some(5), user_max_priority };
+        let access = Access { group: None, max_priority: Some(5), user_max_priority, ..Access::default() };
         assert_eq!([0, 1, 2].map(|index| access.priority_cap(stranger(index))), [9, -1, 5]);
         assert_eq!(operators().map(|user| access.priority_cap(user)), [i32::MAX; 2]);
         assert_eq!(Access::default().priority_cap(stranger(0)), i32::MAX);

@@ -2,7 +2,7 @@
 
 use cugate_core::residency::Direction;
 use cugate_core::status::GpuStatus;
-use cugate_core::units::ValueError;
+use cugate_core::units::{self, ValueError};
 use cugate_core::{Attributes, Event, JobId, Nanos, Pairs, text};
 use cugate_ipc::message::{Command, Reply, Standing, Status};
 use cugate_lifecycle::Steward;
@@ -126,6 +126,7 @@ impl Context<'_> {
     fn set(self, job: &str, changes: Pairs) -> Result<Option<Reply>, String> {
         let (found, record) = self.peers.jobs.find(job, self.user)?;
         let (id, mut attributes, mut hints, mut memory) = (found.id, found.attributes.clone(), Vec::new(), record.cap);
+        let mut tenant = None;
         for (key, value) in changes {
             match key.strip_prefix("hint.") {
                 Some(key) if key.len().max(value.len()) > Attributes::MAX_TEXT => {
@@ -136,8 +137,13 @@ impl Context<'_> {
                     let gpus: Vec<_> = self.holdings(id).into_iter().map(|(size, _)| size).collect();
                     memory = memory.changed(&value, is_operator(self.user), &gpus)?;
                 }
+                None if key == "tenant" && !is_operator(self.user) => {
+                    return Err("only the arbiter's operator may assign a tenant; ask them".into());
+                }
+                None if key == "tenant" => tenant = Some(units::tenant(&value).map_err(|error| error.to_string())?),
                 None if !Attributes::has(&key) => {
-                    let expected = "something to set; use priority, weight, name, memory, label.KEY or hint.KEY";
+                    let expected =
+                        "something to set; use priority, weight, name, memory, tenant, label.KEY or hint.KEY";
                     return Err(ValueError::new(&key, expected).to_string());
                 }
                 None => attributes.set(&key, &value).map_err(|error| error.to_string())?,
@@ -149,8 +155,11 @@ impl Context<'_> {
             return Err(format!("your highest priority is {cap}; ask the operator for more"));
         }
         let changed = std::mem::replace(&mut job.attributes, attributes.clone()) != attributes;
+        let reassigned = tenant.clone().filter(|tenant| std::mem::replace(&mut job.tenant, tenant.clone()) != *tenant);
+        let reassigned = reassigned.map(|tenant| Event::TenantChanged(id, tenant));
         let sent = hints.iter().cloned().map(|(key, value)| Event::Hint { job: id, key, value });
-        let events = changed.then(|| Event::JobChanged(id, attributes.clone())).into_iter().chain(sent);
+        let events =
+            changed.then(|| Event::JobChanged(id, attributes.clone())).into_iter().chain(reassigned).chain(sent);
         for event in events {
             gpus.engines.values_mut().for_each(|engine| engine.handle(self.now, event.clone()));
         }
@@ -162,8 +171,9 @@ impl Context<'_> {
             connections.tell(|connection| connection.job() == Some(id), &Reply::Cap(memory));
         }
         hints.iter().cloned().for_each(|(key, value)| jobs.hints.keep(jobs.owner(id), key, value));
+        tenant.iter().cloned().for_each(|tenant| jobs.hints.keep_tenant(jobs.owner(id), tenant));
         let reply = if is_capped_anew { Reply::Standing(self.standing(id)) } else { Reply::Done };
-        if hints.is_empty() {
+        if hints.is_empty() && tenant.is_none() {
             return Ok(Some(reply));
         }
         self.changes.keeping.reply_once_stored(self.asker, reply);

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use cugate_core::tenure::Stint;
-use cugate_core::{Attributes, Device, Nanos, Placement, Rules, Scheduler};
-use cugate_engine::Engine;
+use cugate_core::{Attributes, Device, JobId, Nanos, Placement, Rules, Scheduler};
+use cugate_engine::{Engine, tell_whereabouts};
 use cugate_lifecycle::{Fleet, Steward};
 
 /// Clients say which GPU they use, so the number of instances needs a bound.
@@ -36,6 +36,11 @@ impl Gpus {
     pub fn stints(&self, of: impl Fn(&Scheduler) -> Vec<Stint>) -> Vec<(String, Stint)> {
         let each = self.engines.iter().map(|(gpu, engine)| (gpu, of(engine.scheduler())));
         each.flat_map(|(gpu, stints)| stints.into_iter().map(|stint| (gpu.clone(), stint))).collect()
+    }
+
+    /// Call when a job has come to a GPU or left one.
+    pub fn tell_whereabouts(&mut self, now: Nanos, job: JobId) {
+        tell_whereabouts(now, job, self.engines.values_mut());
     }
 
     /// The engine of this GPU, which is started if the GPU is new.

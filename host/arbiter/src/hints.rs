@@ -1,4 +1,4 @@
-//! The hints that `cugate set` gave each job, for the GPUs and the arbiters that it has yet to join.
+//! The hints and the tenant that `cugate set` gave each job, for the GPUs and the arbiters that it has yet to join.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,6 +19,9 @@ pub struct JobHints {
     user: u32,
     key: String,
     hints: Hints,
+    /// In place of its user's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    tenant: Option<String>,
     /// In seconds since 1970.
     absent_since: Option<u64>,
 }
@@ -43,10 +46,23 @@ impl OperatorHints {
         self.by_owner.values().cloned().collect()
     }
 
-    pub fn keep(&mut self, owner: Owner, key: String, value: String) {
-        let new = JobHints { user: owner.0, key: owner.1.clone(), hints: Hints::new(), absent_since: None };
-        Arc::make_mut(self.by_owner.entry(owner).or_insert(new.into())).hints.keep(key, value);
+    fn edit(&mut self, owner: Owner) -> &mut JobHints {
+        let (user, key) = owner.clone();
+        let new = JobHints { user, key, hints: Hints::new(), tenant: None, absent_since: None };
         self.revision += 1;
+        Arc::make_mut(self.by_owner.entry(owner).or_insert(new.into()))
+    }
+
+    pub fn keep(&mut self, owner: Owner, key: String, value: String) {
+        self.edit(owner).hints.keep(key, value);
+    }
+
+    pub fn keep_tenant(&mut self, owner: Owner, tenant: String) {
+        self.edit(owner).tenant = Some(tenant);
+    }
+
+    pub fn tenant(&self, owner: &Owner) -> Option<&String> {
+        self.by_owner.get(owner)?.tenant.as_ref()
     }
 
     pub fn has(&self, owner: &Owner, key: &str) -> bool {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use cugate_core::{Attributes, Job, JobId, text};
 use cugate_ipc::message::JobClaim;
 
-use crate::access::is_operator;
+use crate::access::{Access, is_operator};
 use crate::caps::CapRecord;
 use crate::hints::{OperatorHints, Owner};
 use crate::ids::next_free;
@@ -32,22 +32,19 @@ impl Jobs {
     }
 
     /// Adds a connection to its job, which is made if it is new.
-    pub fn enter(&mut self, user: u32, claim: JobClaim, priority_cap: i32) -> Result<Job, String> {
+    pub fn enter(&mut self, user: u32, claim: JobClaim, access: &Access) -> Result<Job, String> {
         let JobClaim { key, mut attributes, cap } = claim;
         attributes.check().map_err(|error| error.to_string())?;
-        attributes.priority = attributes.priority.min(priority_cap);
+        attributes.priority = attributes.priority.min(access.priority_cap(user));
         let key = text::clip(&key, Attributes::MAX_TEXT).to_owned();
         let id = *self.by_key.entry((user, key.clone())).or_insert_with_key(|owner| {
             self.hints.set_present(owner, true);
             self.last = next_free(self.last, |id| self.entries.contains_key(&id));
             self.last
         });
-        let new = Entry {
-            job: Job { id, user, attributes, ..Job::default() },
-            owner: (user, key),
-            connections: 0,
-            cap: CapRecord::default(),
-        };
+        let owner = (user, key);
+        let tenant = self.hints.tenant(&owner).or(access.user_tenant.get(&user)).cloned().unwrap_or_default();
+        let new = Entry { job: Job { id, user, tenant, attributes }, owner, connections: 0, cap: CapRecord::default() };
         let entry = self.entries.entry(id).or_insert(new);
         entry.cap.claim(cap);
         entry.connections += 1;
@@ -128,20 +125,20 @@ mod tests {
     }
 
     fn enter(jobs: &mut Jobs, user: u32, key: &str, name: &str) -> JobId {
-        jobs.enter(user, claim(key, name, 0), i32::MAX).unwrap().id
+        jobs.enter(user, claim(key, name, 0), &Access::default()).unwrap().id
     }
 
     #[test]
     fn a_job_keeps_its_first_attributes_and_lasts_until_its_last_connection_leaves() {
-        let mut jobs = Jobs::default();
-        let first = jobs.enter(1, claim("key", "first", 9), 5).unwrap();
+        let (mut jobs, access) = (Jobs::default(), Access { max_priority: Some(5), ..Access::default() });
+        let first = jobs.enter(stranger(0), claim("key", "first", 9), &access).unwrap();
         assert_eq!(first.attributes.priority, 5);
-        assert_eq!(jobs.enter(1, claim("key", "second", 0), 5), Ok(first.clone()));
+        assert_eq!(jobs.enter(stranger(0), claim("key", "second", 0), &access), Ok(first.clone()));
         jobs.leave(first.id);
         assert!(!jobs.is_empty());
         jobs.leave(first.id);
         assert!(jobs.is_empty());
-        assert_ne!(enter(&mut jobs, 1, "key", "third"), first.id);
+        assert_ne!(enter(&mut jobs, stranger(0), "key", "third"), first.id);
     }
 
     #[test]
@@ -154,7 +151,7 @@ mod tests {
     fn a_claim_with_bad_attributes_leaves_no_job() {
         let (mut jobs, mut weightless) = (Jobs::default(), claim("key", "a", 0));
         weightless.attributes.weight = 0;
-        assert!(jobs.enter(1, weightless, 0).unwrap_err().contains("weight"));
+        assert!(jobs.enter(1, weightless, &Access::default()).unwrap_err().contains("weight"));
         assert!(jobs.is_empty());
     }
 

@@ -31,7 +31,7 @@ impl Peers {
     /// Makes a connection the `cugate run` of a job. Gives the job's attributes, or the reason for a refusal.
     pub fn admit_runner(&mut self, id: ConnectionId, claim: JobClaim) -> Result<Attributes, String> {
         let connection = self.connections.get_mut(id).ok_or(GONE)?;
-        let job = self.jobs.enter(connection.user, claim, self.access.priority_cap(connection.user))?;
+        let job = self.jobs.enter(connection.user, claim, &self.access)?;
         connection.stage = Stage::Runner(job.id);
         Ok(job.attributes)
     }
@@ -52,7 +52,7 @@ impl Peers {
         if gpus.len() > MAX_GPUS_PER_USER && !is_operator(user) {
             return Err(format!("a user may use at most {MAX_GPUS_PER_USER} GPUs"));
         }
-        let job = self.jobs.enter(user, claim, self.access.priority_cap(user))?;
+        let job = self.jobs.enter(user, claim, &self.access)?;
 
         // A client that rejoins loses its earlier connection, so that only one member writes to its page.
         let same_page = |other: &Membership| other.job == job.id && other.page_inode == page_inode;
@@ -65,6 +65,7 @@ impl Peers {
         if is_new {
             let hints = self.jobs.hints.events(&self.jobs.owner(job.id), job.id);
             hints.into_iter().for_each(|hint| engine.handle(now, hint));
+            self.gpus.tell_whereabouts(now, job.id);
         }
         let member = Membership { job: job.id, gpu, name, page, page_inode, traced, pulse: Pulse::default() };
         self.connections.get_mut(id).ok_or(GONE)?.stage = Stage::Client(member);
@@ -74,8 +75,13 @@ impl Peers {
     /// Closes a connection, and takes it out of its engine and its job.
     pub fn drop_one(&mut self, now: Nanos, id: ConnectionId) {
         let Some(connection) = self.connections.remove(id) else { return };
-        if let Some(engine) = connection.membership().and_then(|member| self.gpus.engines.get_mut(&member.gpu)) {
+        if let Some(member) = connection.membership()
+            && let Some(engine) = self.gpus.engines.get_mut(&member.gpu)
+        {
             engine.leave(now, id);
+            if !engine.scheduler().has_job(member.job) {
+                self.gpus.tell_whereabouts(now, member.job);
+            }
         }
         connection.job().into_iter().for_each(|job| self.jobs.leave(job));
     }

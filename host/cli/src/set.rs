@@ -22,7 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub struct Args {
     /// The job's id or name, as `cugate status` shows them
     job: String,
-    /// priority, weight, name, memory, label.KEY or hint.KEY; an empty value removes a cap or a label
+    /// priority, weight, name, memory, tenant, label.KEY or hint.KEY; an empty value removes a cap, a tenant or a label
     #[arg(value_name = "KEY=VALUE", value_parser = units::pair, required = true)]
     changes: Vec<(String, String)>,
 }

@@ -114,7 +114,7 @@ fn gpu_lines(gpu: &GpuStatus, width: usize) -> Vec<Line<'static>> {
     lines.extend(view::policy(policy).into_iter().map(|line| Line::from(line).fg(health)));
     lines.extend(policy.last_fault.iter().map(|fault| Line::from(format!("fault     {}", text::line(fault))).red()));
     lines.extend(table(&view::rows(gpu), width));
-    lines.extend(view::swapping(gpu).into_iter().map(Line::from));
+    lines.extend(view::tenants(gpu).chain(view::swapping(gpu)).map(Line::from));
     let log = &policy.log[policy.log.len().saturating_sub(LOG_LINES)..];
     lines.extend(log.iter().map(|line| Line::from(format!("log       {}", text::line(line))).dim()));
     lines

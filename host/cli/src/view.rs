@@ -1,5 +1,7 @@
 //! The arbiter's status in words and cells, as `status` and `top` both show it. Every text here is safe to print.
 
+use std::collections::BTreeMap;
+
 use bytesize::ByteSize;
 use cugate_core::status::{GpuStatus, JobStatus, PolicyStatus, State, Usage};
 use cugate_core::text;
@@ -90,6 +92,15 @@ pub fn ungated_graphs(gpu: &GpuStatus) -> impl Iterator<Item = String> {
         let (name, count) = (text::line(&job.name), job.usage.ungated_graphs);
         format!("ungated   graphs of {name} that run to their end once started: {count}")
     })
+}
+
+/// A line for each tenant, with its jobs.
+pub fn tenants(gpu: &GpuStatus) -> impl Iterator<Item = String> {
+    let mut jobs = BTreeMap::<_, Vec<_>>::new();
+    for job in gpu.jobs.iter().filter(|job| !job.tenant.is_empty()) {
+        jobs.entry(&job.tenant).or_default().push(job.name.as_str());
+    }
+    jobs.into_iter().map(|(tenant, jobs)| text::line(&format!("tenant    {tenant}: {}", jobs.join(", "))))
 }
 
 /// For each job, lines on where its memory is, its last move, and the room that it waits for.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::types::{MILLISECOND, Nanos, Pairs, SECOND};
+use crate::types::{Attributes, MILLISECOND, Nanos, Pairs, SECOND};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("`{}` is not {expected}", crate::text::line(crate::text::clip(.found, 80)))]
@@ -66,6 +66,12 @@ pub fn fraction(text: &str) -> Result<f64, ValueError> {
 
 pub fn priority(text: &str) -> Result<i32, ValueError> {
     text.trim().parse().map_err(|_| ValueError::new(text, "a priority; give a whole number"))
+}
+
+/// Empty is none.
+pub fn tenant(text: &str) -> Result<String, ValueError> {
+    let tenant = (text.trim().len() <= Attributes::MAX_TEXT).then(|| text.trim().into());
+    tenant.ok_or_else(|| ValueError::new(text, "within the limit of 256 bytes; shorten it"))
 }
 
 /// `KEY=VALUE`.

@@ -7,7 +7,9 @@ mod engine;
 mod rivalry;
 mod timed;
 mod trial;
+mod whereabouts;
 
 pub use engine::{Engine, Output};
 pub use timed::bounded;
 pub use trial::trial;
+pub use whereabouts::tell_whereabouts;

@@ -1,4 +1,4 @@
-"""Hints from an application to cugate's scheduling policy.
+"""Requests and hints, from an application to cugate's scheduling policy.
 
 Outside `cugate run`, every call does nothing.
 
@@ -13,17 +13,32 @@ import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import Any
 
-__all__ = ["hint", "is_active", "request"]
+__all__ = ["Request", "hint", "is_active", "request"]
 
 
 @functools.cache
-def _hint_call() -> Callable[[bytes, bytes], None] | None:
-    call = getattr(ctypes.CDLL(None), "cugate_hint", None)
+def _call(name: str, result: type | None, *arguments: type) -> Callable[..., Any] | None:
+    call = getattr(ctypes.CDLL(None), name, None)
     if call is not None:
-        call.argtypes = [ctypes.c_char_p, ctypes.c_char_p]
-        call.restype = None
+        call.argtypes = arguments
+        call.restype = result
     return call
+
+
+def _hint_call() -> Callable[[bytes, bytes], None] | None:
+    return _call("cugate_hint", None, ctypes.c_char_p, ctypes.c_char_p)
+
+
+def _encode(text: str) -> bytes:
+    if "\0" in text:
+        raise ValueError("a hint or a request cannot contain a NUL character; remove or escape it")
+    return text.encode(errors="replace")
+
+
+def _microseconds(time: timedelta) -> str:
+    return f"{max(0, time // timedelta(microseconds=1))}us"
 
 
 def is_active() -> bool:
@@ -33,26 +48,55 @@ def is_active() -> bool:
 
 def hint(key: str, value: str) -> None:
     """Pass a key and a value to the policy's `hint` hook."""
-    if "\0" in key or "\0" in value:
-        raise ValueError("a hint cannot contain a NUL character; remove or escape it")
+    texts = _encode(key), _encode(value)
     if call := _hint_call():
-        call(key.encode(errors="replace"), value.encode(errors="replace"))
+        call(*texts)
+
+
+class Request:
+    """A request that begins now and lasts until `close`, beside any others that are open.
+
+    `name` tells the policy what kind it is. It arrived `waited` ago, and is due `deadline` after its arrival.
+    """
+
+    def __init__(self, deadline: str | timedelta | None = None, *, name: str = "", waited: timedelta = timedelta()):
+        if isinstance(deadline, timedelta):
+            deadline = _microseconds(deadline)
+        if not isinstance(deadline, (str, type(None))):
+            raise TypeError(f'the deadline {deadline!r} has no unit; pass text such as "20ms", or a timedelta')
+        if not isinstance(waited, timedelta):
+            raise TypeError(f"the wait {waited!r} has no unit; pass a timedelta")
+        texts = _encode(name), _encode(_microseconds(waited)), _encode(deadline or "")
+        self._number: int | None = 0
+        if begin := _call("cugate_open_request", ctypes.c_uint64, *[ctypes.c_char_p] * 3):
+            self._number = begin(*texts)
+            return
+        # An earlier cugate has only hints.
+        if deadline is not None:
+            hint("deadline", deadline)
+        hint("request", "begin")
+
+    def close(self) -> None:
+        """End it, on any thread. Wait for its results first: launches return before the GPU has run them."""
+        number, self._number = self._number, None
+        if number is None:
+            return
+        if end := _call("cugate_close_request", None, ctypes.c_uint64):
+            end(number)
+        else:
+            hint("request", "end")
 
 
 @contextmanager
-def request(deadline: str | timedelta | None = None) -> Iterator[None]:
-    """Mark the GPU work inside the block as one request, due `deadline` from now.
+def request(
+    deadline: str | timedelta | None = None, *, name: str = "", waited: timedelta = timedelta()
+) -> Iterator[None]:
+    """Mark the GPU work inside the block as one `Request`.
 
     Wait for the result inside the block: launches return before the GPU has run them.
     """
-    if isinstance(deadline, timedelta):
-        deadline = f"{max(0, deadline // timedelta(microseconds=1))}us"
-    if deadline is not None:
-        if not isinstance(deadline, str):
-            raise TypeError(f'the deadline {deadline!r} has no unit; pass text such as "20ms", or a timedelta')
-        hint("deadline", deadline)
-    hint("request", "begin")
+    opened = Request(deadline, name=name, waited=waited)
     try:
         yield
     finally:
-        hint("request", "end")
+        opened.close()

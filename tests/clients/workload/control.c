@@ -142,6 +142,18 @@ COMMAND(hint) {
     return 0;
 }
 
+static uint64_t requests[16];
+
+COMMAND(open_request) {
+    requests[number(arguments[0]) % 16] = cugate_request_open(arguments[1], number(arguments[2]), number(arguments[3]));
+    return 0;
+}
+
+COMMAND(close_request) {
+    cugate_request_close(requests[number(arguments[0]) % 16]);
+    return 0;
+}
+
 const Command control_commands[] = {
     {"repeat", 2, repeat},
     {"until-line", 1, until_line},
@@ -163,5 +175,7 @@ const Command control_commands[] = {
     {"open-decoys", 0, open_decoys},
     {"check-decoys", 0, check_decoys},
     {"hint", 2, hint},
+    {"request", 4, open_request},
+    {"end-request", 1, close_request},
     {0},
 };

@@ -42,13 +42,12 @@ static const Command *find_command(const char *name) {
 static int run_until_failure(State *state, const char *script, const char **failed) {
     for (char *name; (name = next_word(&script));) {
         const Command *command = find_command(name);
-        char *arguments[2] = {NULL, NULL};
+        char *arguments[4] = {NULL};
         free(name);
         for (int i = 0; i < command->argument_count; i++)
             if (!(arguments[i] = next_word(&script))) fail("`%s` needs %d arguments", command->name, command->argument_count);
         int status = command->run(state, arguments);
-        free(arguments[0]);
-        free(arguments[1]);
+        for (int i = 0; i < command->argument_count; i++) free(arguments[i]);
         *failed = command->name;
         if (status) return status;
     }

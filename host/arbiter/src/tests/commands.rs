@@ -42,6 +42,7 @@ fn one_bad_change_refuses_them_all() {
         (("priority", "6"), "highest priority"),
         (("hint.key", &long), "256 bytes"),
         (("memory", "lots"), "a size"),
+        (("tenant", "boss"), "only the arbiter's operator"),
     ] {
         rig.command(user, set("job", &[("name", "new"), ("hint.phase", "warm"), bad])).assert_refused(cause);
     }

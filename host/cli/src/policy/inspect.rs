@@ -39,12 +39,15 @@ struct Ability {
 }
 
 /// These go by what the component imports and exports, which it cannot get round, and not by what it claims.
-fn abilities(it: &Inspection) -> [(bool, Ability); 8] {
+fn abilities(it: &Inspection) -> [(bool, Ability); 10] {
     let calls = |names: &[&str]| it.calls.iter().any(|call| names.contains(&call.as_str()));
+    let exports = |interface: &str| it.exports.iter().any(|name| name.contains(&format!("/{interface}@")));
     let schedules = calls(&["set-job-mode", "set-queue-mode"]);
     [
         (schedules, "delay-work", "delay GPU work, within the watchdog's bounds"),
         (schedules && calls(&["launch-name"]), "read-kernel-names", "read the names of kernels"),
+        (exports("request-hooks"), "see-requests", "see the names and deadlines of requests"),
+        (it.imports.iter().any(|name| name.contains("/tenants@")), "see-tenants", "see each job's tenant"),
         (it.memory || it.residency, "see-memory", "see how much device memory each job holds"),
         (
             it.memory,

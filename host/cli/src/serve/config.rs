@@ -72,6 +72,8 @@ struct Written {
     policy_limits: Table,
     #[serde(alias = "user_max_priority")]
     user_max_priority: Table,
+    #[serde(alias = "user_tenant")]
+    user_tenant: Table,
 }
 
 struct Reader<'a>(&'a str);
@@ -166,6 +168,10 @@ impl Config {
         for (user, value) in &written.user_max_priority {
             let id = reader.value(user, value, |_| names::user(user))?;
             config.access.user_max_priority.insert(id, reader.value(user, value, units::priority)?);
+        }
+        for (user, value) in &written.user_tenant {
+            let id = reader.value(user, value, |_| names::user(user))?;
+            config.access.user_tenant.insert(id, reader.value(user, value, units::tenant)?);
         }
         Ok(config)
     }

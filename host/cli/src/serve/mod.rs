@@ -57,6 +57,9 @@ pub struct Args {
     /// The highest priority that other users may claim [default: any]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     max_priority: Option<i32>,
+    /// Make a user's jobs those of this tenant, which the policy can read
+    #[arg(long, value_name = "USER=TENANT", value_parser = user_tenant)]
+    user_tenant: Vec<(u32, String)>,
     /// Write a timeline of all clients that opens in Perfetto
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
@@ -72,6 +75,11 @@ pub struct Args {
     /// Started by `cugate run`
     #[arg(long, hide = true)]
     automatic: bool,
+}
+
+fn user_tenant(typed: &str) -> anyhow::Result<(u32, String)> {
+    let (user, tenant) = units::pair(typed)?;
+    Ok((names::user(&user).map_err(anyhow::Error::msg)?, units::tenant(&tenant)?))
 }
 
 impl Args {
@@ -104,6 +112,7 @@ impl Args {
         let access = Access {
             group: self.group.or(config.access.group),
             max_priority: self.max_priority.or(config.access.max_priority),
+            user_tenant: config.access.user_tenant.into_iter().chain(self.user_tenant.iter().cloned()).collect(),
             ..config.access
         };
         let (rules, trace) = (rules.rules(&loader.limits), self.trace.clone());

@@ -17,7 +17,7 @@ use rustix::mm::{MapFlags, ProtFlags, mmap};
 use super::channel::Channel;
 use super::line::{GRACE, Generation, Line};
 use crate::process::guard::{self, lock};
-use crate::process::threads;
+use crate::process::{requests, threads};
 
 /// The most records of a burst that are sent at once.
 const BATCH: usize = 256;
@@ -54,6 +54,16 @@ impl Link {
             self.channel.send(generation, &mut reports.into_iter());
         }
         generation
+    }
+
+    /// Tells of the open requests, once. Call it when the program's later ones are sure to be sent here.
+    #[inline]
+    pub(super) fn follow_requests(&self) {
+        if !self.line.follows_requests.load(Relaxed) {
+            let requests = requests::locked();
+            self.line.follows_requests.store(true, SeqCst);
+            self.send(requests.reports());
+        }
     }
 
     /// Gives the queue's number, or nothing if the link has all the queues that it can hold.

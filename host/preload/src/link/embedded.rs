@@ -4,7 +4,7 @@
 use std::io;
 use std::sync::{Mutex, MutexGuard};
 
-use cugate_core::{Client, ClientId, Job, Nanos, Notice, Placement};
+use cugate_core::{Client, ClientId, Job, JobId, Nanos, Notice, Placement};
 use cugate_engine::{Engine, Output};
 use cugate_ipc::message::Report;
 use cugate_ipc::now;
@@ -17,6 +17,7 @@ use crate::process::threads;
 use crate::process::wakeup::Nudge;
 
 const CLIENT: ClientId = 1;
+pub const JOB: JobId = 1;
 /// The most messages that wait for a standard error that nobody reads.
 const MAX_OUTPUTS: usize = 1 << 16;
 
@@ -41,7 +42,7 @@ impl Embedded {
         let settings = &line.process.settings;
         let mut engine = Engine::new(line.gpu.device.clone(), Placement::Embedded, settings.rules, false);
         let user = rustix::process::geteuid().as_raw();
-        let job = Job { id: 1, user, attributes: settings.attributes.clone(), ..Job::default() };
+        let job = Job { id: JOB, user, attributes: settings.attributes.clone(), ..Job::default() };
         let (name, pid) = (settings.program.clone(), std::process::id());
         let client = Client { id: CLIENT, job: job.id, name, pid, mps: line.gpu.under_mps };
         engine.join(now(), job, client, line.page.clone(), line.process.trace.is_some());

@@ -36,7 +36,7 @@ impl Links {
         let open = || threads::on_large_stack(|| self.open(device)).flatten();
         let complain = |error| say(format_args!("GPU {device} is not scheduled: {error}"));
         let link = self.by_ordinal.get(usize::try_from(device).ok()?)?;
-        *link.get_or_set_up(|| open().map_err(complain).ok().flatten())?
+        link.get_or_set_up(|| open().map_err(complain).ok().flatten())?.inspect(|link| link.follow_requests())
     }
 
     pub fn all(&self) -> impl Iterator<Item = &'static Link> {

@@ -20,8 +20,8 @@ use super::roster::Roster;
 use super::tracer::Tracer;
 use crate::device::gpu::Gpu;
 use crate::process::guard::lock;
-use crate::process::hints;
 use crate::process::state::Process;
+use crate::process::{hints, requests};
 
 /// Numbers the connections to a scheduler. Zero is none, and then everything runs.
 pub type Generation = u32;
@@ -57,6 +57,8 @@ pub struct Line {
     pub(super) ungated_graphs: AtomicU32,
     /// Even if it has changed back. The monitor then plans another round, so that allocations need not wake it.
     pub(super) memory_changed: AtomicBool,
+    /// Whether it hears of requests. One that it was told of earlier might have ended unheard.
+    pub(super) follows_requests: AtomicBool,
     /// Locked while it is reported, like the roster.
     pub(super) lodger: Mutex<Lodger>,
     generation: AtomicU32,
@@ -88,6 +90,7 @@ impl Line {
             max_hold: process.settings.rules.max_hold.into(),
             ungated_graphs: 0.into(),
             memory_changed: false.into(),
+            follows_requests: false.into(),
             lodger: Mutex::default(),
             generation: 0.into(),
             roster: Mutex::default(),
@@ -140,8 +143,12 @@ impl Line {
             Report::UngatedGraphs(self.ungated_graphs.load(Relaxed)),
         ];
         send(&mut hints::latest().into_iter().chain(totals));
+        let requests = requests::locked();
+        if self.follows_requests.load(SeqCst) {
+            send(&mut requests.reports());
+        }
+        drop(requests);
         let lodger = lock(&self.lodger);
-
         if lodger.footprint.is_some() {
             send(&mut [Report::Lodging(lodger.lodging(self))].into_iter());
         }

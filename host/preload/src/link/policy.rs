@@ -4,13 +4,14 @@ use std::fmt::Display;
 use std::sync::{Arc, Mutex, Weak};
 
 use cugate_core::{Placement, StartError, text};
+use cugate_engine::tell_whereabouts;
 use cugate_ipc::history::Cause;
 use cugate_ipc::ledger::{Counter, Ledger};
 use cugate_ipc::now;
 use cugate_lifecycle::{Code, Fleet, History, Saved, Steward, Watch};
 use cugate_wasm::{Baseline, Source};
 
-use super::embedded::Embedded;
+use super::embedded::{Embedded, JOB};
 use crate::process::guard::{lock, shield};
 use crate::process::say::say;
 use crate::process::settings::Settings;
@@ -84,5 +85,6 @@ impl EmbeddedPolicy {
             }
             shared.complain(false, error);
         }
+        Embedded::with_engines(&shared.schedulers, |engines| tell_whereabouts(now(), JOB, engines));
     }
 }

@@ -5,6 +5,7 @@ pub mod hints;
 pub mod inherited;
 pub mod job;
 pub mod once;
+pub mod requests;
 pub mod say;
 pub mod settings;
 pub mod state;
