@@ -1,58 +1,17 @@
-//! The device: time slices between contexts, and dispatch within one.
+//! The device: time slices between contexts.
 
 use std::collections::VecDeque;
 
-use crate::{ContextId, Finished, Nanos, Occupancy, Op, Position, Spec, StreamId};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-enum Head {
-    #[default]
-    Waiting,
-    /// `end` is on the context's clock.
-    Running {
-        start: Nanos,
-        end: Nanos,
-        occupancy: u32,
-    },
-    Paused,
-}
-
-#[derive(Debug)]
-struct Stream {
-    /// The context that it runs in, and the one whose gate it obeys. They differ under MPS.
-    context: ContextId,
-    owner: ContextId,
-    priority: i32,
-    ops: VecDeque<(Op, u64)>,
-    head: Head,
-    /// When its first operation became first, for arrival order among equal priorities.
-    turn: u64,
-    done: u64,
-    /// Contexts that wait for this stream to move.
-    watchers: Vec<ContextId>,
-}
-
-#[derive(Debug, Default)]
-struct Context {
-    /// Its streams that have operations.
-    busy: Vec<StreamId>,
-    /// Runs only while the context has the GPU.
-    clock: Nanos,
-    occupied: u32,
-    gate_closed: bool,
-    /// The context in which its streams run, if that is another.
-    server: Option<ContextId>,
-    /// It has the GPU or is in line for it.
-    scheduled: bool,
-}
+use crate::streams::{Context, Head, Stream};
+use crate::{ContextId, Finished, Nanos, Op, Position, Spec, StreamId};
 
 /// Calls that change it act at [`Gpu::now`], so [`Gpu::step`] up to their time first.
 #[derive(Debug)]
 pub struct Gpu {
     spec: Spec,
-    now: Nanos,
-    contexts: Vec<Context>,
-    streams: Vec<Stream>,
+    pub(crate) now: Nanos,
+    pub(crate) contexts: Vec<Context>,
+    pub(crate) streams: Vec<Stream>,
     free_contexts: Vec<ContextId>,
     free_streams: Vec<StreamId>,
     line: VecDeque<ContextId>,
@@ -62,9 +21,9 @@ pub struct Gpu {
     slice_start: Nanos,
     slice_end: Nanos,
     idle_since: Nanos,
-    turns: u64,
+    pub(crate) turns: u64,
     /// Nothing has changed since `step` last found nothing to do.
-    settled: bool,
+    pub(crate) settled: bool,
 }
 
 impl Gpu {
@@ -124,8 +83,7 @@ impl Gpu {
             (stream.context, stream.owner, stream.priority) = (context, owner, priority);
             return id;
         }
-        let (ops, watchers) = Default::default();
-        self.streams.push(Stream { context, owner, priority, ops, head: Head::Waiting, turn: 0, done: 0, watchers });
+        self.streams.push(Stream::new(context, owner, priority));
         StreamId(self.streams.len() - 1)
     }
 
@@ -148,16 +106,18 @@ impl Gpu {
         stream.ops.push_back((op, tag));
         if stream.ops.len() == 1 {
             self.turns += 1;
-            stream.turn = self.turns;
+            (stream.turn, stream.since) = (self.turns, self.turns);
             let context = stream.context;
-            self.contexts[context.0].busy.push(id);
+            self.file(id);
             self.wake(context);
         }
         self.tail(id)
     }
 
     pub fn set_gate(&mut self, context: ContextId, open: bool) {
-        self.contexts[context.0].gate_closed = !open;
+        if std::mem::replace(&mut self.contexts[context.0].gate_closed, !open) == open {
+            self.refile_gated(context);
+        }
         self.wake(self.contexts[context.0].server.unwrap_or(context));
     }
 
@@ -172,7 +132,7 @@ impl Gpu {
     /// Has that pause reported again when its context next has the GPU.
     pub fn retry(&mut self, stream: StreamId) {
         if self.streams[stream.0].head == Head::Paused {
-            self.streams[stream.0].head = Head::Waiting;
+            self.file(stream);
             self.wake(self.streams[stream.0].context);
         }
     }
@@ -278,7 +238,7 @@ impl Gpu {
     }
 
     /// Puts a context in line if it has something to do.
-    fn wake(&mut self, context: ContextId) {
+    pub(crate) fn wake(&mut self, context: ContextId) {
         self.settled = false;
         if self.contexts[context.0].scheduled || !self.runnable(context) {
             return;
@@ -289,94 +249,7 @@ impl Gpu {
         self.line.push_back(context);
     }
 
-    fn runnable(&mut self, context: ContextId) -> bool {
-        (0..self.contexts[context.0].busy.len()).any(|i| !self.blocked(self.contexts[context.0].busy[i]))
-    }
-
-    /// A stream that waits for another has its context woken when that one moves.
-    fn blocked(&mut self, id: StreamId) -> bool {
-        let stream = &self.streams[id.0];
-        let context = stream.context;
-        match stream.ops[0].0 {
-            Op::Gate => self.contexts[stream.owner.0].gate_closed,
-            Op::After(position) if !self.reached(position) => {
-                let watchers = &mut self.streams[position.stream.0].watchers;
-                if !watchers.contains(&context) {
-                    watchers.push(context);
-                }
-                true
-            }
-            _ => stream.head == Head::Paused,
-        }
-    }
-
-    /// Finishes one operation that takes no time, or else starts every kernel that may start. A
-    /// kernel that does not fit keeps back those behind it, so that none starves.
-    fn dispatch(&mut self, context: ContextId) -> Option<Finished> {
-        loop {
-            let mut first: Option<(_, StreamId, Nanos, u32)> = None;
-            for i in 0..self.contexts[context.0].busy.len() {
-                let id = self.contexts[context.0].busy[i];
-                if self.streams[id.0].head != Head::Waiting || self.blocked(id) {
-                    continue;
-                }
-                let stream = &self.streams[id.0];
-                let Op::Run { duration, occupancy } = stream.ops[0].0 else { return Some(self.finish(id)) };
-                let rank = (occupancy != Occupancy::NONE, stream.priority, stream.turn);
-                if first.is_none_or(|(best, ..)| rank < best) {
-                    first = Some((rank, id, duration, occupancy.min(Occupancy::FULL).0));
-                }
-            }
-            let (_, id, duration, occupancy) = first?;
-            let context = &mut self.contexts[context.0];
-            if context.occupied + occupancy > Occupancy::FULL.0 {
-                return None;
-            }
-            context.occupied += occupancy;
-            let end = context.clock.saturating_add(duration);
-            self.streams[id.0].head = Head::Running { start: self.now, end, occupancy };
-        }
-    }
-
-    /// The running operation that ends first, and when it would if the context kept the GPU.
-    fn first_end(&self, context: ContextId) -> Option<(Nanos, StreamId)> {
-        let context = &self.contexts[context.0];
-        let running = context.busy.iter().filter_map(|&id| match self.streams[id.0].head {
-            Head::Running { end, .. } => Some((self.now.saturating_add(end - context.clock), id)),
-            _ => None,
-        });
-        running.min()
-    }
-
-    fn finish(&mut self, id: StreamId) -> Finished {
-        let stream = &mut self.streams[id.0];
-        let (op, tag) = stream.ops[0];
-        let start = if let Head::Running { start, .. } = stream.head { start } else { self.now };
-        self.settled = false;
-        if op == Op::Pause {
-            stream.head = Head::Paused;
-        } else {
-            self.retire(id);
-        }
-        Finished { stream: id, op, tag, start, end: self.now }
-    }
-
-    fn retire(&mut self, id: StreamId) {
-        let stream = &mut self.streams[id.0];
-        let context = &mut self.contexts[stream.context.0];
-        if let Head::Running { occupancy, .. } = std::mem::take(&mut stream.head) {
-            context.occupied -= occupancy;
-        }
-        stream.ops.pop_front();
-        stream.done += 1;
-        self.turns += 1;
-        stream.turn = self.turns;
-        if stream.ops.is_empty() {
-            context.busy.retain(|&other| other != id);
-        }
-        self.settled = false;
-        for watcher in std::mem::take(&mut stream.watchers) {
-            self.wake(watcher);
-        }
+    fn runnable(&self, context: ContextId) -> bool {
+        self.contexts[context.0].is_runnable()
     }
 }

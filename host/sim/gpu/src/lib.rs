@@ -20,6 +20,7 @@
 mod gpu;
 mod op;
 mod spec;
+mod streams;
 
 pub use gpu::Gpu;
 pub use op::{ContextId, Finished, Op, Position, StreamId};

@@ -1,4 +1,4 @@
-//! Runs a policy on a scenario in virtual time: the production scheduler, between modelled clients and a modelled GPU.
+//! Runs a policy on a scenario in virtual time: the production scheduler, between modelled clients and modelled GPUs.
 //!
 //! The same scenario, policy and settings always give the same [`Outcome`].
 #![forbid(unsafe_code)]
@@ -6,10 +6,12 @@
 mod machine;
 mod messages;
 mod outcome;
+mod run;
 mod scenario;
+mod tally;
 mod verdict;
 
-pub use machine::{Run, alone};
-pub use outcome::{Cost, Outcome, StreamOutcome};
+pub use outcome::{Cost, GpuOutcome, Outcome, StreamOutcome};
+pub use run::{Run, alone};
 pub use scenario::{BUILT_IN, Scenario, ScenarioError};
 pub use verdict::Verdict;

@@ -23,12 +23,14 @@ pub struct Messages {
 }
 
 impl Messages {
-    pub fn notice(&mut self, at: Nanos, notice: &Notice) {
+    /// `place` comes before the text.
+    pub fn notice(&mut self, at: Nanos, place: &str, notice: &Notice) {
+        let text = format_args!("{place}{notice}");
         match notice {
             Notice::Installed { .. } => {}
-            Notice::Log(_) => self.add(at, Kind::Log, notice),
-            Notice::Ejected { .. } => self.add(at, Kind::Ejection, notice),
-            Notice::Faulted(_) | Notice::Exempted { .. } | Notice::NotEvicted { .. } => self.incident(at, notice),
+            Notice::Log(_) => self.add(at, Kind::Log, text),
+            Notice::Ejected { .. } => self.add(at, Kind::Ejection, text),
+            Notice::Faulted(_) | Notice::Exempted { .. } | Notice::NotEvicted { .. } => self.incident(at, text),
         }
     }
 
@@ -47,9 +49,11 @@ impl Messages {
         self.kept.push((at, kind, text.to_string()));
     }
 
-    pub fn put_in(self, outcome: &mut Outcome) {
+    pub fn put_in(mut self, outcome: &mut Outcome) {
+        self.kept.sort_by_key(|(at, ..)| *at);
         outcome.messages_left_out = (self.counts.iter().sum::<usize>() - self.kept.len()) as u64;
         (outcome.ejected, outcome.ejected_at_ns) = (self.ejected_at.is_some(), self.ejected_at);
+        outcome.ejections = self.counts[Kind::Ejection as usize] as u64;
         for (at, kind, text) in self.kept {
             let message = format!("at {}, {text}", units::show_duration(at));
             if kind != Kind::Log {

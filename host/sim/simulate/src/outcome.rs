@@ -1,15 +1,16 @@
 //! What a run measured. `cugate simulate --json` prints these, so fields are only added.
 
-use cugate_core::{Decision, Nanos, SECOND};
-use hdrhistogram::Histogram;
+use cugate_core::{Decision, Nanos};
 use serde::Serialize;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Outcome {
     pub streams: Vec<StreamOutcome>,
-    /// GPU time of all jobs over the length of the run.
+    pub gpus: Vec<GpuOutcome>,
+    /// GPU time of all jobs over the length of the run. The mean of all GPUs.
     pub gpu_busy: f64,
-    /// Jain's index over each job's GPU time for its weight and its stay: 1 when all are equal.
+    /// Jain's index over each job's GPU time for its weight and its stay: 1 when all are equal. The mean of the
+    /// GPUs that several jobs use.
     pub fairness: f64,
     pub launches: u64,
     /// Launches whose thread waited for the policy.
@@ -24,6 +25,8 @@ pub struct Outcome {
     pub ejected: bool,
     /// When that first happened.
     pub ejected_at_ns: Option<Nanos>,
+    /// More than one only with reloads, or with several GPUs.
+    pub ejections: u64,
     /// With the guest's panic message and backtrace.
     pub last_fault: Option<String>,
     /// Of the policy and the scheduler, in order and safe for a terminal: the first [`Self::MOST_MESSAGES`] lines of the
@@ -45,7 +48,18 @@ impl Outcome {
     pub const MOST_MESSAGES: usize = 10_000;
 }
 
-/// One stream of a job, over all its copies and processes.
+/// One GPU's part in the figures of the same names.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct GpuOutcome {
+    pub uuid: String,
+    /// How many it has had, with each copy as one.
+    pub jobs: usize,
+    pub gpu_busy: f64,
+    pub fairness: f64,
+    pub launches: u64,
+}
+
+/// One stream of a job, over all its copies, processes and GPUs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct StreamOutcome {
     pub job: String,
@@ -63,7 +77,7 @@ pub struct StreamOutcome {
     pub deadline_misses: Option<u64>,
     /// Those of the misses that never ended, and so are not among `requests`.
     pub overdue: u64,
-    /// Its GPU time over the length of the run.
+    /// Its GPU time over the length of the run, where 1 is one GPU.
     pub gpu_share: f64,
     /// The longest time that it had work and none finished.
     pub longest_stall_ns: Nanos,
@@ -89,45 +103,6 @@ pub struct Cost {
     pub elapsed_ns: Nanos,
 }
 
-/// What becomes a [`StreamOutcome`].
-pub(crate) struct Tally {
-    pub outcome: StreamOutcome,
-    pub gpu_time: Nanos,
-    pub rounds: Histogram<u64>,
-    pub responses: Histogram<u64>,
-}
-
-impl Tally {
-    pub fn new(job: &str, stream: &str) -> Self {
-        let outcome = StreamOutcome { job: job.into(), stream: stream.into(), ..Default::default() };
-        let histogram = || Histogram::new(3).expect("three figures are within the range");
-        Self { outcome, gpu_time: 0, rounds: histogram(), responses: histogram() }
-    }
-
-    pub fn stalled(&mut self, time: Nanos) {
-        self.outcome.longest_stall_ns = self.outcome.longest_stall_ns.max(time);
-    }
-
-    pub fn missed(&mut self) {
-        *self.outcome.deadline_misses.get_or_insert(0) += 1;
-    }
-
-    pub fn finish(self, duration: Nanos) -> StreamOutcome {
-        let at =
-            |times: &Histogram<u64>, quantile| if times.is_empty() { 0 } else { times.value_at_quantile(quantile) };
-        StreamOutcome {
-            requests: self.responses.len(),
-            throughput: self.responses.len() as f64 * SECOND as f64 / duration as f64,
-            p50_ns: at(&self.rounds, 0.5),
-            p99_ns: at(&self.rounds, 0.99),
-            response_p50_ns: at(&self.responses, 0.5),
-            response_p99_ns: at(&self.responses, 0.99),
-            gpu_share: self.gpu_time as f64 / duration as f64,
-            ..self.outcome
-        }
-    }
-}
-
 pub(crate) fn jain(values: &[f64]) -> f64 {
     let (sum, squares) = values.iter().fold((0.0, 0.0), |(sum, squares), value| (sum + value, squares + value * value));
     if squares > 0.0 { sum * sum / (values.len() as f64 * squares) } else { 1.0 }
@@ -148,6 +123,11 @@ impl Digest {
             Decision::Notice(_) => return,
         };
         std::hash::Hash::hash(&(now, words), &mut self.0);
+    }
+
+    /// Adds that of another GPU.
+    pub fn join(&mut self, other: &Self) {
+        std::hash::Hasher::write_u64(&mut self.0, std::hash::Hasher::finish(&other.0));
     }
 
     pub fn finish(&self) -> String {

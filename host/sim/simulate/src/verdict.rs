@@ -51,6 +51,7 @@ impl Scenario {
             let value = match expectation.figure {
                 Overall::WatchdogHits => outcome.watchdog_hits as f64,
                 Overall::Faults => outcome.faults as f64,
+                Overall::Ejections => outcome.ejections as f64,
                 Overall::GpuBusy => outcome.gpu_busy,
                 Overall::Fairness => outcome.fairness,
             };
@@ -70,6 +71,7 @@ fn judge(name: &str, expectation: &Expectation<Figure>, rows: &[StreamOutcome]) 
         Figure::P99 => time(|row| row.p99_ns),
         Figure::QueuedP50 => time(|row| row.response_p50_ns),
         Figure::QueuedP99 => time(|row| row.response_p99_ns),
+        Figure::LongestStall => rows.first().map(|row| row.longest_stall_ns as f64),
         Figure::Share => Some(sum(|row| row.gpu_share)),
         Figure::Throughput => Some(sum(|row| row.throughput)),
         Figure::Misses if expectation.bounds.unit == Unit::Count => Some(misses),

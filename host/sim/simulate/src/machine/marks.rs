@@ -4,7 +4,7 @@ use cugate_core::*;
 use cugate_trace::Record;
 
 use super::{Machine, id};
-use crate::scenario::{Marks, Program};
+use crate::scenario::{Act, Cue, Marks, Program, When};
 
 impl Machine<'_, '_> {
     /// A thread takes up a request that arrived `waited` ago. Gives its number.
@@ -32,6 +32,42 @@ impl Machine<'_, '_> {
             Marks::Nothing => {}
             Marks::Hints => self.hint(process, "request", "end"),
             Marks::Requests => self.end_request(process, number),
+        }
+    }
+
+    /// Plays the thread's cues up to a step of its round. If one has yet to be due, gives the time at which it is.
+    pub(super) fn play(&mut self, index: usize, step: usize) -> Option<Nanos> {
+        loop {
+            let (now, thread) = (self.now(), &mut self.threads[index]);
+            let (program, process) = (thread.program, thread.process);
+            let (Cue { before, when, act }, cycle) = program.script.cue(thread.played)?;
+            if (cycle * program.rounds.len() as u64 + before.0 as u64, before.1) > (thread.rounds, step) {
+                return None;
+            }
+            let start = thread.arriving.origin + cycle * program.script.span;
+            let due = match *when {
+                When::At(at) => start + at,
+                When::After(delay) => thread.rested + delay,
+            };
+            if step == 0 && due > now {
+                return Some(due);
+            }
+            thread.played += 1;
+            let since = |offset: i64| (now as i64 - start as i64 - offset).max(0) as Nanos;
+            match act {
+                Act::Hint(key, value) => self.hint(process, key, value),
+                Act::Begin(opening, arrival) => {
+                    self.begin_request(
+                        process,
+                        Opening { thread: id(index), waited: since(*arrival), ..opening.clone() },
+                    );
+                }
+                Act::End(number) => self.end_request(process, *number),
+                Act::Count { arrival, deadline } => {
+                    let late = deadline.is_some_and(|deadline| since(deadline) > 0);
+                    self.tallies[thread.tally].served(since(*arrival), late);
+                }
+            }
         }
     }
 

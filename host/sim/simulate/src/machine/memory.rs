@@ -29,6 +29,8 @@ pub struct Memory {
     /// The move under way, and when it began.
     moving: Option<(Moved, Nanos)>,
     is_copying: bool,
+    /// Its part in what the machine has as taken.
+    counted: u64,
 }
 
 impl Memory {
@@ -53,8 +55,14 @@ impl Memory {
 
 impl Machine<'_, '_> {
     fn free(&self) -> u64 {
-        let present = self.processes.iter().filter(|process| !process.gone);
-        self.scenario.gpu.memory.saturating_sub(present.map(|process| process.memory.taken()).sum())
+        self.scenario.gpu.memory.saturating_sub(self.taken)
+    }
+
+    /// Call whenever what the process takes of the card may have changed.
+    pub(super) fn recount(&mut self, index: usize) {
+        let process = &mut self.processes[index];
+        let taken = if process.gone { 0 } else { process.memory.taken() };
+        self.taken = self.taken + taken - std::mem::replace(&mut process.memory.counted, taken);
     }
 
     fn report_lodging(&mut self, index: usize) {
@@ -73,6 +81,7 @@ impl Machine<'_, '_> {
         if memory.swappable {
             self.record(|machine| Record::Residency { client: id(index), at: machine.now(), on_card, off_card });
         }
+        self.recount(index);
         self.report_lodging(index);
     }
 
@@ -160,10 +169,6 @@ impl Machine<'_, '_> {
         }
     }
 
-    fn retry_all(&mut self, index: usize) {
-        self.processes[index].threads.clone().for_each(|thread| self.retry(thread));
-    }
-
     fn begin_move(&mut self, index: usize, order: u32, direction: Direction) {
         let (now, memory) = (self.now(), &mut self.processes[index].memory);
         match &mut memory.moving {
@@ -188,6 +193,7 @@ impl Machine<'_, '_> {
         memory.is_copying = moved.obstacle.is_none();
         moved.bytes = if memory.is_copying { memory.bytes } else { 0 };
         let time = moved.bytes as f64 / self.scenario.move_rate as f64 * SECOND as f64;
+        self.recount(index);
         self.schedule(now + time as Nanos, Due::Moved(index));
     }
 

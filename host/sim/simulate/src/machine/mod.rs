@@ -1,83 +1,32 @@
-//! The loop that moves virtual time, and the scheduler's side of it.
+//! One GPU with its scheduler and its clients: the loop that moves virtual time, and the scheduler's side of it.
 
+mod application;
+mod cluster;
 mod jobs;
 mod marks;
 mod memory;
 mod queues;
-mod threads;
+mod results;
+mod thread;
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
-use std::sync::Arc;
 use std::time::Instant;
 
 use cugate_core::*;
 use cugate_sim_gpu::{ContextId, Gpu, Op};
 use cugate_trace::Record;
+use rustc_hash::FxHashMap;
 
+pub use self::cluster::Cluster;
+use self::cluster::Signal;
 use crate::messages::Messages;
-use crate::outcome::{Cost, Digest, Outcome, StreamOutcome, Tally, jain};
-use crate::scenario::{JobPlan, ProcessPlan, Scenario};
+use crate::outcome::{Digest, Outcome};
+use crate::scenario::Scenario;
+use crate::tally::Tally;
 
 /// From a client's event to the effect of the arbiter's answer. Embedded, it takes no time.
 const REACTION: Nanos = 40 * MICROSECOND;
-
-/// One run of one policy.
-pub struct Run<'a> {
-    pub scenario: &'a Scenario,
-    pub rules: Rules,
-    /// Makes the policy: at the start, and again for each of the scenario's reloads.
-    pub policy: &'a dyn Fn() -> Box<dyn Policy>,
-    pub settings: &'a Pairs,
-    /// Is told everything that happens.
-    pub timeline: Option<&'a mut dyn FnMut(Record)>,
-    /// Whether to fill in [`Outcome::cost`].
-    pub timed: bool,
-}
-
-impl Run<'_> {
-    pub fn run(self) -> Result<Outcome, StartError> {
-        let began = Instant::now();
-        let mut machine = Machine::new(self.scenario, self.rules, self.timeline);
-        machine.outcome.cost = self.timed.then(Cost::default);
-        let mut installs: Vec<_> = self.scenario.reloads.iter().copied().chain([0]).collect();
-        installs.sort_unstable();
-        for at in installs.into_iter().filter(|at| *at < self.scenario.duration) {
-            machine.run_until(at);
-            machine.keep_last_fault();
-            machine.scheduler.install(at, (self.policy)(), self.settings)?;
-            machine.collect();
-        }
-        let mut outcome = machine.finish();
-        outcome.cost = outcome.cost.map(|cost| Cost { elapsed_ns: began.elapsed().as_nanos() as Nanos, ..cost });
-        Ok(outcome)
-    }
-}
-
-/// What each stream achieves with the GPU to itself and no policy, in the order of [`Outcome::streams`].
-pub fn alone(scenario: &Scenario) -> Vec<StreamOutcome> {
-    let mut outcomes = Vec::new();
-    for job in &scenario.jobs {
-        for name in job.rows().names {
-            let only = |process: &Arc<ProcessPlan>| {
-                let threads = process.threads.iter().filter(|program| program.name == name).cloned().collect();
-                let (queues, shapes, graphs) = (process.queues.clone(), process.shapes.clone(), process.graphs.clone());
-                Arc::new(ProcessPlan { queues, shapes, graphs, threads })
-            };
-            let job = JobPlan { copies: 1, processes: job.processes.iter().map(only).collect(), ..job.clone() };
-            let solo = Scenario {
-                about: String::new(),
-                reloads: Vec::new(),
-                jobs: vec![job],
-                settings: Vec::new(),
-                expected: Vec::new(),
-                ..*scenario
-            };
-            outcomes.extend(Machine::new(&solo, Rules::default(), None).finish().streams);
-        }
-    }
-    outcomes
-}
 
 /// Something that is due at a time. The numbers are indices in the machine's tables.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -87,12 +36,14 @@ enum Due {
     Join(usize),
     Change(usize, usize),
     Leave(usize),
+    /// A job has run out of memory on another GPU.
+    Fail(usize),
     Thread(usize),
     /// A throttled thread has waited long enough.
     Retry(usize),
     /// The monitor visits a queue.
     Visit(usize),
-    /// A process has begun to hold a thread, so its monitor visits every queue.
+    /// A process has begun to hold a thread, so its monitor visits every busy queue.
     Hurry(usize),
     /// A process takes its memory.
     Allocate(usize),
@@ -102,6 +53,15 @@ enum Due {
 
 struct Machine<'a, 't> {
     scenario: &'a Scenario,
+    /// Which of its GPUs this is.
+    place: usize,
+    /// What names the GPU in a trace, and before a message.
+    name: String,
+    prefix: String,
+    /// How many clients the GPUs before it have.
+    earlier_clients: u32,
+    /// For the other GPUs.
+    signals: Vec<Signal>,
     gpu: Gpu,
     /// Under MPS, the one context in which all processes run.
     mps_server: Option<ContextId>,
@@ -116,12 +76,17 @@ struct Machine<'a, 't> {
     jobs: Vec<jobs::JobState<'a>>,
     processes: Vec<jobs::Process<'a>>,
     queues: Vec<queues::QueueState>,
-    threads: Vec<threads::Thread<'a>>,
+    threads: Vec<thread::Thread<'a>>,
     busy_queues: usize,
+    /// The bytes of the card that are taken.
+    taken: u64,
+    /// How many jobs each user has, on any GPU.
+    users: FxHashMap<u32, usize>,
     tallies: Vec<Tally>,
     digest: Digest,
-    messages: Messages,
     outcome: Outcome,
+    /// The cluster lends it these two while it runs.
+    messages: Messages,
     timeline: Option<&'t mut dyn FnMut(Record)>,
 }
 
@@ -129,11 +94,15 @@ fn id(index: usize) -> u32 {
     index as u32 + 1
 }
 
-impl<'a, 't> Machine<'a, 't> {
-    fn new(scenario: &'a Scenario, rules: Rules, timeline: Option<&'t mut dyn FnMut(Record)>) -> Self {
+fn uuid(place: usize) -> String {
+    format!("GPU-00000000-0000-0000-0000-{place:012x}")
+}
+
+impl<'a> Machine<'a, '_> {
+    fn new(scenario: &'a Scenario, rules: Rules, place: usize, earlier_clients: u32) -> Self {
         let spec = scenario.gpu;
         let device = Device {
-            uuid: "GPU-00000000-0000-0000-0000-000000000000".into(),
+            uuid: uuid(place),
             name: "Simulated H100".into(),
             multiprocessors: spec.multiprocessors,
             threads_per_multiprocessor: spec.threads_per_multiprocessor,
@@ -145,6 +114,11 @@ impl<'a, 't> Machine<'a, 't> {
         let mut gpu = Gpu::new(spec);
         let mut machine = Self {
             scenario,
+            place,
+            name: if scenario.gpus > 1 { uuid(place) } else { "simulated".into() },
+            prefix: if scenario.gpus > 1 { format!("GPU {place}: ") } else { String::new() },
+            earlier_clients,
+            signals: Vec::new(),
             mps_server: scenario.mps.then(|| gpu.add_context()),
             gpu,
             scheduler: Scheduler::new(device, scenario.placement, rules),
@@ -158,11 +132,13 @@ impl<'a, 't> Machine<'a, 't> {
             queues: Vec::new(),
             threads: Vec::new(),
             busy_queues: 0,
+            taken: 0,
+            users: FxHashMap::default(),
             tallies: Vec::new(),
             digest: Digest::default(),
             messages: Messages::default(),
             outcome: Outcome::default(),
-            timeline,
+            timeline: None,
         };
         scenario.jobs.iter().for_each(|job| machine.plan(job));
         machine
@@ -182,9 +158,17 @@ impl<'a, 't> Machine<'a, 't> {
 
     fn record(&mut self, record: impl FnOnce(&Self) -> Record) {
         if let Some(timeline) = self.timeline.take() {
-            timeline(record(self));
+            let mut record = record(self);
+            record.client_mut().into_iter().for_each(|client| *client += self.earlier_clients);
+            timeline(record);
             self.timeline = Some(timeline);
         }
+    }
+
+    /// Nothing happens before this time.
+    fn next_event(&self) -> Nanos {
+        let next = self.agenda.peek().map_or(Nanos::MAX, |Reverse((at, _))| *at);
+        next.min(self.wake).min(self.gpu.next_event().unwrap_or(Nanos::MAX)).max(self.now())
     }
 
     /// Does all that is due before `end`.
@@ -206,13 +190,14 @@ impl<'a, 't> Machine<'a, 't> {
                     Due::Join(job) => self.join(job),
                     Due::Change(job, change) => self.change(job, change),
                     Due::Leave(job) => self.leave(job),
+                    Due::Fail(job) => self.fail(job),
                     Due::Thread(thread) => self.resume(thread),
                     Due::Retry(thread) => self.retry(thread),
                     Due::Allocate(process) => self.allocate(process, true),
                     Due::Moved(process) => self.end_move(process),
                     Due::Visit(queue) => self.visit(queue, false),
                     Due::Hurry(process) => {
-                        self.processes[process].queues.clone().for_each(|queue| self.visit(queue, true))
+                        self.processes[process].busy.clone().into_iter().for_each(|queue| self.visit(queue, true))
                     }
                 }
             }
@@ -249,8 +234,12 @@ impl<'a, 't> Machine<'a, 't> {
                 }
                 continue;
             };
-            self.record(|_| Record::Policy { at: now, kind: notice.kind().into(), text: notice.to_string() });
-            self.messages.notice(now, &notice);
+            self.record(|it| Record::Policy {
+                at: now,
+                kind: notice.kind().into(),
+                text: format!("{}{notice}", it.prefix),
+            });
+            self.messages.notice(now, &self.prefix, &notice);
         }
         self.fresh = decisions;
     }
@@ -262,34 +251,6 @@ impl<'a, 't> Machine<'a, 't> {
             Some(Decision::Release { queue, waited, .. }) => self.released(queue as usize - 1, waited),
             Some(Decision::Terms { client, terms }) => self.set_terms(client as usize - 1, terms),
             Some(Decision::Notice(_)) | None => {}
-        }
-    }
-
-    /// The scheduler forgets it when another policy takes over.
-    fn keep_last_fault(&mut self) {
-        let last = self.scheduler.status(self.now()).policy.last_fault;
-        self.outcome.last_fault = last.or(self.outcome.last_fault.take());
-    }
-
-    fn finish(mut self) -> Outcome {
-        let duration = self.scenario.duration;
-        self.run_until(duration);
-        (0..self.threads.len()).for_each(|thread| self.abandon(thread));
-        self.messages.put_in(&mut self.outcome);
-        let policy = self.scheduler.status(duration).policy;
-        let streams: Vec<_> = self.tallies.into_iter().map(|tally| tally.finish(duration)).collect();
-        let contexts = self.processes.iter().map(|process| process.context).chain(self.mps_server);
-        let gpu_time: Nanos = contexts.map(|context| self.gpu.gpu_time(context)).sum();
-        Outcome {
-            streams,
-            gpu_busy: gpu_time as f64 / duration as f64,
-            fairness: jain(&self.jobs.iter().filter_map(|job| job.service(duration)).collect::<Vec<_>>()),
-            faults: policy.faults,
-            watchdog_hits: policy.watchdog_hits,
-            ignored_actions: policy.ignored_actions,
-            last_fault: policy.last_fault.or(self.outcome.last_fault),
-            digest: self.digest.finish(),
-            ..self.outcome
         }
     }
 }

@@ -8,7 +8,7 @@ use cugate_sim_gpu::{Op, StreamId};
 use cugate_trace::{Record, Timing};
 
 use super::{Due, Machine, id};
-use crate::scenario::{Piece, Step};
+use crate::scenario::{Piece, Round, Step};
 
 /// What a gate adds to the GPU's timeline and to its thread.
 const GATE_GPU: Nanos = 3_500;
@@ -96,7 +96,7 @@ impl Machine<'_, '_> {
             return Admission::Full;
         }
         if self.queues[index].pacer.begin(|| now) {
-            self.busy_queues += 1;
+            self.set_busy(index, true);
             self.tell(Event::Busy(id(index)));
         }
         let orders = self.orders(index);
@@ -253,15 +253,23 @@ impl Machine<'_, '_> {
         progress.idle
     }
 
+    fn set_busy(&mut self, index: usize, busy: bool) {
+        self.busy_queues = if busy { self.busy_queues + 1 } else { self.busy_queues - 1 };
+        if !self.has_gates() {
+            let queues = &mut self.processes[self.queues[index].process].busy;
+            _ = if busy { queues.insert(index) } else { queues.remove(&index) };
+        }
+    }
+
     fn report_idle(&mut self, index: usize) {
-        self.busy_queues -= 1;
+        self.set_busy(index, false);
         self.tell(Event::Idle(id(index)));
     }
 
-    /// A thread's wait for its queues has returned.
-    pub(super) fn synchronized(&mut self, process: usize, thread: usize) {
-        let (queues, client, at) = (self.processes[process].queues.clone(), id(process), self.now());
-        let mut idle: Vec<_> = queues.filter(|&queue| self.queues[queue].thread == Some(thread)).collect();
+    /// A thread's wait for the queues of a round has returned.
+    pub(super) fn synchronized(&mut self, process: usize, thread: usize, round: &Round) {
+        let (first_queue, client, at) = (self.processes[process].queues.start, id(process), self.now());
+        let mut idle: Vec<_> = round.queues.iter().map(|queue| first_queue + queue).collect();
         idle.retain(|&queue| self.finish_up_to(queue, self.queues[queue].run, true));
         self.record(|_| Record::Synchronized { client, at });
         self.tell(Event::Synchronized { client, thread: id(thread) });

@@ -17,6 +17,7 @@ pub enum Figure {
     Share,
     Throughput,
     Misses,
+    LongestStall,
 }
 
 /// A figure of the whole run.
@@ -24,6 +25,7 @@ pub enum Figure {
 pub enum Overall {
     WatchdogHits,
     Faults,
+    Ejections,
     GpuBusy,
     Fairness,
 }
@@ -36,11 +38,13 @@ const FIGURES: &[(&str, Figure, Unit)] = &[
     ("share", Figure::Share, Unit::Percent),
     ("throughput", Figure::Throughput, Unit::PerSecond),
     (MISSES, Figure::Misses, Unit::Count),
+    ("longest-stall", Figure::LongestStall, Unit::Time),
 ];
 
 const OVERALL: &[(&str, Overall, Unit)] = &[
     ("watchdog-hits", Overall::WatchdogHits, Unit::Count),
     ("faults", Overall::Faults, Unit::Count),
+    ("ejections", Overall::Ejections, Unit::Count),
     ("gpu-busy", Overall::GpuBusy, Unit::Percent),
     ("fairness", Overall::Fairness, Unit::Index),
 ];

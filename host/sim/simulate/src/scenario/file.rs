@@ -6,9 +6,11 @@ use cugate_core::{LaunchKind, Placement};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::value::{Rate, Size, Span, Text, Time, Whole};
+use super::distribution::Varying;
+use super::value::{Gpus, Rate, Size, Span, Text, Time, Whole};
 
 pub const VERSION: i64 = 1;
+pub const MOST_GPUS: i64 = 16;
 pub const MOST_LAUNCHES: i64 = 1_000_000;
 
 type Int = Whole<{ i32::MIN as i64 }, { i32::MAX as i64 }>;
@@ -53,6 +55,8 @@ pub struct Gpu {
     pub memory: Option<Size>,
     #[serde(alias = "move_rate")]
     pub move_rate: Option<Size>,
+    #[serde(default)]
+    pub count: Whole<1, MOST_GPUS>,
 }
 
 #[derive(Deserialize)]
@@ -69,6 +73,8 @@ pub struct Job {
     pub count: Whole<1, 4096>,
     #[serde(default)]
     pub processes: Whole<1, 64>,
+    #[serde(alias = "gpu")]
+    pub gpus: Option<Spanned<Gpus>>,
     #[serde(default)]
     pub start: Time,
     pub stop: Option<Spanned<Time>>,
@@ -101,9 +107,11 @@ pub struct Stream {
     pub cuda_priority: Option<Int>,
     pub rate: Option<Rate>,
     pub period: Option<Spanned<Span>>,
+    pub burst: Option<Spanned<Varying<Whole<1, 10_000>>>>,
+    pub surge: Option<Spanned<Surge>>,
     pub pause: Option<Time>,
     #[serde(default)]
-    pub rounds: Whole<1, MOST_LAUNCHES>,
+    pub rounds: Varying<Whole<1, MOST_LAUNCHES>>,
     pub deadline: Option<Span>,
     #[serde(default)]
     pub hints: bool,
@@ -119,6 +127,14 @@ pub struct Stream {
     pub expect: Table,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Surge {
+    pub every: Span,
+    pub lasts: Span,
+    pub rate: Rate,
+}
+
 impl Stream {
     pub fn name(&self) -> &str {
         self.name.as_ref().map_or("", |name| &name.get_ref().0)
@@ -128,7 +144,7 @@ impl Stream {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Launches {
-    pub time: Span,
+    pub time: Varying<Span>,
     #[serde(default)]
     pub count: Whole<1, MOST_LAUNCHES>,
     #[serde(default)]

@@ -22,7 +22,7 @@ impl Scenario {
         if text.len() > Self::LARGEST_FILE {
             return Err(ScenarioError::TooLarge);
         }
-        Source { text, gpu: Spec::H100, launches: 0, threads: 0 }.scenario()
+        Source { text, gpu: Spec::H100, gpus: 1, launches: 0, threads: 0 }.scenario()
     }
 }
 
@@ -39,6 +39,7 @@ impl Source<'_> {
         self.gpu.slice = file.gpu.slice.map_or(self.gpu.slice, |slice| slice.0);
         self.gpu.switch = file.gpu.switch.map_or(self.gpu.switch, |switch| switch.0);
         self.gpu.memory = file.gpu.memory.map_or(self.gpu.memory, |size| size.0);
+        self.gpus = file.gpu.count.0 as usize;
         let usual = Scenario::default();
         let mut scenario = Scenario {
             about: file.about.0,
@@ -46,6 +47,7 @@ impl Source<'_> {
             placement: file.placement.as_ref().map_or(usual.placement, |placement| *placement.get_ref()),
             seed: file.seed.0 as u64,
             gpu: self.gpu,
+            gpus: self.gpus,
             mps: file.gpu.mps,
             move_rate: file.gpu.move_rate.map_or(usual.move_rate, |rate| rate.0),
             reloads: file.reload_at.iter().map(|at| at.0).collect(),
@@ -120,7 +122,12 @@ impl Source<'_> {
         } else if let Some(swappable) = swappable.filter(|_| memory == 0) {
             return Err(self.at(swappable, "job.swappable", "the job has nothing to move; give it some `memory`"));
         }
-        self.threads += job.count.0 * job.processes.0 * job.stream.len() as i64;
+        if let Some(gpus) = job.gpus.as_ref().filter(|gpus| gpus.get_ref().0.iter().any(|gpu| *gpu >= self.gpus)) {
+            let problem = format!("GPUs count from 0, and the last is {}; raise `count` in [gpu]", self.gpus - 1);
+            return Err(self.at(gpus, "job.gpus", problem));
+        }
+        let gpus = job.gpus.as_ref().map_or(vec![0], |gpus| gpus.get_ref().0.clone());
+        self.threads += job.count.0 * job.processes.0 * (gpus.len() * job.stream.len()) as i64;
         if job.stream.is_empty() {
             return Err(self.at(table, "job.stream", "the job has none; add a [[job.stream]] table below it"));
         } else if self.threads > MOST_THREADS {
@@ -138,6 +145,7 @@ impl Source<'_> {
             identity,
             position,
             copies: job.count.0 as u32,
+            gpus,
             start: job.start.0,
             stop,
             changes,

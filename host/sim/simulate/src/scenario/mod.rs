@@ -1,12 +1,16 @@
 //! What is simulated, and what is expected of it.
 
+mod arrivals;
 mod bound;
+mod distribution;
 mod expect;
 mod file;
 mod graph;
 mod lower;
 mod plan;
 mod replay;
+mod script;
+mod solo;
 mod source;
 mod stream;
 mod value;
@@ -16,10 +20,13 @@ use cugate_core::{Nanos, Pairs, Placement, SECOND, text};
 use cugate_sim_gpu::Spec;
 use rustc_hash::FxHashMap;
 
+pub(crate) use self::arrivals::{Arrivals, Arriving};
 pub(crate) use self::bound::Unit;
+use self::distribution::Distribution;
 pub(crate) use self::expect::{Expectation, Figure, Overall};
 pub(crate) use self::graph::Piece;
-pub(crate) use self::plan::{Arrivals, Identity, JobPlan, Marks, ProcessPlan, Program, Round, Step};
+pub(crate) use self::plan::{Identity, JobPlan, Marks, ProcessPlan, Program, Round, Rows, Step};
+pub(crate) use self::script::{Act, Cue, Script, When};
 
 macro_rules! built_in {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../scenarios/", $name, ".toml")))),*] };
@@ -71,7 +78,9 @@ pub struct Scenario {
     pub(crate) duration: Nanos,
     pub(crate) placement: Placement,
     pub(crate) seed: u64,
+    /// What each of the GPUs is like, and how many there are.
     pub(crate) gpu: Spec,
+    pub(crate) gpus: usize,
     pub(crate) mps: bool,
     pub(crate) move_rate: u64,
     /// When a fresh instance of the policy takes over.
@@ -90,6 +99,7 @@ impl Default for Scenario {
             placement: Placement::Shared,
             seed: 0,
             gpu: Spec::H100,
+            gpus: 1,
             mps: false,
             move_rate: MOVE_RATE,
             reloads: Vec::new(),
@@ -110,6 +120,10 @@ impl Scenario {
         Ok(())
     }
 
+    pub fn gpus(&self) -> usize {
+        self.gpus
+    }
+
     pub fn seed(&self) -> u64 {
         self.seed
     }
@@ -125,6 +139,7 @@ impl Scenario {
         }
         self.duration = self.duration.max(other.duration);
         self.mps |= other.mps;
+        self.gpus = self.gpus.max(other.gpus);
         (self.gpu.memory, self.move_rate) =
             (self.gpu.memory.min(other.gpu.memory), self.move_rate.min(other.move_rate));
         self.about.clear();

@@ -1,5 +1,6 @@
 //! Jobs, and the programs that their threads run.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use cugate_core::units::ValueError;
@@ -7,7 +8,7 @@ use cugate_core::{Attributes, LaunchKind, Nanos, Shape};
 use cugate_sim_gpu::{Occupancy, Spec};
 use rustc_hash::FxHashMap;
 
-use super::{Expectation, Figure, Piece};
+use super::{Arrivals, Distribution, Expectation, Figure, Piece, Script};
 
 /// What a job says of itself, and what is said of it.
 #[derive(Clone, Debug)]
@@ -37,7 +38,10 @@ impl Identity {
             "tenant" => self.tenant = value.into(),
             _ if Attributes::has(key) => self.attributes.set(key, value)?,
             _ => {
-                return Err(ValueError::new(key, "an attribute; use priority, weight, name, user, tenant or label.KEY"));
+                return Err(ValueError::new(
+                    key,
+                    "an attribute; use priority, weight, name, user, tenant or label.KEY",
+                ));
             }
         }
         Ok(())
@@ -47,9 +51,11 @@ impl Identity {
 #[derive(Clone, Debug, Default)]
 pub struct JobPlan {
     pub identity: Identity,
-    /// Its place in the scenario as a whole, which seeds its arrivals.
+    /// Its place in the scenario as a whole, which seeds its chances.
     pub position: usize,
     pub copies: u32,
+    /// Each of its processes has all its streams on each of these.
+    pub gpus: Vec<usize>,
     pub start: Nanos,
     pub stop: Option<Nanos>,
     /// A time, and the key and value that are set then.
@@ -102,6 +108,8 @@ pub struct ProcessPlan {
     pub shapes: Vec<(Arc<Shape>, Occupancy)>,
     /// The nodes of those shapes that are graphs with known nodes.
     pub graphs: FxHashMap<usize, Vec<Piece>>,
+    /// The times of those shapes whose time varies.
+    pub times: FxHashMap<usize, Distribution>,
     pub threads: Vec<Program>,
 }
 
@@ -110,12 +118,17 @@ pub struct ProcessPlan {
 pub struct Program {
     /// Programs of one job with the same name are reported together.
     pub name: String,
+    /// Its place in its process as a whole, which seeds its chances.
+    pub place: usize,
     pub arrivals: Arrivals,
+    /// How many requests arrive together.
+    pub burst: Distribution,
     /// Taken in turn, starting again after the last.
     pub rounds: Vec<Round>,
-    pub rounds_per_request: u32,
+    pub rounds_per_request: Distribution,
     pub deadline: Option<Nanos>,
     pub marks: Marks,
+    pub script: Script,
     /// Each round waits on the device for what this queue has been given so far.
     pub waits_for: Option<usize>,
     pub expected: Vec<Expectation<Figure>>,
@@ -131,20 +144,6 @@ pub enum Marks {
     Requests,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-pub enum Arrivals {
-    #[default]
-    BackToBack,
-    Poisson {
-        mean: f64,
-    },
-    Periodic(Nanos),
-    /// At the times of the rounds, which start again after this long.
-    Recorded {
-        span: Nanos,
-    },
-}
-
 /// Launches, and then a wait for them.
 #[derive(Clone, Debug, Default)]
 pub struct Round {
@@ -152,6 +151,15 @@ pub struct Round {
     /// CPU time between the end of the last round and this one.
     pub pause: Nanos,
     pub steps: Vec<Step>,
+    /// The queues of the steps, sorted.
+    pub queues: Vec<usize>,
+}
+
+impl Round {
+    /// Call once it has its steps.
+    pub(super) fn note_queues(&mut self) {
+        self.queues = self.steps.iter().map(|step| step.queue).collect::<BTreeSet<_>>().into_iter().collect();
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

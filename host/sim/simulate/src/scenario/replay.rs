@@ -7,6 +7,7 @@ use cugate_core::{Attributes, MICROSECOND, MILLISECOND, Nanos, Shape};
 use cugate_sim_gpu::Spec;
 use cugate_trace::Record;
 
+use super::script::{Said, Script, Timing};
 use super::{Arrivals, Identity, JobPlan, LONGEST, ProcessPlan, Program, Round, Scenario, ScenarioError, Step};
 
 /// A launch this long after the last one ended begins a round, whether or not a wait was recorded.
@@ -25,6 +26,7 @@ struct Recording {
     priorities: BTreeMap<u32, i32>,
     launches: Vec<Launch>,
     waits: Vec<Nanos>,
+    said: Vec<(Nanos, Said)>,
 }
 
 impl Scenario {
@@ -51,6 +53,15 @@ impl Scenario {
                     clients.entry(client).or_default().launches.push(Launch { queue, shape, issued, end, duration });
                 }
                 Record::Synchronized { client, at } => clients.entry(client).or_default().waits.push(at),
+                Record::Hint { client, at, key, value, .. } => {
+                    clients.entry(client).or_default().said.push((at, Said::Hint(key, value)));
+                }
+                Record::RequestBegan { client, at, opening } => {
+                    clients.entry(client).or_default().said.push((at, Said::Began(opening)));
+                }
+                Record::RequestEnded { client, at, number } => {
+                    clients.entry(client).or_default().said.push((at, Said::Ended(number)));
+                }
                 _ => {}
             }
         }
@@ -65,7 +76,13 @@ impl Scenario {
             let processes: Vec<_> =
                 recordings.filter_map(|client| client.process(begin, scenario.duration, &scenario.gpu)).collect();
             let identity = Identity { attributes, ..Identity::default() };
-            (!processes.is_empty()).then(|| JobPlan { identity, copies: 1, processes, ..JobPlan::default() })
+            (!processes.is_empty()).then(|| JobPlan {
+                identity,
+                copies: 1,
+                gpus: vec![0],
+                processes,
+                ..JobPlan::default()
+            })
         });
         let jobs = jobs.collect();
         scenario.add_jobs(jobs);
@@ -78,15 +95,23 @@ impl Recording {
         self.launches.retain(|launch| launch.issued >= begin);
         self.launches.sort_by_key(|launch| launch.issued);
         self.waits.sort_unstable();
+        self.said.sort_by_key(|(at, _)| *at);
+        let mut ends = self.said.iter().filter(|(_, said)| said.ends_request()).map(|(at, _)| *at).peekable();
+        let mut timings = Vec::<Timing>::new();
         let (mut process, mut rounds) = (ProcessPlan::default(), Vec::<Round>::new());
         let (mut queues, mut shapes) = (HashMap::new(), HashMap::new());
         let mut waits = self.waits.into_iter().peekable();
         let (mut issued, mut ended) = (begin, begin);
         for launch in self.launches {
             let waited = std::iter::from_fn(|| waits.next_if(|at| *at <= launch.issued)).last();
-            if waited.is_some() || rounds.is_empty() || launch.issued > ended.saturating_add(REST) {
-                let pause = launch.issued.saturating_sub(waited.unwrap_or(ended));
-                rounds.push(Round { at: launch.issued - begin, pause, steps: Vec::new() });
+            // A request that ended after all work had must have waited for it, though in a way that we do not see.
+            let served = std::iter::from_fn(|| ends.next_if(|at| *at <= launch.issued)).last() >= Some(ended);
+            if waited.is_some() || served || rounds.is_empty() || launch.issued > ended.saturating_add(REST) {
+                let rested = waited.unwrap_or(ended);
+                timings.last_mut().into_iter().for_each(|timing| timing.rested = rested);
+                timings.push(Timing { issued: Vec::new(), rested });
+                let pause = launch.issued.saturating_sub(rested);
+                rounds.push(Round { at: launch.issued - begin, pause, ..Round::default() });
                 issued = launch.issued;
             }
             let queue = *queues.entry(launch.queue).or_insert_with(|| {
@@ -97,6 +122,7 @@ impl Recording {
             let shape = *shapes.entry(key).or_insert_with(|| process.add_shape(launch.shape, gpu));
             let cpu = (launch.issued - issued).max(MICROSECOND);
             rounds.last_mut()?.steps.push(Step { cpu, duration: launch.duration, queue, shape, chained: false });
+            timings.last_mut()?.issued.push(launch.issued);
             (issued, ended) = (launch.issued, ended.max(launch.end));
         }
         // The shortest pauses are the program's own work between rounds. The rest is waiting for a request, which a
@@ -105,9 +131,10 @@ impl Recording {
         pauses.sort_unstable();
         let own = pauses.get(pauses.len() / 20).copied().unwrap_or(0);
         rounds.iter_mut().for_each(|round| round.pause = round.pause.min(own));
-        rounds.first()?;
-        let arrivals = Arrivals::Recorded { span };
-        process.threads.push(Program { arrivals, rounds, rounds_per_request: 1, ..Program::default() });
+        rounds.iter_mut().for_each(Round::note_queues);
+        timings.last_mut()?.rested = waits.next().unwrap_or(ended);
+        let (arrivals, script) = (Arrivals::Recorded { span }, Script::new(self.said, &timings, begin, span));
+        process.threads.push(Program { arrivals, rounds, script, ..Program::default() });
         Some(Arc::new(process))
     }
 }

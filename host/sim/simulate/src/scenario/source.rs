@@ -11,6 +11,7 @@ pub type Result<T> = std::result::Result<T, ScenarioError>;
 pub struct Source<'a> {
     pub text: &'a str,
     pub gpu: Spec,
+    pub gpus: usize,
     /// How many it has listed so far.
     pub launches: i64,
     pub threads: i64,

@@ -8,8 +8,8 @@ use toml::Spanned;
 
 use super::file::{self, MOST_LAUNCHES};
 use super::source::{Result, Source};
-use super::value::Text;
-use super::{Arrivals, Marks, ProcessPlan, Program, Round, Step};
+use super::value::{Span, Text};
+use super::{Arrivals, Marks, ProcessPlan, Program, Round, Script, Step};
 
 const LAUNCH_CPU: Nanos = 5 * MICROSECOND;
 const PAUSE: Nanos = 50 * MICROSECOND;
@@ -25,6 +25,30 @@ impl Source<'_> {
             process.threads.push(program);
         }
         Ok(process)
+    }
+
+    fn arrivals(&self, stream: &file::Stream) -> Result<Arrivals> {
+        match (stream.rate, &stream.surge, &stream.period) {
+            (Some(_), _, Some(period)) => {
+                Err(self.at(period, "job.stream.period", "the stream has a `rate` too; keep one of them"))
+            }
+            (_, Some(surge), Some(_)) => {
+                Err(self.at(surge, "job.stream.surge", "the stream has a `period`; give it a `rate` instead"))
+            }
+            (usual, Some(surge), None) => {
+                let &file::Surge { every: Span(every), lasts: Span(lasts), rate } = surge.get_ref();
+                if lasts > every {
+                    return Err(self.at(surge, "job.stream.surge.lasts", "it is longer than `every`; shorten it"));
+                }
+                let [usual, high] = [usual.map_or(0.0, |rate| rate.0), rate.0].map(|rate| rate / SECOND as f64);
+                Ok(Arrivals::Surging { every, lasts, usual, high })
+            }
+            (Some(rate), None, None) => Ok(Arrivals::Poisson { mean: SECOND as f64 / rate.0 }),
+            (None, None, Some(period)) => Ok(Arrivals::Periodic(period.get_ref().0)),
+            (None, None, None) => stream.burst.as_ref().map_or(Ok(Arrivals::BackToBack), |burst| {
+                Err(self.at(burst, "job.stream.burst", "nothing says when one comes; add a `rate` or a `period`"))
+            }),
+        }
     }
 
     fn marks(&self, stream: &file::Stream) -> Result<Marks> {
@@ -46,14 +70,7 @@ impl Source<'_> {
         places: &FxHashMap<&str, usize>,
         process: &mut ProcessPlan,
     ) -> Result<Program> {
-        let arrivals = match (stream.rate, &stream.period) {
-            (Some(_), Some(period)) => {
-                return Err(self.at(period, "job.stream.period", "the stream has a `rate` too; keep one of them"));
-            }
-            (Some(rate), None) => Arrivals::Poisson { mean: SECOND as f64 / rate.0 },
-            (None, Some(period)) => Arrivals::Periodic(period.get_ref().0),
-            (None, None) => Arrivals::BackToBack,
-        };
+        let arrivals = self.arrivals(stream)?;
         let queue = process.queues.len();
         let find = |name: &Spanned<Text>| {
             let found = places.get(name.get_ref().0.as_str()).copied();
@@ -71,7 +88,14 @@ impl Source<'_> {
         let mut steps = Vec::new();
         for work in stream.work.get_ref() {
             let (shape, cpu) = (process.add_shape(shape(work), &self.gpu), work.cpu.map_or(LAUNCH_CPU, |cpu| cpu.0));
-            let step = Step { cpu, duration: work.time.0, queue, shape, chained: work.programmatic };
+            let step = Step { cpu, duration: work.time.0.typical, queue, shape, chained: work.programmatic };
+            if work.time.0.varies() {
+                if stream.graph {
+                    let problem = r#"a `graph` stream has fixed times; vary its `rounds`, or use kind = "graph""#;
+                    return Err(self.at(&stream.work, "job.stream.work.time", problem));
+                }
+                process.times.insert(shape, work.time.0.clone());
+            }
             steps.extend(std::iter::repeat_n(step, work.count.0 as usize));
         }
         if stream.shuffle {
@@ -82,9 +106,17 @@ impl Source<'_> {
         }
         Ok(Program {
             name: stream.name().into(),
+            place: queue,
             arrivals,
-            rounds: vec![Round { at: 0, pause: stream.pause.map_or(PAUSE, |pause| pause.0), steps }],
-            rounds_per_request: stream.rounds.0 as u32,
+            burst: stream.burst.as_ref().map(|burst| burst.get_ref().0.clone()).unwrap_or_default(),
+            script: Script::default(),
+            rounds: vec![Round {
+                at: 0,
+                pause: stream.pause.map_or(PAUSE, |pause| pause.0),
+                steps,
+                queues: vec![queue],
+            }],
+            rounds_per_request: stream.rounds.0.clone(),
             deadline: stream.deadline.map(|deadline| deadline.0),
             marks: self.marks(stream)?,
             waits_for,
@@ -94,8 +126,10 @@ impl Source<'_> {
 }
 
 fn shape(work: &file::Launches) -> Arc<Shape> {
-    let name =
-        work.name.clone().map_or_else(|| format!("{:?}_{}ns", work.kind, work.time.0).to_lowercase(), |name| name.0);
+    let name = work
+        .name
+        .clone()
+        .map_or_else(|| format!("{:?}_{}ns", work.kind, work.time.0.typical).to_lowercase(), |name| name.0);
     let mut shape = Shape { kind: work.kind, name_hash: name_hash(&name), name: name.into(), ..Shape::default() };
     if work.kind == LaunchKind::Kernel {
         // Unless it says otherwise, a kernel fills the GPU.

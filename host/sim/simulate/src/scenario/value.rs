@@ -1,24 +1,72 @@
 //! Values in a scenario file. Quotes around a number, or none around a label, change nothing.
 
-use cugate_core::Nanos;
 use cugate_core::units::{self, ValueError};
-use serde::{Deserialize, Deserializer};
+use cugate_core::{MICROSECOND, Nanos};
+use serde::Deserialize;
+use toml::Value;
 
 use super::LONGEST;
+use super::file::MOST_GPUS;
 
 /// Any single value, as text.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Deserialize)]
+#[serde(try_from = "Value")]
 pub struct Text(pub String);
 
-impl<'de> Deserialize<'de> for Text {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        use toml::Value;
-        match Value::deserialize(deserializer)? {
+impl TryFrom<Value> for Text {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        match value {
             Value::String(text) => Ok(Self(text.trim().into())),
-            Value::Array(_) | Value::Table(_) => Err(serde::de::Error::custom("give one value, not a list or table")),
+            Value::Array(_) | Value::Table(_) => Err("give one value, not a list or table"),
             Value::Float(number) => Ok(Self(number.to_string())),
             other => Ok(Self(other.to_string())),
         }
+    }
+}
+
+/// A kind of value that can have a distribution.
+pub trait Ranged {
+    /// The least and the most.
+    const RANGE: (u64, u64);
+
+    fn read(text: Text) -> Result<u64, String>;
+}
+
+impl Ranged for Span {
+    const RANGE: (u64, u64) = (MICROSECOND, LONGEST);
+
+    fn read(text: Text) -> Result<u64, String> {
+        Self::try_from(text).map(|span| span.0).map_err(|error| error.to_string())
+    }
+}
+
+impl<const MOST: i64> Ranged for Whole<1, MOST> {
+    const RANGE: (u64, u64) = (1, MOST as u64);
+
+    fn read(text: Text) -> Result<u64, String> {
+        Self::try_from(text).map(|whole| whole.0 as u64)
+    }
+}
+
+/// The numbers of one or more GPUs, sorted.
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Gpus(pub Vec<usize>);
+
+impl TryFrom<Value> for Gpus {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let listed = if let Value::Array(listed) = value { listed } else { vec![value] };
+        let number = |value| Ok(Whole::<0, { MOST_GPUS - 1 }>::try_from(Text::try_from(value)?)?.0 as usize);
+        let mut numbers: Vec<_> = listed.into_iter().map(number).collect::<Result<_, String>>()?;
+        numbers.sort_unstable();
+        if numbers.is_empty() || !numbers.is_sorted_by(|a, b| a < b) {
+            return Err("give each of its GPUs once, as in [0, 1]".into());
+        }
+        Ok(Self(numbers))
     }
 }
 
@@ -45,7 +93,7 @@ impl TryFrom<Text> for Span {
 
     fn try_from(text: Text) -> Result<Self, ValueError> {
         let too_short = ValueError::new(&text.0, "in range; give 1us or more");
-        Some(Time::try_from(text)?.0).filter(|time| *time >= 1_000).map(Self).ok_or(too_short)
+        Some(Time::try_from(text)?.0).filter(|time| *time >= MICROSECOND).map(Self).ok_or(too_short)
     }
 }
 

@@ -2,6 +2,10 @@
 
 mod rig;
 
+mod chance;
 mod expectations;
+mod gpus;
+mod growth;
 mod messages;
+mod replaying;
 mod seeing;

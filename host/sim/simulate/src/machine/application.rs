@@ -4,97 +4,22 @@ use cugate_core::pacer::Wait;
 use cugate_core::*;
 
 use super::queues::Admission;
-use super::{Due, Machine};
-use crate::scenario::{Arrivals, Program, Round};
+use super::thread::{Next, Thread};
+use super::{Due, Machine, Signal};
 
 /// From the end of the work to the return of the wait for it.
 const WAKE: Nanos = 5 * MICROSECOND;
 
-/// What a thread does when it next runs, or waits for.
-#[derive(Clone, Copy, PartialEq)]
-enum Next {
-    BeginRound,
-    Admit,
-    /// Blocked until the driver has room, or its memory is back.
-    Room,
-    Throttle,
-    /// Blocked until its queue is shallow.
-    Throttled,
-    Submit,
-    /// Blocked until its work has finished.
-    Drain,
-    EndRound,
-}
-
-pub struct Thread<'a> {
-    program: &'a Program,
-    process: usize,
-    tally: usize,
-    random: fastrand::Rng,
-    origin: Nanos,
-    next: Next,
-    /// How many rounds it has finished, and how many steps of this one it has launched.
-    rounds: u64,
-    steps: usize,
-    unfinished: usize,
-    /// The number of the request that it has marked.
-    request: u64,
-    arrived: Nanos,
-    began: Nanos,
-    issued: Nanos,
-    /// When it last got work or finished some.
-    moved: Nanos,
-}
-
-impl<'a> Thread<'a> {
-    pub fn new(program: &'a Program, process: usize, tally: usize, origin: Nanos, seed: u64) -> Self {
-        let (random, next, arrived) = (fastrand::Rng::with_seed(seed), Next::BeginRound, origin);
-        let (rounds, steps, unfinished, request, began, issued, moved) = Default::default();
-        Self {
-            program,
-            process,
-            tally,
-            random,
-            origin,
-            next,
-            rounds,
-            steps,
-            unfinished,
-            request,
-            arrived,
-            began,
-            issued,
-            moved,
-        }
-    }
-
-    fn round(&self) -> &'a Round {
-        &self.program.rounds[(self.rounds % self.program.rounds.len() as u64) as usize]
-    }
-
-    fn between_requests(&self) -> bool {
-        self.rounds.is_multiple_of(self.program.rounds_per_request.into())
-    }
-
-    /// Moves on to the next request, which arrives whether or not the last is done.
-    fn arrive(&mut self, free: Nanos) {
-        self.arrived = match self.program.arrivals {
-            Arrivals::BackToBack => free,
-            Arrivals::Poisson { mean } => self.arrived + (-mean * (1.0 - self.random.f64()).ln()) as Nanos,
-            Arrivals::Periodic(period) => self.arrived + if self.rounds == 0 { 0 } else { period },
-            Arrivals::Recorded { span } => {
-                self.origin + self.rounds / self.program.rounds.len() as u64 * span + self.round().at
-            }
-        };
-    }
-}
-
 impl<'a> Machine<'a, '_> {
     /// The thread is free for another request after `delay`.
     pub(super) fn next_request(&mut self, index: usize, delay: Nanos) {
-        let free = self.now() + delay;
-        self.threads[index].arrive(free);
-        self.schedule(self.threads[index].arrived.max(free), Due::Thread(index));
+        let (now, thread) = (self.now(), &mut self.threads[index]);
+        thread.arriving.advance(thread.program, thread.rounds, now + delay);
+        thread.ready = thread.arriving.at.max(now + delay);
+        let (next, at) =
+            if thread.program.script.cues.is_empty() { (Next::BeginRound, thread.ready) } else { (Next::Cues, now) };
+        thread.next = next;
+        self.schedule(at, Due::Thread(index));
     }
 
     pub(super) fn resume(&mut self, index: usize) {
@@ -104,10 +29,17 @@ impl<'a> Machine<'a, '_> {
         let (round, first_queue) = (thread.round(), process.queues.start);
         match thread.next {
             _ if process.gone => {}
+            Next::Cues => {
+                let begin = (Next::BeginRound, thread.ready.max(now));
+                let (next, at) = self.play(index, 0).map_or(begin, |due| (Next::Cues, due));
+                self.threads[index].next = next;
+                self.schedule(at, Due::Thread(index));
+            }
             Next::BeginRound => {
                 (thread.next, thread.steps, thread.began, thread.moved) = (Next::Admit, 0, now, now);
-                let (program, owner, waited) = (thread.program, thread.process, now - thread.arrived);
-                if thread.between_requests() {
+                let (program, owner, waited) = (thread.program, thread.process, now - thread.arriving.at);
+                if thread.rounds_left == 0 {
+                    thread.rounds_left = program.rounds_per_request.draw(&mut thread.random);
                     self.threads[index].request = self.mark_beginning(owner, index, program, waited);
                 }
                 if let Some(other) = program.waits_for {
@@ -116,16 +48,18 @@ impl<'a> Machine<'a, '_> {
                 self.schedule(now + round.steps[0].cpu, Due::Thread(index));
             }
             Next::Admit => {
-                let owner = thread.process;
+                let (owner, steps) = (thread.process, thread.steps);
+                if !thread.program.script.cues.is_empty() {
+                    self.play(index, steps);
+                }
                 if !self.is_resident(owner) {
-                    self.threads[index].next = Next::Room;
-                    return;
+                    return self.block(index, Next::Room);
                 }
                 let thread = &mut self.threads[index];
                 let step = &round.steps[thread.steps];
                 (thread.next, thread.issued) = (Next::Submit, now);
                 match self.admit(first_queue + step.queue, index, step) {
-                    Admission::Full => self.threads[index].next = Next::Room,
+                    Admission::Full => self.block(index, Next::Room),
                     Admission::Planned(Wait::No) => self.resume(index),
                     Admission::Planned(Wait::Throttle) => self.proceed(index, Next::Throttle),
                     Admission::Planned(Wait::Ask) => {}
@@ -133,12 +67,19 @@ impl<'a> Machine<'a, '_> {
             }
             Next::Throttle => {
                 let queue = first_queue + round.steps[thread.steps].queue;
-                let next = if self.is_throttled(queue, index) { Next::Throttled } else { Next::Submit };
-                self.proceed(index, next);
+                if self.is_throttled(queue, index) {
+                    self.block(index, Next::Throttled);
+                } else {
+                    self.proceed(index, Next::Submit);
+                }
             }
             Next::Submit => {
-                let (step, issued, next) =
+                let (mut step, issued, next) =
                     (round.steps[thread.steps], thread.issued, round.steps.get(thread.steps + 1));
+                if let Some(time) = process.plan.times.get(&step.shape) {
+                    step.duration = time.draw(&mut thread.random);
+                }
+                self.processes[thread.process].unfinished += 1;
                 thread.steps += 1;
                 thread.unfinished += 1;
                 thread.next = if next.is_some() { Next::Admit } else { Next::Drain };
@@ -147,6 +88,7 @@ impl<'a> Machine<'a, '_> {
                     self.schedule(now + gate_cpu + next.cpu, Due::Thread(index));
                 }
             }
+            Next::Drained => self.drained(index),
             Next::EndRound => self.end_round(index),
             Next::Room | Next::Throttled | Next::Drain => {}
         }
@@ -157,22 +99,37 @@ impl<'a> Machine<'a, '_> {
         self.resume(index);
     }
 
+    fn block(&mut self, index: usize, next: Next) {
+        self.threads[index].next = next;
+        self.processes[self.threads[index].process].blocked.insert(index);
+    }
+
+    /// Its wait has returned on this GPU. The round ends when it has on all of the job's.
+    fn drained(&mut self, index: usize) {
+        let thread = &self.threads[index];
+        let (process, job) = (thread.process, self.processes[thread.process].job);
+        self.synchronized(process, index, thread.round());
+        if self.jobs[job].plan.gpus.len() == 1 {
+            return self.end_round(index);
+        }
+        self.threads[index].next = Next::EndRound;
+        self.signals.push(Signal::Finished { job, thread: index - self.jobs[job].first_thread, at: self.now() });
+    }
+
     fn end_round(&mut self, index: usize) {
-        let now = self.now();
-        self.synchronized(self.threads[index].process, index);
-        let thread = &mut self.threads[index];
-        let tally = &mut self.tallies[thread.tally];
-        tally.rounds += now - thread.began;
-        (thread.next, thread.rounds) = (Next::BeginRound, thread.rounds + 1);
-        let pause = thread.round().pause;
-        if !thread.between_requests() {
+        let (now, thread) = (self.now(), &mut self.threads[index]);
+        let (tally, program) = (&mut self.tallies[thread.tally], thread.program);
+        tally.rounds.add(now - thread.began);
+        (thread.next, thread.rested) = (Next::BeginRound, now);
+        (thread.rounds, thread.rounds_left) = (thread.rounds + 1, thread.rounds_left - 1);
+        let (pause, owner, number) = (thread.round().pause, thread.process, thread.request);
+        if thread.rounds_left > 0 {
             return self.schedule(now + pause, Due::Thread(index));
         }
-        tally.responses += now - thread.arrived;
-        if thread.program.deadline.is_some_and(|deadline| now - thread.arrived > deadline) {
-            tally.missed();
+        if !program.script.counts {
+            let time = now - thread.arriving.at;
+            tally.served(time, program.deadline.is_some_and(|deadline| time > deadline));
         }
-        let (program, owner, number) = (thread.program, thread.process, thread.request);
         self.mark_end(owner, program, number);
         self.next_request(index, pause);
     }
@@ -185,8 +142,9 @@ impl<'a> Machine<'a, '_> {
         tally.gpu_time += gpu_time;
         tally.stalled((now - std::mem::replace(&mut thread.moved, now)).saturating_sub(gpu_time));
         thread.unfinished -= 1;
+        self.processes[thread.process].unfinished -= 1;
         if thread.next == Next::Drain && thread.unfinished == 0 {
-            thread.next = Next::EndRound;
+            thread.next = Next::Drained;
             self.schedule(now + WAKE, Due::Thread(index));
         }
         self.retry(index);
@@ -200,7 +158,7 @@ impl<'a> Machine<'a, '_> {
     /// Whether none of the process's threads has work on the GPU, or is in the middle of a launch.
     pub(super) fn is_at_rest(&mut self, process: usize) -> bool {
         let is_launching = |thread: &Thread| matches!(thread.next, Next::Throttle | Next::Throttled | Next::Submit);
-        self.threads_of(process).iter().all(|thread| thread.unfinished == 0 && !is_launching(thread))
+        self.processes[process].unfinished == 0 && !self.threads_of(process).iter().any(is_launching)
     }
 
     /// Time off the card has a limit of its own, and is no stall.
@@ -222,7 +180,12 @@ impl<'a> Machine<'a, '_> {
             Next::Throttled => Next::Throttle,
             _ => return,
         };
+        self.processes[self.threads[index].process].blocked.remove(&index);
         self.schedule(self.now(), Due::Thread(index));
+    }
+
+    pub(super) fn retry_all(&mut self, process: usize) {
+        std::mem::take(&mut self.processes[process].blocked).into_iter().for_each(|thread| self.retry(thread));
     }
 
     /// Counts what the thread leaves undone when its job or the run ends.
@@ -230,16 +193,14 @@ impl<'a> Machine<'a, '_> {
         let now = self.now();
         let thread = &mut self.threads[index];
         let tally = &mut self.tallies[thread.tally];
-        if self.processes[thread.process].gone || now <= thread.origin {
+        let (process, origin) = (&self.processes[thread.process], thread.arriving.origin);
+        if process.gone || now <= origin {
             return;
-        } else if thread.next != Next::BeginRound && !self.processes[thread.process].memory.holds_threads() {
+        }
+        if !matches!(thread.next, Next::Cues | Next::BeginRound | Next::EndRound) && !process.memory.holds_threads() {
             tally.stalled(now - thread.moved);
         }
-        while thread.program.deadline.is_some_and(|deadline| thread.arrived + deadline < now) {
-            tally.missed();
-            tally.outcome.overdue += 1;
-            thread.rounds += 1;
-            thread.arrive(now);
-        }
+        tally.overdue(thread.arriving.skip_overdue(thread.program, now));
+        tally.overdue(thread.program.script.overdue(thread.played, now - origin));
     }
 }
