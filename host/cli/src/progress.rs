@@ -1,6 +1,7 @@
 //! Shows that something slow is going on: by a bar on a terminal, and by a line now and then in a log.
 
 use std::cell::Cell;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
@@ -41,4 +42,31 @@ pub fn transfer(size: u64) -> Box<dyn Fn(u64)> {
             say(format_args!("transferred {} of {}", ByteSize(bar.position()), ByteSize(size)));
         }
     })
+}
+
+/// How far some simulated runs have got together. A clone counts into the same total.
+#[derive(Clone)]
+pub struct Runs {
+    bar: ProgressBar,
+    next_line: Arc<Mutex<Instant>>,
+}
+
+impl Runs {
+    /// What one run counts for.
+    pub const STEPS: u64 = 100;
+
+    pub fn new(doing: &'static str, runs: usize) -> Self {
+        let bar = styled(ProgressBar::new(runs as u64 * Self::STEPS), "{msg} {wide_bar} {percent}%, {eta} left");
+        Self { bar: bar.with_message(doing), next_line: Arc::new(Mutex::new(Instant::now() + 2 * LINE_PERIOD)) }
+    }
+
+    pub fn advance(&self, steps: u64) {
+        self.bar.inc(steps);
+        let Ok(mut next_line) = self.next_line.lock() else { return };
+        if self.bar.is_hidden() && Instant::now() >= *next_line {
+            *next_line = Instant::now() + 2 * LINE_PERIOD;
+            let (done, all) = (self.bar.position(), self.bar.length().unwrap_or_default());
+            say(format_args!("{}: {}% done", self.bar.message(), done * 100 / all.max(1)));
+        }
+    }
 }

@@ -19,7 +19,6 @@ use include_dir::{Dir, DirEntry, include_dir};
 
 pub use self::language::Language;
 use self::language::Toolchain;
-#[allow(unused_imports)]
 pub use self::unit_tests::UnitTests;
 use crate::metadata::Metadata;
 

@@ -28,7 +28,6 @@ pub struct Runner {
 
 impl Project {
     /// Runs the unit tests, whose output goes to standard error. An error means that they could not be run.
-    #[cfg_attr(not(test), allow(dead_code))]
     pub fn test(&self) -> Result<UnitTests> {
         let runner = &self.language.toolchain().runner;
         if !any_file(&self.folder, Path::new(""), runner.has_tests) {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use cugate_core::{Policy, text, units};
-use cugate_wasm::Loader;
+use cugate_wasm::{Loader, WasmPolicy};
 use notify::{RecursiveMode, Watcher};
 
 use crate::authoring::{OUTPUT, Project};
@@ -36,7 +36,8 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let project = Project::open(&args.dir)?;
     let loader = args.loader.loader()?;
-    let build = || build(&project, &loader, &args.dir.join(OUTPUT));
+    let output = args.dir.join(OUTPUT);
+    let build = || build(&project, &loader, &output).map(|_| println!("{}", text::path(&output)));
     if args.watch {
         // A missing toolchain ends the watch at once, since saving a file cannot fix it.
         project.language.find_toolchain()?;
@@ -47,7 +48,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// Replaces the output in one step, and only with a policy that loads and is already in the cache.
-fn build(project: &Project, loader: &Loader, output: &Path) -> Result<()> {
+pub fn build(project: &Project, loader: &Loader, output: &Path) -> Result<WasmPolicy> {
     POLICY.check(output)?;
     let start = Instant::now();
     let scratch = tempfile::tempdir()?;
@@ -61,8 +62,7 @@ fn build(project: &Project, loader: &Loader, output: &Path) -> Result<()> {
     POLICY.replace(output, &bytes)?;
     let (name, took) = (text::line(&policy.description().name), start.elapsed().as_nanos() as u64);
     eprintln!("cugate: built {name} in {} ({size}, sha256 {:.12})", units::show_duration(took), policy.sha256());
-    println!("{}", text::path(output));
-    Ok(())
+    Ok(policy)
 }
 
 fn watch(project: &Project, build: impl Fn() -> Result<()>) -> Result<ExitCode> {

@@ -3,12 +3,15 @@
 mod build;
 mod change;
 mod check;
+mod findings;
 mod history;
 mod inspect;
 mod list;
 mod new;
+mod random;
 mod shadow;
 mod signing;
+mod test;
 mod transfer;
 mod trial;
 
@@ -18,6 +21,7 @@ use std::process::ExitCode;
 pub enum Command {
     New(new::Args),
     Build(build::Args),
+    Test(test::Args),
     Check(check::Args),
     List(list::Args),
     Inspect(inspect::Args),
@@ -37,6 +41,7 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::New(args) => new::run(args),
         Command::Build(args) => build::run(args),
+        Command::Test(args) => test::run(args),
         Command::Check(args) => check::run(args),
         Command::List(args) => list::run(args),
         Command::Inspect(args) => inspect::run(args),

@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 use std::fmt::{Error, Result, Write};
 use std::time::Duration;
 
+use cugate_core::Nanos;
 use cugate_core::units::show_duration;
-use cugate_core::{Nanos, text};
 
 use super::window::{Client, Queue, Span, Window, total};
 use crate::output::Kind;
+use crate::svg::{CHARACTER, COLOURS, INK, MUTED, RULE, escape};
 
 const WIDTH: f64 = 1000.0;
 const LEFT: f64 = 190.0;
@@ -21,12 +22,7 @@ const MAX_CLIENTS: usize = 24;
 const MAX_ROWS: usize = 8;
 /// Anything narrower than this many pixels is drawn as shading.
 const WIDE: f64 = 3.0;
-const CHARACTER: f64 = 6.4;
 
-const COLOURS: [&str; 6] = ["#0969da", "#1a7f5a", "#8250df", "#bf3989", "#0e7490", "#7d6608"];
-const INK: &str = "#1f2328";
-const MUTED: &str = "#59636e";
-const RULE: &str = "#d8dee4";
 const WAITING: &str = "#f59e0b";
 const CLOSED: &str = "#fbd5d0";
 
@@ -67,17 +63,6 @@ pub fn draw(window: &Window) -> std::result::Result<String, Error> {
 
 fn height(client: &Client) -> f64 {
     client.queues.len().min(MAX_ROWS) as f64 * ROW + 2.0 * CLIENT_PADDING
-}
-
-/// At most `characters` of the text, as XML character data.
-fn escape(raw: &str, characters: usize) -> String {
-    let line = text::line(raw).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
-    let fitted = if line.chars().count() > characters {
-        line.chars().take(characters - 1).chain(['…']).collect()
-    } else {
-        line
-    };
-    fitted.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
 struct Canvas<'a> {

@@ -1,44 +1,61 @@
-//! `cugate simulate`: compares policies on a scenario, in virtual time.
+//! `cugate simulate`: compares policies and settings on a scenario, in virtual time.
 
+mod choices;
+mod comparison;
+mod csv;
+mod figures;
+mod json;
+pub mod notes;
+mod plot;
+mod results;
 pub mod scenarios;
-pub mod table;
+pub mod settings;
+mod table;
 mod timeline;
+mod variants;
+pub mod watched;
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, bail};
-use cugate_core::{Nanos, Policy, text, units};
-use cugate_simulate::{Outcome, Run, StreamOutcome};
-use cugate_wasm::WasmPolicy;
-use serde::Serialize;
+use anyhow::{Context, Result, ensure};
+use cugate_core::units::{self, ValueError};
+use cugate_core::{Nanos, Policy, text};
+use cugate_quiet::say;
 
-use crate::json;
+use self::choices::{Choices, Named};
+use self::comparison::Comparison;
+use self::results::Results;
+use self::timeline::Timeline;
+use self::variants::MOST_RUNS;
 use crate::options::{LoaderArgs, RulesArgs};
+use crate::output::Output;
 use crate::remote::PullArgs;
-use timeline::Timeline;
+
+/// Of each policy's log, without `--full-log`.
+const LOG_LINES: usize = 20;
+/// With it, of all runs together.
+const ALL_LOG_LINES: usize = 1_000_000;
 
 const EXAMPLES: &str = "Examples:
   cugate simulate --policy passthrough --policy priority --scenario inference-vs-training
+  cugate simulate --policy priority min-share=2% --policy priority min-share=20% --seeds 10
+  cugate simulate --policy fair --sweep turn=1ms,2ms,4ms,8ms --csv turns.csv --plot turns.svg
   cugate simulate --policy priority --scenario serve.json --scenario train.json --job 1.priority=10";
 
-/// Compare policies on a scenario in virtual time, without a GPU
+/// Compare policies and settings on a scenario in virtual time, without a GPU
 #[derive(clap::Args)]
 #[command(after_help = format!("{}\n{EXAMPLES}", scenarios::listing()))]
 pub struct Args {
-    /// A bundled policy, a .wasm file or an oci:// reference; repeat it to compare several
-    #[arg(long, value_name = "NAME|FILE|REF", required = true)]
-    policy: Vec<String>,
-    /// A setting, for each policy that has it
-    #[arg(long, value_name = "KEY=VALUE", value_parser = units::pair)]
-    set: Vec<(String, String)>,
+    #[command(flatten)]
+    choices: Choices,
     /// A built-in scenario, a TOML file or a trace; the jobs of several run together
     #[arg(long, value_name = "NAME|FILE", default_value = "inference-vs-training")]
     scenario: Vec<PathBuf>,
-    /// Overrides name, priority, weight or label.KEY of a job, given by its name or its position from 1
-    #[arg(long, value_name = "JOB.KEY=VALUE", value_parser = units::pair)]
-    job: Vec<(String, String)>,
+    /// Runs everything on this many seeds, from the scenario's on, and shows the mean and the spread
+    #[arg(long, value_name = "N", default_value = "1", value_parser = seeds)]
+    seeds: usize,
     /// How long to simulate [default: the scenario's]
     #[arg(long, value_parser = units::duration)]
     duration: Option<Nanos>,
@@ -48,10 +65,18 @@ pub struct Args {
     /// Prints JSON in place of the tables
     #[arg(long)]
     json: bool,
+    /// Writes a line for each stream of each run
+    #[arg(long, value_name = "FILE")]
+    csv: Option<PathBuf>,
+    #[command(flatten)]
+    plot: plot::Args,
     /// Writes a trace of the run, for Perfetto or `cugate report`
     #[arg(long, value_name = "FILE")]
     timeline: Option<PathBuf>,
-    /// Also measures the real time that the run and its decisions take
+    /// Prints up to 10,000 lines of each policy's log, in place of 20
+    #[arg(long)]
+    full_log: bool,
+    /// Also measures the real time that the run and its decisions take, and so uses one core
     #[arg(long)]
     timing: bool,
     #[command(flatten)]
@@ -62,77 +87,70 @@ pub struct Args {
     pull: PullArgs,
 }
 
-#[derive(Serialize)]
-struct Report {
-    version: u32,
-    simulated: bool,
-    about: String,
-    duration_ns: Nanos,
-    alone: Vec<StreamOutcome>,
-    policies: Vec<PolicyReport>,
+fn seeds(typed: &str) -> Result<usize, ValueError> {
+    let count = typed.trim().parse().ok().filter(|count| (1..=MOST_RUNS).contains(count));
+    count.ok_or_else(|| ValueError::new(typed, "a number of seeds; give how many, from 1 to 10000"))
 }
 
-#[derive(Serialize)]
-struct PolicyReport {
-    /// As it was given.
-    policy: String,
-    name: String,
-    sha256: String,
-    #[serde(flatten)]
-    outcome: Outcome,
-}
-
-fn declares(policy: &WasmPolicy, key: &str) -> bool {
-    policy.description().settings.iter().any(|setting| setting.key == key)
-}
-
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args) -> Result<ExitCode> {
     let mut scenario = scenarios::combined(&args.scenario, args.last)?;
     if let Some(duration) = args.duration {
         scenario.set_duration(duration).context("--duration")?;
     }
-    for (target, value) in &args.job {
-        scenarios::set(&mut scenario, target, value)?;
-    }
-    let loader = args.loader.loader()?;
+    let (loader, named) = (args.loader.loader()?, &args.choices.policies.0);
+    args.pull.check_applies(named.iter().map(|named| named.typed.as_str()))?;
+    let load = |named: &Named| args.pull.load(&loader, &named.typed).map_err(|error| named.with_remedy(error));
+    let policies = named.iter().map(|named| Ok((named.typed.as_str(), load(named)?.policy)));
+    let policies: Vec<_> = policies.collect::<Result<_>>()?;
+    let descriptions: Vec<_> = policies.iter().map(|(_, policy)| policy.description()).collect();
+    let variants = variants::expand(&args.choices, &descriptions, args.seeds)?;
+    settings::mention_unused(&scenario.settings, &descriptions);
+
+    let seeds = (0..args.seeds as u64).map(|step| scenario.seed().wrapping_add(step)).collect();
     let rules = args.rules.rules(&loader.limits);
-    args.pull.check_applies(args.policy.iter().map(String::as_str))?;
-    let load = |typed: &String| Ok(args.pull.load(&loader, typed)?.policy);
-    let policies: Vec<_> = args.policy.iter().map(load).collect::<anyhow::Result<_>>()?;
-    if let Some(unknown) = args.set.iter().find(|(key, _)| !policies.iter().any(|policy| declares(policy, key))) {
-        let refusals =
-            policies.iter().filter_map(|policy| policy.description().resolve(std::slice::from_ref(unknown)).err());
-        bail!("{}", refusals.map(|error| text::line(&error.to_string())).collect::<Vec<_>>().join("\n  "));
+    let log_lines = if args.full_log || args.json { ALL_LOG_LINES / (variants.len() * args.seeds) } else { LOG_LINES };
+    let comparison =
+        Comparison { scenario: &scenario, seeds, policies: &policies, rules, timed: args.timing, log_lines };
+    args.plot.choose(&comparison.try_out(&variants)?[0].streams)?;
+    let csv = args.csv.as_deref().map(|path| Output::open(path, &csv::KIND)).transpose()?;
+    let plot = args.plot.plot.as_deref().map(|path| Output::open(path, &plot::KIND)).transpose()?;
+    for (output, other) in [(&csv, &args.plot.plot), (&csv, &args.timeline), (&plot, &args.timeline)] {
+        if let Some((output, path)) = output.as_ref().zip(other.as_ref()).filter(|(_, path)| path.is_file()) {
+            ensure!(!output.is_at(path), "two outputs name {}; give each its own file", text::path(path));
+        }
     }
+    let timeline = args.timeline.as_deref().map(|path| Timeline::create(path, &args.scenario)).transpose()?;
 
-    let mut timeline = args.timeline.as_deref().map(|path| Timeline::create(path, &args.scenario)).transpose()?;
-    let mut reports = Vec::new();
-    for (typed, policy) in args.policy.iter().zip(&policies) {
-        let settings = args.set.iter().filter(|(key, _)| declares(policy, key)).cloned().collect();
-        let mut sink = timeline.as_mut().map(|timeline| timeline.sink((policies.len() > 1).then_some(typed)));
-        let run = Run {
-            scenario: &scenario,
-            rules,
-            policy: &|| Box::new(policy.duplicate()),
-            settings: &settings,
-            timeline: sink.as_mut().map(|sink| sink as _),
-            timed: args.timing,
-        };
-        let outcome = run.run().with_context(|| format!("cannot start {}", text::line(typed)))?;
-        let (name, sha256) = (policy.description().name.clone(), policy.sha256().into());
-        reports.push(PolicyReport { policy: typed.clone(), name, sha256, outcome });
-    }
-    timeline.map(Timeline::finish).transpose()?;
+    let results = comparison.run(variants)?;
+    remark(&results, &args);
+    let report = if args.json { json::report(&results)? } else { table::report(&results) };
+    // A failure of one output does not cost the others.
+    let written = [
+        match writeln!(std::io::stdout(), "{report}") {
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(()),
+        },
+        csv.map_or(Ok(()), |output| output.write(csv::report(&results))),
+        plot.map_or(Ok(()), |output| output.write(args.plot.draw(&results)?)),
+        timeline.map_or(Ok(()), |timeline| timeline.write(&comparison, &results.rows)),
+    ];
+    written.into_iter().collect::<Result<()>>().map(|()| ExitCode::SUCCESS)
+}
 
-    let (duration_ns, alone) = (scenario.duration(), cugate_simulate::alone(&scenario));
-    let report = Report { version: 1, simulated: true, about: scenario.about, duration_ns, alone, policies: reports };
-    if args.json {
-        writeln!(std::io::stdout(), "{}", json::pretty(&report)?)?;
-        return Ok(ExitCode::SUCCESS);
+/// What goes to standard error. JSON has the logs in it.
+fn remark(results: &Results, args: &Args) {
+    for row in &results.rows {
+        if args.json {
+            notes::ejection(results, row).into_iter().for_each(say);
+            continue;
+        }
+        let (remedy, shown) = (if args.full_log { "--timeline keeps them" } else { "see --full-log" }, row.shown());
+        for line in notes::log(&row.runs[shown], remedy) {
+            say(format_args!("{}{}: {line}", row.label(), results.with_seed(shown)));
+        }
     }
-    for PolicyReport { policy, outcome, .. } in &report.policies {
-        outcome.messages.iter().for_each(|message| eprintln!("cugate: {}: {message}", text::line(policy)));
+    let is_constant = |row: &results::Row| row.runs.iter().all(|run| run.streams == row.runs[0].streams);
+    if results.seeds.len() > 1 && results.rows.iter().all(is_constant) {
+        say("every seed gave the same figures; a seed varies only what a scenario leaves to chance, as with a `rate`");
     }
-    write!(std::io::stdout(), "{}", table::report(&report))?;
-    Ok(ExitCode::SUCCESS)
 }

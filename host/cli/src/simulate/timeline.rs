@@ -2,11 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::bail;
+use anyhow::{Result, bail};
 use cugate_core::text;
 use cugate_trace::{Record, Writer};
 
+use super::comparison::Comparison;
+use super::results::Row;
 use crate::output::unwritable;
+use crate::progress::Runs;
 
 pub struct Timeline {
     path: PathBuf,
@@ -16,7 +19,7 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub fn create(path: &Path, inputs: &[PathBuf]) -> anyhow::Result<Self> {
+    pub fn create(path: &Path, inputs: &[PathBuf]) -> Result<Self> {
         let real = |path: &Path| path.canonicalize().ok();
         if real(path).is_some_and(|path| inputs.iter().any(|input| real(input).as_ref() == Some(&path))) {
             bail!("cannot write the timeline {}: it is also a --scenario; give another file", text::path(path));
@@ -25,8 +28,19 @@ impl Timeline {
         Ok(Self { path: path.into(), writer, last_client: 0, written: 0 })
     }
 
+    /// Runs each row again, now that it is known whether its jobs are to be marked as those of an ejected policy.
+    pub fn write(mut self, comparison: &Comparison, rows: &[Row]) -> Result<()> {
+        let progress = Runs::new("writing the timeline", rows.len());
+        for row in rows {
+            let scenario = comparison.scenario(&row.variant, row.shown())?;
+            let mut sink = self.sink((rows.len() > 1 || row.ejected().is_some()).then(|| row.marked_label()));
+            comparison.subject(&row.variant).run(&scenario, &progress, Some(&mut sink))?;
+        }
+        self.writer.finish().map_err(|cause| unwritable("timeline", &self.path, &cause))
+    }
+
     /// Takes the records of one run. Its jobs are named after `policy`, if there is one.
-    pub fn sink(&mut self, policy: Option<&String>) -> impl FnMut(Record) {
+    fn sink(&mut self, policy: Option<String>) -> impl FnMut(Record) {
         let (offset, prefix) = (self.last_client, policy.map_or(String::new(), |policy| format!("{policy}: ")));
         move |mut record| {
             if let Some(client) = record.client_mut() {
@@ -47,9 +61,5 @@ impl Timeline {
                 let _ = self.writer.flush();
             }
         }
-    }
-
-    pub fn finish(self) -> anyhow::Result<()> {
-        self.writer.finish().map_err(|cause| unwritable("timeline", &self.path, &cause))
     }
 }
