@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result};
 use cugate_core::units::{self, show_duration};
-use cugate_core::{Pairs, Policy, SECOND, StartError, text};
+use cugate_core::{Policy, SECOND, StartError, text};
 use cugate_simulate::{BUILT_IN, Scenario};
 use cugate_wasm::WasmPolicy;
 
@@ -33,7 +33,7 @@ pub struct Args {
     policy: String,
     /// A setting of the policy
     #[arg(long, value_name = "KEY=VALUE", value_parser = units::pair)]
-    set: Pairs,
+    set: Vec<(String, String)>,
     /// A scenario to run; repeat it for several [default: every built-in one]
     #[arg(long, value_name = "NAME|FILE")]
     scenario: Vec<PathBuf>,

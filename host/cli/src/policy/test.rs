@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use cugate_core::{Pairs, Policy, text, units};
+use cugate_core::{Policy, text, units};
 use cugate_quiet::say;
 use cugate_simulate::Scenario;
 
@@ -33,7 +33,7 @@ pub struct Args {
     policy: Option<String>,
     /// A setting of the policy, in place of a scenario's
     #[arg(long, value_name = "KEY=VALUE", value_parser = units::pair)]
-    set: Pairs,
+    set: Vec<(String, String)>,
     #[command(flatten)]
     rules: RulesArgs,
     #[command(flatten)]

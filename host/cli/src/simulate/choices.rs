@@ -12,13 +12,13 @@ pub struct Choices {
     pub policies: Policies,
     /// A setting, for each policy that has it; a key that is repeated is swept
     #[arg(long, value_name = "KEY=VALUE", value_parser = units::pair)]
-    pub set: Pairs,
+    pub set: Vec<(String, String)>,
     /// Runs each of these values of a setting, or of a JOB.KEY; repeat it to run every combination
     #[arg(long, value_name = "KEY=A,B,C", value_parser = sweep)]
     pub sweep: Vec<Axis>,
-    /// Overrides name, priority, weight or label.KEY of a job, given by its name or its position from 1
+    /// Overrides name, priority, weight, user, tenant or label.KEY of a job, given by its name or its position from 1
     #[arg(long, value_name = "JOB.KEY=VALUE", value_parser = units::pair)]
-    pub job: Pairs,
+    pub job: Vec<(String, String)>,
 }
 
 /// One `--policy`.
