@@ -1,7 +1,7 @@
 //! Earliest deadline first. Jobs without one run when no deadline is pending.
 
+use cugate_sdk::parts::*;
 use cugate_sdk::*;
-use policy_common::{Map, Members, Rank, Ranks, Tuning};
 
 const NO_DEADLINE: Rank = 0;
 
@@ -33,7 +33,7 @@ impl Deadline {
         let Some(timing) = self.jobs.get(&job) else { return };
         let due = timing.hinted.or(timing.allowance.map(|allowance| host::now().saturating_add(allowance)));
         self.count(job, due.is_some());
-        self.ranks.set_rank(job, due.map_or(NO_DEADLINE, |due| Rank::MAX.saturating_sub_unsigned(due).max(1)));
+        self.ranks.set_rank(job, due.map_or(NO_DEADLINE, least_first));
     }
 }
 

@@ -1,7 +1,7 @@
 //! One queue on the GPU at a time, in the order in which launches arrive.
 
+use cugate_sdk::parts::*;
 use cugate_sdk::*;
-use policy_common::{Admission, Sizing, WHOLE_GPU};
 
 struct Fifo;
 
@@ -15,14 +15,6 @@ impl Sizing for Fifo {
 
     fn size(&self, _: &Launch) -> u64 {
         WHOLE_GPU
-    }
-
-    fn handicap(&self, _: u64) -> Nanos {
-        0
-    }
-
-    fn depth(&self) -> Option<Nanos> {
-        None
     }
 }
 

@@ -1,7 +1,7 @@
 //! Kernels run together while they fit on the GPU, smallest first.
 
+use cugate_sdk::parts::*;
 use cugate_sdk::*;
-use policy_common::{Admission, PATIENCE, Sizing, WHOLE_GPU};
 
 const WARP: u64 = 32;
 
@@ -33,7 +33,6 @@ impl Sizing for Fit {
     const SETTINGS: &[Setting] = &[
         Setting::new("ageing", "1ms", "After this long, the largest kernel goes before any that comes later"),
         Setting::new("depth", "400us", "The GPU time that a queue may have in flight, beyond two launches"),
-        PATIENCE,
     ];
 
     fn new(setup: &Setup) -> Result<Self, String> {
@@ -47,7 +46,6 @@ impl Sizing for Fit {
             LaunchKind::Graph => WHOLE_GPU,
             LaunchKind::Copy | LaunchKind::Memset => 0,
         }
-        .min(WHOLE_GPU)
     }
 
     fn handicap(&self, size: u64) -> Nanos {

@@ -1,7 +1,7 @@
 //! Finds the jobs that use the GPU in short bursts, and puts them first.
 
+use cugate_sdk::parts::*;
 use cugate_sdk::*;
-use policy_common::{Map, Members, Ranks, Tuning};
 
 /// A gap this long ends a burst.
 const REST: Nanos = MILLISECOND;

@@ -1,7 +1,7 @@
 //! A hard cap on each job's GPU time, by a token bucket.
 
+use cugate_sdk::parts::*;
 use cugate_sdk::*;
-use policy_common::{Alarms, Map, Members, Modes, Token};
 
 #[derive(Default)]
 struct Bucket {
@@ -61,7 +61,7 @@ impl Policy for Limit {
         if burst < MILLISECOND {
             return Err("burst: GPU time is reported about once a millisecond; give 1ms or more".into());
         }
-        let (modes, refills) = (Modes::new(setup, Members::Jobs), Alarms::new(Token::Refill));
+        let (modes, refills) = (Modes::new(setup, Members::Jobs), Alarms::default());
         Ok(Self { fallback, burst: burst as f64, buckets: Map::default(), modes, refills })
     }
 

@@ -1,14 +1,13 @@
 //! Strict priority, between jobs or between the streams of a process.
 
-mod streams;
 #[cfg(test)]
 mod tests;
 
+use cugate_sdk::parts::*;
 use cugate_sdk::*;
-use policy_common::{
-    LINGER, MIN_SHARE, MPS_TURN, Members, PATIENCE, PERIOD, Ranks, TURN, Tuning, WELL_USED, read_patience,
-};
-use streams::Streams;
+
+const STREAMS: Setting =
+    Setting::new("streams", "auto", "Rank streams by CUDA priority: on, off, or auto for on inside one process");
 
 struct Priority {
     ranks: Ranks,
@@ -33,16 +32,7 @@ impl Priority {
 impl Policy for Priority {
     const NAME: &str = "priority";
     const ABOUT: &str = "Stops lower priorities while a higher one has work";
-    const SETTINGS: &[Setting] = &[
-        TURN,
-        MPS_TURN,
-        WELL_USED,
-        LINGER,
-        MIN_SHARE,
-        PERIOD,
-        Setting::new("streams", "auto", "Rank streams by CUDA priority: on, off, or auto for on inside one process"),
-        PATIENCE,
-    ];
+    const SETTINGS: &[Setting] = &[TURN, MPS_TURN, WELL_USED, LINGER, MIN_SHARE, PERIOD, STREAMS, PATIENCE];
 
     fn new(setup: &Setup) -> Result<Self, String> {
         let tuning = Tuning::read(setup)?;

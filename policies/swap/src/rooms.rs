@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use cugate_sdk::parts::Alarms;
 use cugate_sdk::*;
-use policy_common::{Alarms, Token, host, residency};
 
-use crate::tenant::Tenant;
+use crate::occupant::Occupant;
 
 pub const IDLE: Setting =
     Setting::new("idle", "100ms", "A job that has had no work for this long makes way for an equal");
@@ -29,7 +29,7 @@ pub struct Rooms {
     min_share: f64,
     max_hold: Nanos,
     free: u64,
-    tenants: BTreeMap<JobId, Tenant>,
+    occupants: BTreeMap<JobId, Occupant>,
     waiters: usize,
     alarm: Alarms,
 }
@@ -43,17 +43,18 @@ impl Rooms {
             return Err("idle: a busy job pauses for less all the time; give 10ms or more".into());
         }
         residency::manage();
-        let (max_hold, alarm) = (setup.max_hold, Alarms::new(Token::Room));
-        Ok(Self { idle, moving, min_share, max_hold, free: 0, tenants: BTreeMap::new(), waiters: 0, alarm })
+        let (max_hold, alarm) = (setup.max_hold, Alarms::default());
+        Ok(Self { idle, moving, min_share, max_hold, free: 0, occupants: BTreeMap::new(), waiters: 0, alarm })
     }
 
     pub fn put(&mut self, job: &Job) {
-        self.tenants.entry(job.id).or_insert_with(|| Tenant::new(host::now()));
-        self.change(job.id, |tenant, _| (tenant.priority, tenant.weight) = (job.priority, job.weight));
+        self.occupants.entry(job.id).or_insert_with(|| Occupant::new(host::now()));
+        self.change(job.id, |occupant, _| (occupant.priority, occupant.weight) = (job.priority, job.weight));
     }
 
     pub fn remove(&mut self, job: JobId) {
-        self.waiters -= usize::from(self.tenants.remove(&job).is_some_and(|tenant| tenant.waiting_since.is_some()));
+        self.waiters -=
+            usize::from(self.occupants.remove(&job).is_some_and(|occupant| occupant.waiting_since.is_some()));
         self.reconsider();
     }
 
@@ -66,11 +67,11 @@ impl Rooms {
         self.reconsider();
     }
 
-    pub fn change(&mut self, job: JobId, change: impl FnOnce(&mut Tenant, Nanos)) {
-        let Some(tenant) = self.tenants.get_mut(&job) else { return };
-        self.waiters -= usize::from(tenant.waiting_since.is_some());
-        change(tenant, host::now());
-        self.waiters += usize::from(tenant.waiting_since.is_some());
+    pub fn change(&mut self, job: JobId, change: impl FnOnce(&mut Occupant, Nanos)) {
+        let Some(occupant) = self.occupants.get_mut(&job) else { return };
+        self.waiters -= usize::from(occupant.waiting_since.is_some());
+        change(occupant, host::now());
+        self.waiters += usize::from(occupant.waiting_since.is_some());
         self.reconsider();
     }
 
@@ -80,7 +81,7 @@ impl Rooms {
     }
 
     pub fn timer(&mut self, token: u32) {
-        if !self.alarm.take(token).is_empty() && self.tenants.values().all(|tenant| tenant.moving.is_none()) {
+        if !self.alarm.take(token).is_empty() && self.occupants.values().all(|occupant| occupant.moving.is_none()) {
             let next = self.decide(host::now());
             self.alarm.set(0, next);
         }
@@ -89,18 +90,18 @@ impl Rooms {
     /// Serves the first waiter that can be served, or says when to look again.
     fn decide(&mut self, now: Nanos) -> Option<Nanos> {
         let mut line: Vec<_> =
-            self.tenants.iter().filter_map(|(id, tenant)| Some((*id, tenant.waiting_since?))).collect();
+            self.occupants.iter().filter_map(|(id, occupant)| Some((*id, occupant.waiting_since?))).collect();
         // Half of what the watchdog allows.
-        let movable: u64 = self.tenants.values().map(|tenant| tenant.on_card + tenant.off_card).sum();
+        let movable: u64 = self.occupants.values().map(|occupant| occupant.on_card + occupant.off_card).sum();
         let longest_wait = self.max_hold.saturating_mul(6).saturating_mul(movable.div_ceil(16 << 30).max(1));
         let overdue_at = |since: Nanos| since.saturating_add(longest_wait);
-        line.sort_by_key(|&(id, since)| (overdue_at(since).min(now + 1), Reverse(self.tenants[&id].priority), since));
+        line.sort_by_key(|&(id, since)| (overdue_at(since).min(now + 1), Reverse(self.occupants[&id].priority), since));
         let (mut free, mut next) = (self.free, None);
         for (place, &(id, since)) in line.iter().enumerate() {
-            let (waiter, is_overdue) = (&self.tenants[&id], overdue_at(since) <= now);
+            let (waiter, is_overdue) = (&self.occupants[&id], overdue_at(since) <= now);
             let need = waiter.need();
             let ahead = |other: JobId| line[..place].iter().any(|(waiting, _)| *waiting == other);
-            let others = || self.tenants.iter().filter(|(other, it)| **other != id && it.on_card > 0);
+            let others = || self.occupants.iter().filter(|(other, it)| **other != id && it.on_card > 0);
             let movable = || others().filter(|(_, it)| it.stuck_until <= now);
             let chances: Vec<_> = movable()
                 .filter(|(other, _)| !ahead(**other))
@@ -117,7 +118,7 @@ impl Rooms {
                     residency::restore(id);
                 }
                 let share = if is_overdue { ((now - since) as f64 * self.min_share) as Nanos } else { 0 };
-                self.tenants.entry(id).and_modify(|waiter| waiter.promised = share);
+                self.occupants.entry(id).and_modify(|waiter| waiter.promised = share);
                 return None;
             } else {
                 let is_beyond_us = waiter.has_failed_to_fit() || others().any(|(_, it)| it.stuck_until > now);
@@ -136,7 +137,12 @@ impl Rooms {
     }
 
     /// From when the holder makes way for the waiter, on each ground that there is.
-    fn grounds(&self, holder: &Tenant, waiter: &Tenant, overdue_at: Nanos) -> impl Iterator<Item = (Ground, Nanos)> {
+    fn grounds(
+        &self,
+        holder: &Occupant,
+        waiter: &Occupant,
+        overdue_at: Nanos,
+    ) -> impl Iterator<Item = (Ground, Nanos)> {
         let exchange = holder.time_to_move(holder.on_card, true) + waiter.time_to_move(waiter.off_card, false);
         let favour = (f64::from(holder.weight) / f64::from(waiter.weight)).max(1.0);
         let turn = ((exchange as f64 * favour / self.moving) as Nanos).max(self.idle);
@@ -162,17 +168,17 @@ impl Rooms {
     /// Jobs that can go now and together free this much, without any that is not needed.
     fn choose(&self, chances: &[((Ground, Nanos), JobId)], now: Nanos, lacking: u64) -> Option<Vec<JobId>> {
         let mut ready: Vec<_> = chances.iter().filter(|((_, at), _)| *at <= now).collect();
-        ready.sort_by_key(|((ground, _), id)| (*ground, self.tenants[id].priority, self.tenants[id].last_active()));
+        ready.sort_by_key(|((ground, _), id)| (*ground, self.occupants[id].priority, self.occupants[id].last_active()));
         let (mut victims, mut freed) = (Vec::new(), 0);
         for (_, id) in ready {
             if freed < lacking && !victims.contains(id) {
                 victims.push(*id);
-                freed += self.tenants[id].on_card;
+                freed += self.occupants[id].on_card;
             }
         }
         let mut excess = freed.checked_sub(lacking)?;
         victims.reverse();
-        victims.retain(|id| excess.checked_sub(self.tenants[id].on_card).map(|rest| excess = rest).is_none());
+        victims.retain(|id| excess.checked_sub(self.occupants[id].on_card).map(|rest| excess = rest).is_none());
         Some(victims)
     }
 }

@@ -18,7 +18,7 @@ impl<P: Policy> Exports<P> {
         Description {
             name: P::NAME.into(),
             about: P::ABOUT.into(),
-            settings: P::SETTINGS.iter().map(Setting::declare).collect(),
+            settings: settings::declared::<P>().map(Setting::declare).collect(),
             state_version: P::STATE_VERSION,
         }
     }

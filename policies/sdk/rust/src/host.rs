@@ -2,8 +2,9 @@
 
 use std::cell::Cell;
 
-use crate::bindings::cugate::scheduler::host;
 pub use host::*;
+
+use crate::imports::host;
 // These hide the bindings' aliases, which would be ambiguous in a policy that imports both `*` and `host::*`.
 #[allow(hidden_glob_reexports, unused_imports)]
 use crate::{JobId, LaunchId, Mode, Nanos, QueueId};

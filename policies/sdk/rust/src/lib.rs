@@ -30,13 +30,17 @@
 //! # fn main() {}
 //! ```
 //!
+//! [`parts`] has the machinery of the bundled policies, and [`testing`] a fake host for `cargo test`.
 //! `wit/scheduler.wit` has the units of every field and the order of the hooks.
 
 mod exports;
 pub mod host;
 pub mod parse;
+pub mod parts;
 mod policy;
 mod settings;
+#[cfg(not(target_family = "wasm"))]
+pub mod testing;
 
 #[doc(hidden)]
 pub mod bindings {
@@ -49,17 +53,21 @@ pub mod bindings {
     });
 }
 
+#[cfg(target_family = "wasm")]
+use bindings::cugate::scheduler as imports;
 pub use bindings::cugate::scheduler::types::{
     Client, ClientId, Device, Dim3, Job, JobId, Launch, LaunchId, LaunchKind, Mode, Nanos, Pair, Placement, Queue,
     QueueId, Setup, Verdict, Work,
 };
-pub use bindings::cugate::scheduler::{gpus, pending, residency, sharing, tenants};
 pub use bindings::exports::cugate::scheduler::request_hooks::{Request, RequestId};
 #[doc(hidden)]
 pub use exports::Exports;
+pub use imports::{gpus, pending, residency, sharing, tenants};
 pub use pending::Backlog;
 pub use policy::Policy;
 pub use settings::Setting;
+#[cfg(not(target_family = "wasm"))]
+use testing::imports;
 
 pub const MICROSECOND: Nanos = 1_000;
 pub const MILLISECOND: Nanos = 1_000_000;

@@ -12,6 +12,8 @@ trait_and_exports! {
         const ABOUT: &str = "";
         /// What `--set` may name.
         const SETTINGS: &[Setting] = &[];
+        /// The settings of the parts that it is built on. They follow `SETTINGS`, which wins where both have a key.
+        const PART_SETTINGS: &[Setting] = &[];
         /// Handed to a successor's `restore` with the bytes from `save`.
         const STATE_VERSION: u32 = 0;
 

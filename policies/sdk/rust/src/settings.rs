@@ -1,13 +1,13 @@
 //! Declaring and reading settings and labels.
 
 use crate::bindings::cugate::scheduler::types;
-use crate::{Job, Nanos, Pair, Setup, parse};
+use crate::{Job, Nanos, Pair, Policy, Setup, parse};
 
 /// Something that `--set KEY=VALUE` may change.
 #[derive(Clone, Copy, Debug)]
 pub struct Setting {
-    key: &'static str,
-    fallback: &'static str,
+    pub(crate) key: &'static str,
+    pub(crate) fallback: &'static str,
     about: &'static str,
 }
 
@@ -17,9 +17,18 @@ impl Setting {
         Self { key, fallback, about }
     }
 
+    /// The same setting with another fallback, as for one of a [part](crate::parts).
+    pub const fn with_fallback(self, fallback: &'static str) -> Self {
+        Self { fallback, ..self }
+    }
+
     pub(crate) fn declare(&self) -> types::Setting {
         types::Setting { key: self.key.into(), fallback: self.fallback.into(), about: self.about.into() }
     }
+}
+
+pub(crate) fn declared<P: Policy>() -> impl Iterator<Item = &'static Setting> {
+    P::SETTINGS.iter().chain(P::PART_SETTINGS.iter().filter(|part| P::SETTINGS.iter().all(|own| own.key != part.key)))
 }
 
 fn find<'a>(pairs: &'a [Pair], key: &str) -> Option<&'a str> {
