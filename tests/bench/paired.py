@@ -9,18 +9,15 @@ idle GPU.
 """
 
 import argparse
-import os
 import statistics
 import sys
-import tempfile
-import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from rig import workload
 from rig.arbiter import Arbiter
-from rig.process import Process
+from rig.process import supervised
 
 from bench.cases import at_least
 from bench.figures import summarized
@@ -58,19 +55,8 @@ def main():
     parser.add_argument("--seconds", type=float, default=4, help="the length of a repeat (default 4)")
     parser.add_argument("--repeats", type=int, default=5, help="(default 5)")
     args = parser.parse_args()
-    deadline, processes = time.monotonic() + 120 + 3 * args.seconds * args.repeats, []
-
-    def start(name, command, env=None):
-        processes.append(Process(name, command, env or {}, lambda: deadline))
-        return processes[-1]
-
-    with tempfile.TemporaryDirectory(prefix="cugate-") as scratch:
-        os.environ.setdefault("CUGATE_CACHE", f"{scratch}/cache")
-        try:
-            measure(args, Path(scratch), start)
-        finally:
-            for process in reversed(processes):
-                process.stop()
+    with supervised(120 + 3 * args.seconds * args.repeats) as (start, scratch):
+        measure(args, scratch, start)
 
 
 if __name__ == "__main__":

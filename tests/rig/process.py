@@ -7,6 +7,7 @@ import re
 import shlex
 import signal
 import subprocess
+import tempfile
 import threading
 import time
 from pathlib import Path
@@ -129,3 +130,21 @@ class Process:
         if len(body) > 1000:
             body[300:-700] = ["..."]
         return "\n".join([f"--- {self.name} (status {self.child.poll()}): {shlex.join(self.command)}", *body, ""])
+
+
+@contextlib.contextmanager
+def supervised(seconds):
+    """Gives `start(name, command, env)` and a scratch folder. The processes share a deadline, and end with the block."""
+    deadline, processes = time.monotonic() + seconds, []
+
+    def start(name, command, env=None):
+        processes.append(Process(name, command, env or {}, lambda: deadline))
+        return processes[-1]
+
+    with tempfile.TemporaryDirectory(prefix="cugate-") as scratch:
+        os.environ.setdefault("CUGATE_CACHE", f"{scratch}/cache")
+        try:
+            yield start, Path(scratch)
+        finally:
+            for process in reversed(processes):
+                process.stop()

@@ -1,4 +1,4 @@
-"""What the workloads share: their options, and how a script drives them. None knows of any scheduler.
+"""What the workloads share: their options, and how a script drives them. Only periodic.py knows of cugate.
 
 Run by hand, a workload measures one window and prints a line of JSON. With --wait it prints
 {"ready": true}, then answers each line {"do": METHOD, ...arguments} on standard input with a line of JSON.
