@@ -7,7 +7,7 @@ use cugate_core::{Attributes, MICROSECOND, MILLISECOND, Nanos, Shape};
 use cugate_sim_gpu::Spec;
 use cugate_trace::Record;
 
-use super::script::{Said, Script, Timing};
+use super::script::{Lulls, Said, Script, Timing};
 use super::{Arrivals, Identity, JobPlan, LONGEST, ProcessPlan, Program, Round, Scenario, ScenarioError, Step};
 
 /// A launch this long after the last one ended begins a round, whether or not a wait was recorded.
@@ -97,7 +97,7 @@ impl Recording {
         self.waits.sort_unstable();
         self.said.sort_by_key(|(at, _)| *at);
         let mut ends = self.said.iter().filter(|(_, said)| said.ends_request()).map(|(at, _)| *at).peekable();
-        let mut timings = Vec::<Timing>::new();
+        let (lulls, mut timings) = (Lulls::of(&self.said), Vec::<Timing>::new());
         let (mut process, mut rounds) = (ProcessPlan::default(), Vec::<Round>::new());
         let (mut queues, mut shapes) = (HashMap::new(), HashMap::new());
         let mut waits = self.waits.into_iter().peekable();
@@ -110,7 +110,7 @@ impl Recording {
                 let rested = waited.unwrap_or(ended);
                 timings.last_mut().into_iter().for_each(|timing| timing.rested = rested);
                 timings.push(Timing { issued: Vec::new(), rested });
-                let pause = launch.issued.saturating_sub(rested);
+                let pause = lulls.outside(rested..launch.issued);
                 rounds.push(Round { at: launch.issued - begin, pause, ..Round::default() });
                 issued = launch.issued;
             }

@@ -1,6 +1,7 @@
 //! The hints and requests of a recorded process, as cues between its launches.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
 
 use cugate_core::{Nanos, Opening, units};
 
@@ -84,6 +85,45 @@ impl Said {
             Self::Began(_) => false,
             Self::Ended(_) => true,
         }
+    }
+}
+
+/// The times in which a process had no request and waited for the next, in order.
+pub struct Lulls(Vec<Range<Nanos>>);
+
+impl Lulls {
+    /// `said` is in order of time. A deadline with no request marks an arrival too.
+    pub fn of(said: &[(Nanos, Said)]) -> Self {
+        // A request that is marked by hints has no number.
+        let (mut lulls, mut open, mut since) = (Vec::new(), HashSet::new(), 0);
+        for &(at, ref said) in said {
+            let was_idle = open.is_empty();
+            let arrival = match said {
+                Said::Began(opening) => open.insert(Some(opening.number)).then(|| at.saturating_sub(opening.waited)),
+                Said::Ended(number) => {
+                    open.remove(&Some(*number));
+                    None
+                }
+                Said::Hint(..) if said.ends_request() => {
+                    open.remove(&None);
+                    None
+                }
+                Said::Hint(key, value) if key == "request" && value == "begin" => open.insert(None).then_some(at),
+                Said::Hint(key, _) if key == "deadline" => Some(at),
+                Said::Hint(..) => continue,
+            };
+            lulls.extend(arrival.filter(|arrival| was_idle && *arrival > since).map(|arrival| since..arrival));
+            since = at;
+        }
+        Self(lulls)
+    }
+
+    /// How much of this time lies outside them.
+    pub fn outside(&self, time: Range<Nanos>) -> Nanos {
+        let later = &self.0[self.0.partition_point(|lull| lull.end <= time.start)..];
+        let within = later.iter().take_while(|lull| lull.start < time.end);
+        let idle = within.map(|lull| lull.end.min(time.end).saturating_sub(lull.start.max(time.start)));
+        time.end.saturating_sub(time.start) - idle.sum::<Nanos>()
     }
 }
 

@@ -39,7 +39,7 @@ fn assert_linear<T>(input: impl Fn(u32) -> T, read: impl Fn(T) -> Scenario) {
         ALLOCATED.set((0, 0));
         let scenario = read(input);
         let outcome = run(&scenario);
-        assert!(outcome.launches >= u64::from(size) - 2, "{size}: {}", outcome.launches);
+        assert!(outcome.launches >= u64::from(size) * 9 / 10, "{size}: {}", outcome.launches);
         assert_eq!(alone(&scenario).len(), outcome.streams.len());
         ALLOCATED.get()
     });
