@@ -143,6 +143,7 @@ fn wasi_gives_the_clock_seeded_randomness_and_the_log_and_denies_the_rest() {
     let mut twin = policy.duplicate();
     start(&mut twin).unwrap();
     assert_eq!(call(&mut twin, 1234, Hook::Timer(0)).unwrap(), actions);
+    assert_eq!(call(&mut twin, 0, Hook::Timer(0)).unwrap()[1], metric(1));
     assert_says(&call(&mut twin, 0, Hook::Timer(1)).unwrap_err().0, &["it called exit\none\ntwo"]);
 }
 

@@ -59,7 +59,10 @@ pub fn define(
 fn define_function(linker: &mut LinkerInstance<Host>, interface: &str, name: &str) -> Result<()> {
     let datetime = |nanos| (Datetime { seconds: nanos / SECOND, nanoseconds: (nanos % SECOND) as u32 },);
     match (interface, name.strip_prefix("[method]").unwrap_or(name)) {
-        ("wasi:clocks/monotonic-clock", "now") => linker.func_wrap(name, |mut cx, ()| Ok((charge(&mut cx, 0)?.now,))),
+        // Go's runtime takes zero for a broken clock, and a policy starts at zero.
+        ("wasi:clocks/monotonic-clock", "now") => {
+            linker.func_wrap(name, |mut cx, ()| Ok((charge(&mut cx, 0)?.now.max(1),)))
+        }
         ("wasi:clocks/monotonic-clock", "resolution") => {
             linker.func_wrap(name, |mut cx, ()| charge(&mut cx, 0).map(|_| (1u64,)))
         }

@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use include_dir::Dir;
 
 use super::unit_tests::Runner;
-use super::{Files, c, js, python, rust};
+use super::{Files, c, cpp, go, js, python, rust, zig};
 use crate::metadata::Metadata;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -19,6 +19,11 @@ pub enum Language {
     Python,
     #[value(alias = "javascript")]
     Js,
+    #[value(alias = "golang")]
+    Go,
+    #[value(aliases = ["c++", "cxx"])]
+    Cpp,
+    Zig,
 }
 
 /// All that differs between languages.
@@ -48,6 +53,9 @@ impl Language {
             Self::C => &c::TOOLCHAIN,
             Self::Python => &python::TOOLCHAIN,
             Self::Js => &js::TOOLCHAIN,
+            Self::Go => &go::TOOLCHAIN,
+            Self::Cpp => &cpp::TOOLCHAIN,
+            Self::Zig => &zig::TOOLCHAIN,
         }
     }
 

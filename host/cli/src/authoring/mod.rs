@@ -1,6 +1,8 @@
 //! Policy projects: what they hold, and how each language's toolchain turns one into a component.
 
 mod c;
+mod cpp;
+mod go;
 mod js;
 mod language;
 mod manifest;
@@ -8,6 +10,7 @@ mod python;
 mod rust;
 mod tool;
 mod unit_tests;
+mod zig;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -16,6 +19,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use clap::ValueEnum;
 use cugate_core::{remedy, text};
 use include_dir::{Dir, DirEntry, include_dir};
+use wit_bindgen_core::wit_parser::{Resolve, WorldId};
 
 pub use self::language::Language;
 use self::language::Toolchain;
@@ -55,7 +59,7 @@ impl Project {
         let readme = include_str!("../../../../policies/templates/README.md");
         let readme = readme.replace("SOURCE", toolchain.source).replace("RUNNER", toolchain.runner.command);
         template.push(("README.md".into(), readme.as_bytes()));
-        template.push((".gitignore".into(), b"/policy.wasm\n/target/\n__pycache__/\n"));
+        template.push((".gitignore".into(), b"/policy.wasm\n/target/\n__pycache__/\n/.zig-cache/\n/zig-out/\n"));
         template
             .extend(files(&FIRST_SCENARIOS).into_iter().map(|(path, text)| (Path::new(SCENARIOS).join(path), text)));
         for (path, contents) in template {
@@ -125,7 +129,7 @@ impl Project {
     /// Whether a change to this file calls for a build. What a build itself writes never does.
     pub fn is_source(&self, path: &Path) -> bool {
         let Ok(within) = path.strip_prefix(&self.folder) else { return false };
-        let kinds = ["rs", "toml", "c", "h", "py", "js", "mjs"];
+        let kinds = ["rs", "toml", "c", "h", "py", "js", "mjs", "go", "mod", "cpp", "cc", "hpp", "zig", "zon"];
         let is_code = within.extension().is_some_and(|kind| kinds.iter().any(|known| kind == *known));
         let is_for_testing = within.starts_with(SCENARIOS) || unit_tests::is_test(within);
         is_own(within) && !is_for_testing && (is_code || within == self.language.toolchain().manifest.0)
@@ -136,6 +140,14 @@ impl Project {
 fn is_own(within: &Path) -> bool {
     let others = [SDK, "target", "node_modules"];
     !within.iter().any(|part| others.iter().any(|other| part == *other) || part.as_encoded_bytes()[0] == b'.')
+}
+
+/// The project's interface, and its [`world`] there.
+fn interface(project: &Path) -> Result<(Resolve, WorldId)> {
+    let mut resolve = Resolve::default();
+    let package = resolve.push_file(project.join(WIT_FILE))?;
+    let world = resolve.select_world(&[package], Some(world(project)?))?;
+    Ok((resolve, world))
 }
 
 /// A project keeps the interface and the SDK of the release that made it, and so is built for that release's world.

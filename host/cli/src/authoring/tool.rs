@@ -17,6 +17,14 @@ pub fn find(program: &str, install: &str) -> Result<PathBuf> {
     Ok(std::path::absolute(which::which(program).map_err(|_| missing(program, install))?)?)
 }
 
+/// The 24 of the first version, such as 1.24.3, that the command prints.
+pub fn minor_version(command: &mut Command) -> Result<u32> {
+    let printed = String::from_utf8(run(command)?)?;
+    let minor =
+        printed.split('.').nth(1).and_then(|rest| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok());
+    minor.with_context(|| format!("{command:?} prints no version"))
+}
+
 /// A command that runs in the project's folder, and whose messages all go to standard error.
 pub fn command(program: &Path, project: &Path) -> Command {
     let mut command = Command::new(program);

@@ -23,7 +23,7 @@ const SETTLE: Duration = Duration::from_millis(100);
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  cugate policy build mine --watch &\n  cugate serve --policy mine/policy.wasm")]
 pub struct Args {
-    /// The project, in Rust, C, Python or JavaScript
+    /// The project, as `policy new` made it
     #[arg(default_value = ".")]
     dir: PathBuf,
     /// Keep running, and build again whenever a source file is saved

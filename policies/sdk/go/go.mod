@@ -1,0 +1,3 @@
+module cugate
+
+go 1.24
