@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cugate_core::*;
-use cugate_trace::{Record, Timing};
+use cugate_trace::{Reason, Record, Timing};
 use cugate_wasm::{Limits, WasmPolicy};
 
 use crate::harness::repository;
@@ -113,12 +113,16 @@ fn a_trace_of_0_1_0_reads() {
     let work = |start, timing| Record::Work {
         client: 1,
         queue: 2,
+        thread: 0,
         shape: shape(),
         issued: 1_000_001,
         start,
         duration: 50_500,
         timing,
     };
+    let mode =
+        |queue, at, mode, stopped| Record::Mode { client: 1, queue, at, mode, stopped, reason: Reason::default() };
+    let (reason, released_by) = Default::default();
     let expected = [
         Record::Policy { at: 900_000, kind: "swap".into(), text: "priority".into() },
         Record::Client {
@@ -129,12 +133,12 @@ fn a_trace_of_0_1_0_reads() {
             gpu: "GPU-0".into(),
         },
         Record::Queue { client: 1, queue: 2, cuda_priority: -1 },
-        Record::Mode { client: 1, queue: None, at: 950_000, mode: Mode::Closed, stopped: true },
-        Record::Mode { client: 1, queue: Some(2), at: 1_000_000, mode: Mode::Ask, stopped: false },
-        Record::Held { client: 1, queue: 2, start: 1_000_001, duration: 99_999 },
+        mode(None, 950_000, Mode::Closed, true),
+        mode(Some(2), 1_000_000, Mode::Ask, false),
+        Record::Held { client: 1, queue: 2, start: 1_000_001, duration: 99_999, reason, released_by },
         work(1_100_000, Timing::Estimated),
         work(1_200_000, Timing::Exact),
-        Record::Synchronized { client: 1, at: 1_300_000 },
+        Record::Synchronized { client: 1, thread: 0, at: 1_300_000 },
         Record::Api { client: 1, name: "cudaLaunchKernel".into(), calls: 2, time: 8000 },
         Record::Dropped { at: 1_300_000, count: 3 },
     ];

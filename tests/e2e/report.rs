@@ -4,7 +4,7 @@ use std::fs;
 use std::sync::Arc;
 
 use cugate_core::{Attributes, MILLISECOND, Mode, Shape};
-use cugate_trace::{Record, Timing, Writer};
+use cugate_trace::{Reason, Record, Timing, Writer};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -22,6 +22,7 @@ fn write_trace(machine: &Machine) {
         Record::Work {
             client,
             queue: 1,
+            thread: 0,
             shape,
             issued: at(issued),
             start: at(start),
@@ -36,14 +37,22 @@ fn write_trace(machine: &Machine) {
         attributes: Attributes::default(),
         gpu: String::new(),
     };
-    let mode = |ms, mode| Record::Mode { client: 2, queue: None, at: at(ms), mode, stopped: mode == Mode::Closed };
+    let mode = |ms, mode| Record::Mode {
+        client: 2,
+        queue: None,
+        at: at(ms),
+        mode,
+        stopped: mode == Mode::Closed,
+        reason: Reason::default(),
+    };
+    let (reason, released_by) = Default::default();
     let records = [
         client(1, "serve"),
         client(2, HOSTILE),
         mode(0, Mode::Closed),
         work(1, "_Z3addPf", 0, 0, 2),
         mode(2, Mode::Gated),
-        Record::Held { client: 2, queue: 1, start: at(1), duration: MILLISECOND },
+        Record::Held { client: 2, queue: 1, start: at(1), duration: MILLISECOND, reason, released_by },
         work(2, HOSTILE, 1, 2, 6),
         Record::Policy { at: at(5), kind: "swap".into(), text: HOSTILE.into() },
         work(1, "_Z3addPf", 7, 8, 2),

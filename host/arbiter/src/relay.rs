@@ -23,6 +23,11 @@ pub fn outputs(now: Nanos, gpus: &mut Gpus, connections: &mut Connections, journ
                     }
                     journal.trace(record);
                 }
+                Output::Metric(record) => {
+                    let wants = |member: &Membership| member.traced && member.gpu == *gpu;
+                    connections.tell(|it| it.membership().is_some_and(wants), &Reply::Trace(record.clone()));
+                    journal.trace(record);
+                }
                 Output::Notice(notice) => announce(now, gpu, notice, connections, journal),
             }
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::cause::Cause;
 use crate::policy::Fault;
 use crate::residency::{Direction, Lodging, Moved, Obstacle, Terms};
 use crate::text;
@@ -92,16 +93,22 @@ pub enum Decision {
         client: ClientId,
         mode: Mode,
         stopped: bool,
+        cause: Cause,
     },
     QueueMode {
         queue: QueueId,
         mode: Option<Mode>,
+        cause: Cause,
     },
     /// Once for each `Ask`, in a queue's ticket order. `waited` is zero unless it was held.
     Release {
         queue: QueueId,
         ticket: Ticket,
         waited: Nanos,
+        /// The `launch` hook, or what had closed its queue.
+        held_by: Cause,
+        /// As in [`Cause::by`].
+        released_by: &'static str,
     },
     Terms {
         client: ClientId,

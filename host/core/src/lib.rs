@@ -6,6 +6,7 @@
 
 mod attributes;
 pub mod cap;
+mod cause;
 mod event;
 mod hints;
 mod meter;
@@ -27,8 +28,9 @@ pub mod units;
 mod watchdog;
 mod world;
 
+pub use cause::Cause;
 pub use event::{Decision, Event, Notice};
 pub use hints::Hints;
 pub use policy::{Action, Fault, Hook, Policy, StartError};
-pub use scheduler::{Candidate, Scheduler};
+pub use scheduler::{Candidate, Metrics, Scheduler};
 pub use types::*;

@@ -59,6 +59,41 @@ hooks! {
     "gpus-changed" => GpusChanged(JobId, &'a [String]),
 }
 
+impl Hook<'_> {
+    /// The job that it is about, or zero.
+    pub fn job(&self) -> JobId {
+        match *self {
+            Self::JobJoined(job) | Self::JobChanged(job) => job.id,
+            Self::ClientJoined(&Client { job, .. })
+            | Self::QueueOpened(&Queue { job, .. })
+            | Self::Launch(&Launch { job, .. })
+            | Self::LaunchStarted(&Launch { job, .. })
+            | Self::RequestBegan(&Request { job, .. })
+            | Self::Completed(Work { job, .. })
+            | Self::JobLeft(job)
+            | Self::ClientLeft(job, _)
+            | Self::QueueClosed(job, _)
+            | Self::JobBusy(job)
+            | Self::JobIdle(job)
+            | Self::QueueBusy(job, _)
+            | Self::QueueIdle(job, _)
+            | Self::QueueWaits { job, .. }
+            | Self::Synchronized { job, .. }
+            | Self::Hint { job, .. }
+            | Self::MemoryChanged(job, _)
+            | Self::AllowAllocation(job, _)
+            | Self::ResidencyChanged { job, .. }
+            | Self::RoomWanted(job, _)
+            | Self::MoveBegan { job, .. }
+            | Self::MoveEnded { job, .. }
+            | Self::RequestEnded(job, _)
+            | Self::PendingChanged { job, .. }
+            | Self::GpusChanged(job, _) => job,
+            Self::Timer(_) | Self::Restore { .. } | Self::CardChanged(_) => 0,
+        }
+    }
+}
+
 /// Something that a policy asked for. The scheduler validates it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {

@@ -120,14 +120,16 @@ impl Shadow {
                 self.clients.insert(client, mode);
                 self.stale = true;
             }
-            Step::Decision(Decision::QueueMode { queue, mode }) => {
+            Step::Decision(Decision::QueueMode { queue, mode, .. }) => {
                 _ = match mode {
                     Some(mode) => self.queues.insert(queue, mode),
                     None => self.queues.remove(&queue),
                 };
                 self.stale = true;
             }
-            Step::Decision(Decision::Release { queue, ticket, waited }) => self.follow_release(queue, ticket, waited),
+            Step::Decision(Decision::Release { queue, ticket, waited, .. }) => {
+                self.follow_release(queue, ticket, waited)
+            }
             Step::Decision(Decision::Terms { .. } | Decision::Notice(_)) => {}
         }
         self.take_decisions();
@@ -153,7 +155,7 @@ impl Shadow {
         self.scheduler.take_decisions(&mut decisions);
         for decision in decisions {
             match decision {
-                Decision::Release { queue, ticket, waited: 0 } => drop(self.unheld.insert((queue, ticket))),
+                Decision::Release { queue, ticket, waited: 0, .. } => drop(self.unheld.insert((queue, ticket))),
                 Decision::ClientMode { .. } | Decision::QueueMode { .. } => self.stale = true,
                 _ => {}
             }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use rustc_hash::FxHashMap;
 
+use crate::cause::Cause;
 use crate::event::Decision;
 use crate::hints::Hints;
 use crate::meter::Meter;
@@ -21,6 +22,8 @@ const MAX_RUNNING: usize = 8192;
 pub struct JobState {
     pub job: Job,
     pub mode: Mode,
+    /// Of the last change to the mode that its clients have.
+    cause: Cause,
     pub clients: BTreeSet<ClientId>,
     pub hints: Hints,
     pub requests: Requests,
@@ -60,6 +63,8 @@ pub struct ClientState {
     /// As last published.
     pub mode: Mode,
     pub stopped: bool,
+    /// Of the last change to `mode`.
+    pub cause: Cause,
     pub memory: u64,
     pub lodger: Lodger,
     pub meter: Meter,
@@ -69,6 +74,8 @@ pub struct QueueState {
     pub queue: Queue,
     mode: Option<Mode>,
     pub published: Option<Mode>,
+    /// Of the last change to that.
+    pub cause: Cause,
     pub busy: bool,
     stuck: bool,
     pub last_ticket: Ticket,
@@ -83,6 +90,7 @@ pub struct Asked {
     pub launch: Launch,
     pub ticket: Ticket,
     pub since: Nanos,
+    pub held_by: Cause,
     /// Whether the current instance of the policy knows of it.
     pub told: bool,
     /// Whether its wait is its own, rather than part of its client's stop.
@@ -109,8 +117,8 @@ pub struct World {
     /// How many jobs are moving.
     pub moves: usize,
     pub decisions: Vec<Decision>,
-    changed_clients: Vec<ClientId>,
-    changed_queues: Vec<QueueId>,
+    changed_clients: Vec<(ClientId, Cause)>,
+    changed_queues: Vec<(QueueId, Cause)>,
     /// Queues whose held launches need another look, because their mode may have changed.
     pub unsettled: VecDeque<QueueId>,
 }
@@ -136,6 +144,7 @@ impl World {
         let state = JobState {
             job,
             mode: Mode::Open,
+            cause: Cause::default(),
             clients: BTreeSet::new(),
             hints: Hints::new(),
             requests: Requests::default(),
@@ -156,6 +165,7 @@ impl World {
     pub fn add_client(&mut self, client: Client) {
         let id = client.id;
         self.job(client.job).clients.insert(id);
+        let cause = self.job(client.job).cause;
         let state = ClientState {
             client,
             queues: BTreeSet::new(),
@@ -167,12 +177,13 @@ impl World {
             moving: false,
             mode: Mode::Open,
             stopped: false,
+            cause: Cause::default(),
             memory: 0,
             lodger: Lodger::default(),
             meter: Meter::new(self.now),
         };
         self.clients.insert(id, state);
-        self.changed_clients.push(id);
+        self.changed_clients.push((id, cause));
         self.card.changed = true;
     }
 
@@ -182,6 +193,7 @@ impl World {
             queue,
             mode: None,
             published: None,
+            cause: Cause::default(),
             busy: false,
             stuck: false,
             last_ticket: 0,
@@ -193,8 +205,8 @@ impl World {
     }
 
     /// The queue must be idle.
-    pub fn remove_queue(&mut self, id: QueueId) {
-        self.set_queue_mode(id, None);
+    pub fn remove_queue(&mut self, id: QueueId, cause: Cause) {
+        self.set_queue_mode(id, None, cause);
         let client = self.queue(id).queue.client;
         self.client(client).queues.remove(&id);
         self.queues.remove(&id);
@@ -214,41 +226,56 @@ impl World {
         job.imposed_mode().or(state.mode).unwrap_or(job.mode)
     }
 
-    pub fn set_job_mode(&mut self, id: JobId, mode: Mode) {
+    /// What gave a queue the mode that it has, as last published.
+    pub fn cause_of(&self, id: QueueId) -> Cause {
+        let state = &self.queues[&id];
+        let inherited = self.clients[&state.queue.client].cause;
+        if state.published.is_some() || state.cause.at > inherited.at { state.cause } else { inherited }
+    }
+
+    pub fn set_job_mode(&mut self, id: JobId, mode: Mode, cause: Cause) {
         let job = live(&mut self.jobs, id);
         if std::mem::replace(&mut job.mode, mode) != mode {
-            self.changed_clients.extend(&job.clients);
+            job.cause = if job.exempt { job.cause } else { cause };
+            self.changed_clients.extend(job.clients.iter().map(|&client| (client, cause)));
         }
     }
 
-    pub fn set_queue_mode(&mut self, id: QueueId, mode: Option<Mode>) {
+    pub fn set_queue_mode(&mut self, id: QueueId, mode: Option<Mode>, cause: Cause) {
         let state = self.queue(id);
         let (was, client) = (std::mem::replace(&mut state.mode, mode), state.queue.client);
         if was != mode {
             let unclosed = |mode: Option<Mode>| mode.is_some_and(|mode| mode != Mode::Closed);
             recount(&mut self.client(client).unclosed_queues, unclosed(was), unclosed(mode));
-            self.changed_queues.push(id);
-            self.changed_clients.push(client);
+            self.changed_queues.push((id, cause));
+            self.changed_clients.push((client, cause));
         }
     }
 
     /// An exempt job is open whatever the policy has set, and returns to that afterwards.
     pub fn set_exempt(&mut self, id: JobId, exempt: bool) {
         self.job(id).exempt = exempt;
-        self.reimpose(id);
+        self.reimpose(id, Cause::WATCHDOG);
+    }
+
+    /// Ends any exemption, because the policy has gone.
+    pub fn pardon(&mut self, id: JobId) {
+        self.job(id).exempt = false;
+        self.reimpose(id, Cause::CHANGE);
     }
 
     pub fn set_moving(&mut self, id: JobId, moving: Option<Moved>) {
         let was = std::mem::replace(&mut self.job(id).stay.moving, moving);
         recount(&mut self.moves, was.is_some(), moving.is_some());
-        self.reimpose(id);
+        self.reimpose(id, Cause::MOVE);
     }
 
-    fn reimpose(&mut self, id: JobId) {
-        let job = live(&mut self.jobs, id);
-        self.card.changed = true;
-        self.changed_clients.extend(&job.clients);
-        self.changed_queues.extend(job.clients.iter().flat_map(|client| &self.clients[client].queues));
+    fn reimpose(&mut self, id: JobId, by: &'static str) {
+        let (job, cause) = (live(&mut self.jobs, id), Cause::without_job(by, self.now));
+        (self.card.changed, job.cause) = (true, cause);
+        self.changed_clients.extend(job.clients.iter().map(|&client| (client, cause)));
+        let queues = job.clients.iter().flat_map(|client| &self.clients[client].queues);
+        self.changed_queues.extend(queues.map(|&queue| (queue, cause)));
     }
 
     /// Nothing unless the job is swappable.
@@ -270,11 +297,12 @@ impl World {
     /// Undoes all that a policy has set, and makes the held launches news to the next one.
     pub fn forget_policy(&mut self) {
         (self.card.managed, self.card.changed) = (false, true);
+        let cause = Cause::without_job(Cause::CHANGE, self.now);
         for id in sorted(&self.jobs) {
-            self.set_job_mode(id, Mode::Open);
+            self.set_job_mode(id, Mode::Open, cause);
         }
         for id in sorted(&self.queues) {
-            self.set_queue_mode(id, None);
+            self.set_queue_mode(id, None, cause);
             self.queue(id).held.iter_mut().for_each(|asked| asked.told = false);
             self.unsettled.push_back(id);
         }
@@ -282,15 +310,16 @@ impl World {
 
     /// Turns the changes of mode since the last call into decisions.
     pub fn publish(&mut self) {
-        while let Some(id) = self.changed_queues.pop() {
+        while let Some((id, cause)) = self.changed_queues.pop() {
             let Some(state) = self.queues.get_mut(&id) else { continue };
             let mode = state.mode.filter(|_| self.jobs[&state.queue.job].imposed_mode().is_none());
             if std::mem::replace(&mut state.published, mode) != mode {
-                self.decisions.push(Decision::QueueMode { queue: id, mode });
+                state.cause = cause;
+                self.decisions.push(Decision::QueueMode { queue: id, mode, cause });
             }
             self.unsettled.push_back(id);
         }
-        while let Some(id) = self.changed_clients.pop() {
+        while let Some((id, cause)) = self.changed_clients.pop() {
             let Some(state) = self.clients.get_mut(&id) else { continue };
             let job = &self.jobs[&state.client.job];
             let mode = job.imposed_mode().unwrap_or(job.mode);
@@ -299,8 +328,10 @@ impl World {
                 self.unsettled.extend(&state.queues);
             }
             if (state.mode, state.stopped) != (mode, stopped) {
+                let cause = if state.mode == mode { cause } else { job.cause };
+                state.cause = if state.mode == mode { state.cause } else { cause };
                 (state.mode, state.stopped) = (mode, stopped);
-                self.decisions.push(Decision::ClientMode { client: id, mode, stopped });
+                self.decisions.push(Decision::ClientMode { client: id, mode, stopped, cause });
                 self.review_client(id);
             }
         }
@@ -328,9 +359,10 @@ impl World {
         Some(asked)
     }
 
-    pub fn release(&mut self, asked: Asked) {
-        let id = asked.launch.queue;
-        self.decisions.push(Decision::Release { queue: id, ticket: asked.ticket, waited: self.now - asked.since });
+    pub fn release(&mut self, asked: Asked, released_by: &'static str) {
+        let (id, ticket, held_by) = (asked.launch.queue, asked.ticket, asked.held_by);
+        let waited = self.now - asked.since;
+        self.decisions.push(Decision::Release { queue: id, ticket, waited, held_by, released_by });
         if asked.told {
             let state = live(&mut self.queues, id);
             let client = live(&mut self.clients, state.queue.client);

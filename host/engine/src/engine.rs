@@ -10,7 +10,7 @@ use cugate_core::text::clip;
 use cugate_core::*;
 use cugate_ipc::message::Report;
 use cugate_ipc::page::{Flag, MAX_PEERS, SLOTS, SharedPage};
-use cugate_trace::Record;
+use cugate_trace::{Gauges, Reason, Record};
 use rustc_hash::FxHashMap;
 
 use crate::rivalry::Rivalry;
@@ -26,6 +26,8 @@ pub enum Output {
     Decision(ClientId, Record),
     /// A record that a client sent for the engine's trace.
     Reported(Record),
+    /// A metric of the policy, for every trace that is kept of this GPU.
+    Metric(Record),
 }
 
 struct Member {
@@ -48,6 +50,9 @@ pub struct Engine {
     last_queue: QueueId,
     /// How many members are in each mode.
     modes: [usize; 4],
+    /// How many members are traced.
+    traced_members: usize,
+    gauges: Gauges,
     rivalry: Rivalry,
     decisions: Vec<Decision>,
     pub outputs: Vec<Output>,
@@ -66,6 +71,8 @@ impl Engine {
             queues: FxHashMap::default(),
             last_queue: 0,
             modes: [0; 4],
+            traced_members: 0,
+            gauges: Gauges::default(),
             rivalry: Rivalry::default(),
             decisions: Vec::new(),
             outputs: Vec::new(),
@@ -121,7 +128,11 @@ impl Engine {
         page.set_flag(Flag::Traced, self.traced);
         page.set_flag(Flag::AskAllocations, self.rules.refuse_allocations);
         page.peers.store(MAX_PEERS as u32, Relaxed);
+        if traced {
+            self.gauges.repeat();
+        }
         let traced = traced || self.traced;
+        self.traced_members += usize::from(traced);
         self.members.insert(
             client.id,
             Member { page, job: job.id, queues: FxHashMap::default(), mode: Mode::Open, stopped: false, traced },
@@ -139,6 +150,7 @@ impl Engine {
         member.page.closures.note(now, false);
         self.rivalry.remove(now, client, &member.page);
         self.modes[member.mode as usize] -= 1;
+        self.traced_members -= usize::from(member.traced);
         for queue in member.queues.values() {
             self.queues.remove(queue);
         }
@@ -173,7 +185,20 @@ impl Engine {
         self.members.is_empty()
     }
 
+    /// Acts on an event that no client has reported, so a hint is the operator's.
     pub fn handle(&mut self, now: Nanos, event: Event) {
+        if let Event::Hint { job, key, value } = &event {
+            let members = self.members.iter().filter(|(_, member)| member.traced && member.job == *job);
+            if let Some(client) = members.map(|(id, _)| *id).min() {
+                let hint =
+                    Record::Hint { client, at: now, key: key.clone(), value: value.clone(), from_operator: true };
+                self.outputs.push(Output::Decision(client, hint));
+            }
+        }
+        self.step(now, event);
+    }
+
+    fn step(&mut self, now: Nanos, event: Event) {
         if let Some(tap) = &mut self.tap {
             tap.push((now, Step::Event(event.clone())));
         }
@@ -185,7 +210,7 @@ impl Engine {
     pub fn receive(&mut self, now: Nanos, client: ClientId, report: Report) {
         let changes_work = matches!(report, Report::Busy(_) | Report::Idle(_) | Report::QueueClosed(_));
         match self.translate(now, client, report) {
-            Some(event) => self.handle(now, event),
+            Some(event) => self.step(now, event),
             None => self.carry_out(now),
         }
         if changes_work && let Some(member) = self.members.get(&client) {
@@ -199,7 +224,8 @@ impl Engine {
     }
 
     pub fn next_wake(&self) -> Option<Nanos> {
-        self.scheduler.next_wake()
+        let sample = self.gauges.due(&self.scheduler).filter(|_| self.traced_members > 0);
+        self.scheduler.next_wake().into_iter().chain(sample).min()
     }
 
     pub fn status(&self, now: Nanos) -> GpuStatus {
@@ -268,8 +294,8 @@ impl Engine {
             }
             Report::Trace(mut record) => {
                 // A client may not forge records about others: its own id is written in, and only the engine's owner
-                // writes those that name a client or a policy.
-                if self.traced && !matches!(*record, Record::Client { .. } | Record::Policy { .. }) {
+                // writes those that name a client or tell of a policy.
+                if self.traced && record.is_clients_own() {
                     record.client_mut().into_iter().for_each(|subject| *subject = client);
                     self.outputs.push(Output::Reported(*record));
                 }
@@ -296,26 +322,29 @@ impl Engine {
                 }
             };
             let Some(member) = self.members.get_mut(&client) else { continue };
+            let reason = |cause| member.traced.then(|| Reason::of(cause, &self.scheduler));
             let record = match decision {
-                Decision::ClientMode { mode, stopped, .. } => {
+                Decision::ClientMode { mode, stopped, cause, .. } => {
                     member.page.set_mode(mode, stopped);
                     member.page.closures.note(now, stopped);
                     member.stopped = stopped;
                     self.rivalry.set(now, client, &member.page, !stopped && self.scheduler.is_busy(client));
                     self.modes[std::mem::replace(&mut member.mode, mode) as usize] -= 1;
                     self.modes[mode as usize] += 1;
-                    Some(Record::Mode { client, queue: None, at: now, mode, stopped })
+                    reason(cause).map(|reason| Record::Mode { client, queue: None, at: now, mode, stopped, reason })
                 }
-                Decision::QueueMode { mode, .. } => {
+                Decision::QueueMode { mode, cause, .. } => {
                     member.page.set_queue_mode(number, mode);
-                    let mode = mode.unwrap_or(member.mode);
-                    Some(Record::Mode { client, queue: Some(number), at: now, mode, stopped: false })
+                    let (queue, mode) = (Some(number), mode.unwrap_or(member.mode));
+                    reason(cause).map(|reason| Record::Mode { client, queue, at: now, mode, stopped: false, reason })
                 }
-                Decision::Release { ticket, waited, .. } => {
+                Decision::Release { ticket, waited, held_by, released_by, .. } => {
                     member.page.release(number, ticket, waited > 0);
                     member.page.bell.ring();
-                    let start = now.saturating_sub(waited);
-                    (waited > 0).then_some(Record::Held { client, queue: number, start, duration: waited })
+                    (waited > 0).then_some(held_by).and_then(reason).map(|reason| {
+                        let (start, released_by) = (now.saturating_sub(waited), released_by.into());
+                        Record::Held { client, queue: number, start, duration: waited, reason, released_by }
+                    })
                 }
                 Decision::Terms { terms, .. } => {
                     member.page.terms.set(terms);
@@ -323,9 +352,11 @@ impl Engine {
                 }
                 Decision::Notice(_) => None,
             };
-            if let Some(record) = record.filter(|_| member.traced) {
-                self.outputs.push(Output::Decision(client, record));
-            }
+            self.outputs.extend(record.map(|record| Output::Decision(client, record)));
+        }
+        if self.traced_members > 0 {
+            let metrics = self.gauges.sample(now, &self.scheduler, &self.scheduler.device().uuid);
+            self.outputs.extend(metrics.into_iter().map(Output::Metric));
         }
     }
 }

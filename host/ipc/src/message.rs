@@ -13,7 +13,7 @@ use crate::changes::{Changed, Following, Intake, Request, Shadowed, Tried};
 use crate::history::Term;
 
 /// Rises with any change to these messages or to the page.
-pub const PROTOCOL: u32 = 7;
+pub const PROTOCOL: u32 = 8;
 
 /// `protocol` stays first, and [`Reply::Refused`] stays first, so that any two versions can disagree clearly.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use cugate_core::{Nanos, Opening, Shape, text};
 use serde_json::{Value, json};
 
 use crate::name::{display_name, kind_name};
-use crate::{Record, Timing, VERSION};
+use crate::{Reason, Record, Timing, VERSION};
 
 /// The process that stands for the scheduler. Clients are never zero.
 const SCHEDULER: u32 = 0;
@@ -102,25 +102,20 @@ impl Encoder {
                 let args = json!({"name": format!("stream {queue}{priority}"), "queue": queue, "cuda_priority": cuda_priority});
                 name_track(out, client, track.tid(0), args)
             }
-            Record::Work { client, queue, ref shape, issued, start, duration, timing } => {
+            Record::Work { client, queue, thread, ref shape, issued, start, duration, timing } => {
                 self.open_slice(out, Track { client, queue, held: false }, start, duration)?;
                 self.work(out, shape, timing)?;
-                write!(out, r#","queue":{queue},"issued":{}}}}}"#, Micros(issued))
+                write!(out, r#","queue":{queue},"thread":{thread},"issued":{}}}}}"#, Micros(issued))
             }
-            Record::Held { client, queue, start, duration } => {
+            Record::Held { client, queue, start, duration, ref reason, ref released_by } => {
                 self.open_slice(out, Track { client, queue, held: true }, start, duration)?;
-                write!(out, r#""cat":"held","name":"held","args":{{"queue":{queue}}}}}"#)
+                let args = with_reason(json!({"queue": queue, "released_by": released_by}), reason);
+                write!(out, r#""cat":"held","name":"held","args":{args}}}"#)
             }
-            Record::Mode { client, queue, at, mode, stopped } => {
+            Record::Mode { client, queue, at, mode, stopped, ref reason } => {
                 let name = queue.map_or_else(|| mode.name().into(), |queue| format!("stream {queue} {}", mode.name()));
-                self.instant(
-                    out,
-                    client,
-                    at,
-                    "mode",
-                    &name,
-                    json!({"queue": queue, "mode": mode, "stopped": stopped}),
-                )?;
+                let args = with_reason(json!({"queue": queue, "mode": mode, "stopped": stopped}), reason);
+                self.instant(out, client, at, "mode", &name, args)?;
                 if queue.is_some() {
                     return Ok(());
                 }
@@ -128,12 +123,11 @@ impl Encoder {
                 write!(out, "\n,{{\"ph\":\"C\",\"pid\":{client},\"tid\":{EVENTS},\"ts\":{at},")?;
                 write!(out, r#""name":"gate","args":{{"closed":{value}}}}}"#)
             }
-            Record::Synchronized { client, at } => {
-                self.instant(out, client, at, "synchronized", "synchronized", json!({}))
+            Record::Synchronized { client, thread, at } => {
+                self.instant(out, client, at, "synchronized", "synchronized", json!({"thread": thread}))
             }
             Record::Residency { client, at, on_card, off_card } => {
-                self.latest = self.latest.max(Some(at));
-                write!(out, "\n,{{\"ph\":\"C\",\"pid\":{client},\"tid\":{EVENTS},\"ts\":{},", Micros(at))?;
+                self.open_counter(out, client, at)?;
                 let args = json!({"on_card": on_card, "off_card": off_card});
                 write!(out, r#""cat":"residency","name":"movable memory","args":{args}}}"#)
             }
@@ -144,8 +138,8 @@ impl Encoder {
                     (direction.name(), json!({"direction": direction, "bytes": bytes, "refusal": refusal}));
                 write!(out, r#""dur":{},"cat":"move","name":"move {name}","args":{args}}}"#, Micros(duration))
             }
-            Record::Hint { client, at, ref key, ref value } => {
-                self.instant(out, client, at, "hint", key, json!({"text": value}))
+            Record::Hint { client, at, ref key, ref value, from_operator } => {
+                self.instant(out, client, at, "hint", key, json!({"text": value, "from_operator": from_operator}))
             }
             Record::RequestBegan { client, at, opening: Opening { number, thread, ref name, waited, allowed } } => {
                 let args = json!({"number": number, "thread": thread, "text": name, "waited_ns": waited, "allowed_ns": allowed});
@@ -153,6 +147,20 @@ impl Encoder {
             }
             Record::RequestEnded { client, at, number } => {
                 self.request(out, 'e', client, at, number, json!({"number": number}))
+            }
+            Record::Memory { client, at, bytes } => {
+                self.open_counter(out, client, at)?;
+                write!(out, r#""cat":"memory","name":"memory","args":{{"bytes":{bytes}}}}}"#)
+            }
+            Record::Refused { client, at, bytes, by } => {
+                self.instant(out, client, at, "refused", "allocation refused", json!({"bytes": bytes, "refuser": by}))
+            }
+            Record::Metric { at, ref gpu, ref name, value } => {
+                self.open_counter(out, SCHEDULER, at)?;
+                // A viewer draws every argument of a counter, so the texts stand outside them.
+                let [shown, name, gpu] = [&format!("{name} ({gpu})"), name, gpu].map(|text| json!(text));
+                let args = json!({"value": value});
+                write!(out, r#""cat":"metric","name":{shown},"metric":{name},"gpu":{gpu},"args":{args}}}"#)
             }
             Record::Policy { at, ref kind, ref text } => {
                 self.instant(out, SCHEDULER, at, "policy", kind, json!({"text": text}))
@@ -192,6 +200,11 @@ impl Encoder {
         self.latest = self.latest.max(Some(at));
         write!(out, "\n,{{\"ph\":\"i\",\"s\":\"t\",\"pid\":{pid},\"tid\":{EVENTS},\"ts\":{},", Micros(at))?;
         write!(out, r#""cat":"{category}","name":{},"args":{args}}}"#, json!(name))
+    }
+
+    fn open_counter(&mut self, out: &mut String, pid: u32, at: Nanos) -> fmt::Result {
+        self.latest = self.latest.max(Some(at));
+        write!(out, "\n,{{\"ph\":\"C\",\"pid\":{pid},\"tid\":{EVENTS},\"ts\":{},", Micros(at))
     }
 
     /// One end of an asynchronous slice, which may overlap others.
@@ -260,6 +273,13 @@ impl Encoder {
             .filter(|(_, value)| *value != 0)
             .try_for_each(|(key, value)| write!(out, r#","{key}":{value}"#))
     }
+}
+
+fn with_reason(mut args: Value, Reason { by, job, at }: &Reason) -> Value {
+    if !by.is_empty() {
+        (args["cause"], args["cause_job"], args["cause_ns"]) = (json!(by), json!(job), json!(at));
+    }
+    args
 }
 
 fn name_track(out: &mut String, pid: u32, tid: u32, args: Value) -> fmt::Result {

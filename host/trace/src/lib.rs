@@ -4,17 +4,21 @@
 //! comma, so several processes can append to one file, and it can be cut after any line.
 #![forbid(unsafe_code)]
 
+mod decode;
 mod encode;
 mod file;
+mod gauges;
 mod name;
 mod read;
 mod record;
+mod split;
 mod writer;
 
 pub use file::{Keep, Reservation, finish, mark_cut, reserve, set_aside};
+pub use gauges::Gauges;
 pub use name::display_name;
-pub use read::{ReadError, Trace, read};
-pub use record::{Record, Timing};
+pub use read::{MAX_SIZE, ReadError, Reader, Trace, read};
+pub use record::{Reason, Record, Refuser, Timing};
 pub use writer::Writer;
 
 /// The version of the format. Fields and kinds of event may be added without raising it.

@@ -140,6 +140,9 @@ fn own_text(record: &Record) -> usize {
             shape.name.len()
         }
         Record::Policy { text, .. } | Record::Api { name: text, .. } => text.len(),
+        Record::Hint { key, value, .. } => key.len() + value.len(),
+        Record::RequestBegan { opening, .. } => opening.name.len(),
+        Record::Move { refusal, .. } => refusal.as_ref().map_or(0, String::len),
         _ => 0,
     }
 }

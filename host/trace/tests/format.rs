@@ -1,12 +1,16 @@
 //! What is written reads back, and stays JSON.
 
 use std::fs;
+use std::io::Read;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use cugate_core::{Attributes, LaunchKind, Mode, Shape, name_hash};
-use cugate_trace::{Keep, ReadError, Record, Timing, Trace, Writer, display_name, finish, mark_cut, read, set_aside};
+use cugate_core::{Attributes, LaunchKind, Mode, Opening, Shape, name_hash};
+use cugate_trace::{
+    Keep, MAX_SIZE, ReadError, Reader, Reason, Record, Refuser, Timing, Trace, Writer, display_name, finish, mark_cut,
+    read, set_aside,
+};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::Value;
@@ -28,6 +32,7 @@ fn work(client: u32, start: u64, duration: u64) -> Record {
     Record::Work {
         client,
         queue: 1,
+        thread: 1,
         shape: Arc::new(shape(MANGLED)),
         issued: start,
         start,
@@ -43,9 +48,10 @@ fn events(path: &PathBuf) -> Vec<Value> {
 fn any_record() -> impl Strategy<Value = Record> {
     let text =
         prop_oneof![Just(MANGLED.to_owned()), Just(String::new()), any::<Vec<char>>().prop_map(String::from_iter)];
-    (0..9, 1..4u32, any::<u32>(), 0..1u64 << 50, 0..1u64 << 32, text).prop_map(
+    (0..15, 1..4u32, any::<u32>(), 0..1u64 << 50, 0..1u64 << 32, text).prop_map(
         |(kind, client, queue, at, duration, text)| {
             let (odd, pick) = (at % 2 == 1, duration as usize % 4);
+            let reason = Reason { by: "timer".into(), job: text.clone(), at };
             match kind {
                 0 => {
                     let attributes = Attributes {
@@ -61,13 +67,26 @@ fn any_record() -> impl Strategy<Value = Record> {
                     let shape =
                         Arc::new(Shape { kind, grid: [queue, 1, 2], registers: client, bytes: at, ..shape(&text) });
                     let timing = if odd { Timing::Exact } else { Timing::Estimated };
-                    Record::Work { client, queue, shape, issued: at / 2, start: at, duration, timing }
+                    Record::Work { client, queue, thread: queue, shape, issued: at / 2, start: at, duration, timing }
                 }
-                3 => Record::Held { client, queue, start: at, duration },
-                4 => Record::Mode { client, queue: odd.then_some(queue), at, mode: Mode::Closed, stopped: pick > 1 },
-                5 => Record::Synchronized { client, at },
+                3 => Record::Held { client, queue, start: at, duration, reason, released_by: text },
+                4 => {
+                    let queue = odd.then_some(queue);
+                    Record::Mode { client, queue, at, mode: Mode::Closed, stopped: pick > 1, reason }
+                }
+                5 => Record::Synchronized { client, thread: queue, at },
                 6 => Record::Policy { at, kind: "log".into(), text },
                 7 => Record::Api { client, name: text, calls: at, time: duration },
+                8 => Record::Hint { client, at, key: text.clone(), value: text, from_operator: odd },
+                9 => {
+                    let allowed = odd.then_some(duration);
+                    let opening = Opening { number: at, thread: queue, name: text, waited: duration, allowed };
+                    Record::RequestBegan { client, at, opening }
+                }
+                10 => Record::RequestEnded { client, at, number: duration },
+                11 => Record::Memory { client, at, bytes: duration },
+                12 => Record::Refused { client, at, bytes: at, by: if odd { Refuser::Cap } else { Refuser::Policy } },
+                13 => Record::Metric { at, gpu: text.clone(), name: text, value: f64::from(queue) / 4.0 },
                 _ => Record::Dropped { at, count: duration },
             }
         },
@@ -90,8 +109,36 @@ proptest! {
         for text in resaved {
             fs::write(&path, format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap();
             prop_assert_eq!(&read(&path).unwrap(), &records);
+            let piped = Trace::collect(Reader::new(Trickle(text.as_bytes()), "pipe").unwrap()).unwrap();
+            prop_assert_eq!((&piped.records, piped.finished), (&records, true));
         }
     }
+}
+
+/// A pipe that gives a few bytes at a time.
+struct Trickle<'a>(&'a [u8]);
+
+impl Read for Trickle<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        self.0.by_ref().take(7).read(buffer)
+    }
+}
+
+#[test]
+fn a_trace_that_was_laid_out_afresh_may_be_cut_short() {
+    let (_folder, path, writer) = new_trace();
+    [0, 10].into_iter().for_each(|start| writer.write(work(1, start, 10)));
+    writer.finish().unwrap();
+    let text = serde_json::to_vec_pretty(&events(&path)).unwrap();
+    let trace = Trace::collect(Reader::new(&text[..text.len() - 20], "pipe").unwrap()).unwrap();
+    assert_eq!((trace.records, trace.finished), (vec![work(1, 0, 10), Record::Dropped { at: 0, count: 1 }], false));
+}
+
+#[test]
+fn a_file_past_the_limit_is_refused_unread() {
+    let (_folder, path, _writer) = new_trace();
+    fs::File::options().write(true).open(&path).unwrap().set_len(MAX_SIZE + 1).unwrap();
+    assert!(Reader::open(&path).is_err_and(|error| error.to_string().contains("limit of 16 GiB")));
 }
 
 #[test]
@@ -136,7 +183,7 @@ fn a_line_cut_by_a_kill_spoils_nothing_else() {
 #[test]
 fn the_excess_and_failed_writes_are_counted() {
     let (_folder, path, writer) = new_trace();
-    (0..Writer::CAPACITY as u64 + 7).for_each(|at| writer.write(Record::Synchronized { client: 1, at }));
+    (0..Writer::CAPACITY as u64 + 7).for_each(|at| writer.write(Record::Synchronized { client: 1, thread: 1, at }));
     writer.flush().unwrap();
     assert!(matches!(read(&path).unwrap()[Writer::CAPACITY..], [Record::Dropped { count: 7, .. }]));
 

@@ -134,12 +134,12 @@ impl<'a> Window<'a> {
                     let client = window.client(client);
                     (client.program, client.job, client.gpu, client.attributes) = (name, job, gpu, attributes.clone());
                 }
-                Record::Work { client, queue, ref shape, issued, start, duration, timing } => {
+                Record::Work { client, queue, ref shape, issued, start, duration, timing, .. } => {
                     let Some(span) = cut(start, start.saturating_add(duration)) else { continue };
                     window.estimated += u64::from(timing == Timing::Estimated);
                     window.queue(client, queue).work.push(Piece { shape, span, delay: start.saturating_sub(issued) });
                 }
-                Record::Held { client, queue, start, duration } => {
+                Record::Held { client, queue, start, duration, .. } => {
                     let Some(span) = cut(start, start.saturating_add(duration)) else { continue };
                     window.queue(client, queue).held.push(span);
                 }
@@ -179,6 +179,7 @@ impl<'a> Window<'a> {
                 Record::Queue { .. } | Record::Mode { .. } | Record::Synchronized { .. } | Record::Residency { .. } => {
                 }
                 Record::Hint { .. } | Record::RequestBegan { .. } | Record::RequestEnded { .. } => {}
+                Record::Memory { .. } | Record::Refused { .. } | Record::Metric { .. } => {}
             }
         }
         // A client that is never opened again counts as closed until its last work ends.

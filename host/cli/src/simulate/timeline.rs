@@ -51,7 +51,7 @@ impl Timeline {
                 Record::Client { job, attributes, gpu, .. } => {
                     [job, &mut attributes.name, gpu].into_iter().for_each(|name| name.insert_str(0, &prefix));
                 }
-                Record::Policy { text, .. } => text.insert_str(0, &prefix),
+                Record::Policy { text, .. } | Record::Metric { gpu: text, .. } => text.insert_str(0, &prefix),
                 _ => {}
             }
             self.writer.write(record);

@@ -1,6 +1,7 @@
 //! Validates and applies what a policy asks for.
 
 use super::Scheduler;
+use crate::cause::Cause;
 use crate::event::Notice;
 use crate::policy::Action;
 use crate::residency::Direction;
@@ -16,8 +17,13 @@ const METRIC_NAME_BYTES: usize = 128;
 impl Scheduler {
     pub(super) fn apply_actions(&mut self) {
         let mut batch = std::mem::take(&mut self.actions);
-        for action in batch.drain(..) {
-            if !self.apply(action) {
+        // The authors of any actions that these lead to line up behind theirs.
+        let (mut authors, mut cause) = (self.authors.len(), Cause::default());
+        for (index, action) in batch.drain(..).enumerate() {
+            if let Some((_, author)) = self.authors.pop_front_if(|(first, _)| authors > 0 && *first == index) {
+                (authors, cause) = (authors - 1, author);
+            }
+            if !self.apply(action, cause) {
                 self.blame(Health { ignored_actions: 1, ..Health::default() });
             }
         }
@@ -28,24 +34,24 @@ impl Scheduler {
     }
 
     /// False means that the action was ignored, because it names an unknown id or passes a limit.
-    fn apply(&mut self, action: Action) -> bool {
+    fn apply(&mut self, action: Action, cause: Cause) -> bool {
         let world = &mut self.world;
         match action {
             Action::SetJobMode(job, mode) => {
                 if !world.jobs.contains_key(&job) {
                     return false;
                 }
-                world.set_job_mode(job, mode);
+                world.set_job_mode(job, mode, cause);
             }
             Action::SetQueueMode(queue, mode) => {
                 if !world.queues.contains_key(&queue) {
                     return false;
                 }
-                world.set_queue_mode(queue, mode);
+                world.set_queue_mode(queue, mode, cause);
             }
             Action::Release(launch) => {
                 let Some(&(queue, _)) = world.held.get(&launch) else { return false };
-                self.release_through(queue, launch);
+                self.release_through(queue, launch, cause.by);
             }
             Action::SetTimer { token, delay } => {
                 if self.timers.count() >= self.rules.timers && !self.timers.contains(token) {
@@ -73,6 +79,7 @@ impl Scheduler {
                     return false;
                 }
                 metrics.insert(name, value);
+                self.metrics_set = (self.metrics_set.0 + 1, world.now);
             }
         }
         true

@@ -25,11 +25,16 @@ impl Scheduler {
                     let lodging = Lodging { footprint, wants, refusals: 0, returning, free };
                     steps.push(Step::Event(Event::Lodging(client, lodging)));
                 }
-                steps.push(Step::Decision(Decision::ClientMode { client, mode: state.mode, stopped: state.stopped }));
+                let (mode, stopped, cause) = (state.mode, state.stopped, state.cause);
+                steps.push(Step::Decision(Decision::ClientMode { client, mode, stopped, cause }));
                 for (&queue, state) in state.queues.iter().map(|id| (id, &world.queues[id])) {
                     let (thread, cuda_priority) = (state.queue.thread, state.queue.cuda_priority);
                     steps.push(Step::Event(Event::QueueOpened { queue, client, thread, cuda_priority }));
-                    steps.push(Step::Decision(Decision::QueueMode { queue, mode: state.published }));
+                    steps.push(Step::Decision(Decision::QueueMode {
+                        queue,
+                        mode: state.published,
+                        cause: state.cause,
+                    }));
                     steps.extend(state.busy.then_some(Step::Event(Event::Busy(queue))));
                     steps.push(Step::Event(Event::Pending(queue, state.pending)));
                 }

@@ -1,6 +1,7 @@
 //! Applies each event to the live state, and tells the policy.
 
 use super::Scheduler;
+use crate::cause::Cause;
 use crate::event::Event;
 use crate::pacer::weight;
 use crate::policy::Hook;
@@ -157,12 +158,13 @@ impl Scheduler {
     }
 
     fn close_queue(&mut self, id: QueueId) {
-        self.release_through(id, LaunchId::MAX);
+        let job = self.world.queue(id).queue.job;
+        let hook = Hook::QueueClosed(job, id);
+        self.release_through(id, LaunchId::MAX, hook.name());
         self.become_idle(id);
         self.apply_actions();
-        let job = self.world.queue(id).queue.job;
-        self.tell(Hook::QueueClosed(job, id));
-        self.world.remove_queue(id);
+        self.tell(hook);
+        self.world.remove_queue(id, Cause { by: hook.name(), job, at: self.world.now });
     }
 
     fn become_busy(&mut self, id: QueueId) {
@@ -211,20 +213,23 @@ impl Scheduler {
         let client = self.world.client(client);
         let (metered, room) = (!client.stopped, client.held < MAX_HELD);
         let told = mode == Mode::Ask;
-        let runs = if told { self.tell(Hook::Launch(&launch)) == Some(true) } else { mode.runs() };
-        let asked = Asked { launch, ticket, since: self.world.now, told, metered };
+        let (hook, since) = (Hook::Launch(&launch), self.world.now);
+        let runs = if told { self.tell(hook) == Some(true) } else { mode.runs() };
+        let held_by =
+            if told { Cause { by: hook.name(), job: launch.job, at: since } } else { self.world.cause_of(id) };
+        let asked = Asked { launch, ticket, since, held_by, told, metered };
         if !runs && room {
             let pending = with_launch(self.world.queue(id).pending, &asked.launch);
             self.world.hold(asked);
             return self.set_pending(id, pending);
         }
         if behind_others {
-            self.release_through(id, LaunchId::MAX);
+            self.release_through(id, LaunchId::MAX, held_by.by);
         }
         if told && !runs {
             self.tell(Hook::LaunchStarted(&asked.launch));
         }
-        self.world.release(asked);
+        self.world.release(asked, held_by.by);
     }
 
     fn complete(&mut self, id: QueueId, launches: u32, gpu_time: Nanos, through: Ticket) {

@@ -12,7 +12,9 @@ mod succession;
 
 use std::collections::VecDeque;
 
+pub use self::report::Metrics;
 pub use self::succession::Candidate;
+use crate::cause::Cause;
 use crate::event::{Decision, Event, Notice};
 use crate::policy::{Action, Fault, Hook, Policy};
 use crate::status::PolicyStatus;
@@ -57,12 +59,16 @@ pub struct Scheduler {
     /// A fault that `settle` has yet to recover from. No hook is called until it has.
     fault: Option<Fault>,
     actions: Vec<Action>,
+    /// The hooks that made those, each with the index of its first.
+    authors: VecDeque<(usize, Cause)>,
     timers: Timers,
     /// When each exempt job returns to the policy.
     exemptions: Timers,
     last_launch: LaunchId,
     last_request: RequestId,
     record: PolicyStatus,
+    /// How often a metric has been set, and when last.
+    metrics_set: (u64, Nanos),
 }
 
 impl Scheduler {
@@ -81,11 +87,13 @@ impl Scheduler {
             has_several_users: false,
             fault: None,
             actions: Vec::new(),
+            authors: VecDeque::new(),
             timers: Timers::default(),
             exemptions: Timers::default(),
             last_launch: 0,
             last_request: 0,
             record: PolicyStatus::default(),
+            metrics_set: (0, 0),
         }
     }
 
@@ -147,7 +155,7 @@ impl Scheduler {
         let held = self.world.queues.get(&queue).and_then(|state| state.held.iter().find(|it| it.ticket == ticket));
         let Some(id) = held.map(|asked| asked.launch.id) else { return false };
         while let Some(asked) = self.world.unhold(queue, id) {
-            self.start_unasked(asked);
+            self.start_unasked(asked, "");
         }
         self.settle();
         true
@@ -171,7 +179,12 @@ impl Scheduler {
         let seat = self.seat.as_mut().filter(|_| self.fault.is_none())?;
         let earlier = self.actions.len();
         match seat.policy.call(self.world.now, hook, &mut self.actions) {
-            Ok(answer) => Some(answer),
+            Ok(answer) => {
+                if self.actions.len() > earlier {
+                    self.authors.push_back((earlier, Cause { by: hook.name(), job: hook.job(), at: self.world.now }));
+                }
+                Some(answer)
+            }
             Err(fault) => {
                 self.actions.truncate(earlier);
                 self.fault = Some(fault);
@@ -203,13 +216,14 @@ impl Scheduler {
         let Some(state) = self.world.queues.get(&id).filter(|state| !state.held.is_empty()) else { return };
         let untold = state.held.iter().position(|asked| !asked.told);
         match (self.world.mode_of(id), untold) {
-            (Mode::Open | Mode::Gated, _) => self.release_through(id, LaunchId::MAX),
+            (Mode::Open | Mode::Gated, _) => self.release_through(id, LaunchId::MAX, self.world.cause_of(id).by),
             (Mode::Ask, Some(index)) => {
                 let asked = &mut self.world.queue(id).held[index];
                 asked.told = true;
                 let launch = asked.launch.clone();
-                if self.tell(Hook::Launch(&launch)) == Some(true) {
-                    self.release_through(id, launch.id);
+                let hook = Hook::Launch(&launch);
+                if self.tell(hook) == Some(true) {
+                    self.release_through(id, launch.id, hook.name());
                 }
                 self.world.unsettled.push_back(id);
             }
@@ -218,16 +232,16 @@ impl Scheduler {
     }
 
     /// Releases a queue's held launches up to `through`. The policy gets `launch-started` for the others that it knows.
-    fn release_through(&mut self, queue: QueueId, through: LaunchId) {
+    fn release_through(&mut self, queue: QueueId, through: LaunchId, by: &'static str) {
         while let Some(asked) = self.world.unhold(queue, through) {
-            if asked.launch.id == through { self.world.release(asked) } else { self.start_unasked(asked) }
+            if asked.launch.id == through { self.world.release(asked, by) } else { self.start_unasked(asked, by) }
         }
     }
 
-    fn start_unasked(&mut self, asked: Asked) {
+    fn start_unasked(&mut self, asked: Asked, by: &'static str) {
         if asked.told {
             self.tell(Hook::LaunchStarted(&asked.launch));
         }
-        self.world.release(asked);
+        self.world.release(asked, by);
     }
 }

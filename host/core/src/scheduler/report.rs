@@ -1,5 +1,7 @@
 //! Builds the status snapshot, and the figures of a trial.
 
+use std::collections::BTreeMap;
+
 use super::Scheduler;
 use crate::residency::{Direction, Footprint};
 use crate::status::{ClientStatus, GpuStatus, JobStatus, MoveStatus, State, SwapStatus};
@@ -9,7 +11,24 @@ use crate::world::{ClientState, JobState, sorted};
 
 const MOST_DEPARTED: usize = 64;
 
+pub struct Metrics<'a> {
+    pub values: &'a BTreeMap<String, f64>,
+    /// Rises whenever one is set.
+    pub revision: u64,
+    /// When that last happened.
+    pub set_at: Nanos,
+}
+
 impl Scheduler {
+    pub fn metrics(&self) -> Metrics<'_> {
+        let (revision, set_at) = self.metrics_set;
+        Metrics { values: &self.record.metrics, revision, set_at }
+    }
+
+    pub fn job_name(&self, id: JobId) -> Option<&str> {
+        self.world.jobs.get(&id).map(|job| &*job.job.attributes.name)
+    }
+
     pub fn status(&self, now: Nanos) -> GpuStatus {
         let now = now.max(self.world.now);
         let jobs = sorted(&self.world.jobs).iter().map(|id| self.job_status(now, &self.world.jobs[id])).collect();

@@ -2,6 +2,7 @@
 
 use super::briefing::replay;
 use super::{Scheduler, Seat};
+use crate::cause::Cause;
 use crate::event::Notice;
 use crate::policy::{Action, Fault, Hook, Policy, StartError};
 use crate::status::Predecessor;
@@ -173,6 +174,8 @@ impl Scheduler {
         self.world.forget_policy();
         self.timers = Timers::default();
         self.record.metrics.clear();
+        self.authors.clear();
+        self.authors.extend((!actions.is_empty()).then_some((0, Cause::without_job(Cause::CHANGE, self.world.now))));
         self.actions = actions;
     }
 
@@ -180,7 +183,7 @@ impl Scheduler {
     fn pardon_all(&mut self) {
         self.exemptions = Timers::default();
         for id in sorted(&self.world.jobs) {
-            self.world.set_exempt(id, false);
+            self.world.pardon(id);
             let now = self.world.now;
             let job = self.world.job(id);
             job.strikes = Strikes::default();

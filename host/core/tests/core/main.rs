@@ -1,6 +1,7 @@
 //! The core, driven in virtual time.
 
 mod cap;
+mod causes;
 mod graph;
 mod order;
 mod pacer;

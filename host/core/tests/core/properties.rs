@@ -58,7 +58,7 @@ impl Clients {
     fn hear(&mut self, at: Nanos, decision: Decision) {
         self.check_waits(at);
         match decision {
-            Decision::Release { queue, ticket, waited } => {
+            Decision::Release { queue, ticket, waited, .. } => {
                 let oldest = self.waiting.keys().find(|(waiting, _)| *waiting == queue).copied();
                 assert_eq!(oldest, Some((queue, ticket)), "released twice, or out of order");
                 assert_eq!(self.waiting.remove(&(queue, ticket)), Some(at - waited));

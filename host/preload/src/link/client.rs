@@ -11,7 +11,7 @@ use cugate_ipc::ledger::Counter;
 use cugate_ipc::message::Report;
 use cugate_ipc::now;
 use cugate_ipc::page::Flag;
-use cugate_trace::Record;
+use cugate_trace::{Record, Refuser};
 use rustix::mm::{MapFlags, ProtFlags, mmap};
 
 use super::channel::Channel;
@@ -49,9 +49,12 @@ impl Link {
 
     /// Never waits for the arbiter. Gives the connection that the reports went to.
     pub fn send(&self, reports: impl IntoIterator<Item = Report>) -> Generation {
-        let generation = self.line.generation();
-        if generation != 0 {
-            self.channel.send(generation, &mut reports.into_iter());
+        let (generation, tracer) = (self.line.generation(), &self.line.tracer);
+        match (generation, tracer.is_on()) {
+            (0, false) => {}
+            (0, true) => tracer.along(reports.into_iter()).for_each(drop),
+            (_, false) => self.channel.send(generation, &mut reports.into_iter()),
+            (_, true) => self.channel.send(generation, &mut tracer.along(reports.into_iter())),
         }
         generation
     }
@@ -166,7 +169,19 @@ impl Link {
         let ticket = self.next_ticket();
         let generation = self.send([Report::Memory(account.own()), Report::Allocate { ticket, bytes }]);
         self.await_answer(generation, || page.allocation_answer(ticket).is_some());
-        page.allocation_answer(ticket) != Some(false)
+        let is_refused = page.allocation_answer(ticket) == Some(false);
+        if is_refused {
+            self.trace_refusal(bytes, Refuser::Policy);
+        }
+        !is_refused
+    }
+
+    #[cold]
+    pub fn trace_refusal(&self, bytes: u64, by: Refuser) {
+        let tracer = &self.line.tracer;
+        if let Some(report) = tracer.for_both(Record::Refused { client: tracer.client, at: now(), bytes, by }) {
+            self.send([report]);
+        }
     }
 
     /// A new mapping of the gate's word that is never unmapped, and its length. Between the streams of one process a

@@ -110,7 +110,9 @@ impl Embedded {
                         say(notice);
                     }
                 }
-                Output::Decision(_, record) | Output::Reported(record) => self.line.tracer.for_job(record),
+                Output::Decision(_, record) | Output::Reported(record) | Output::Metric(record) => {
+                    self.line.tracer.for_job(record)
+                }
             }
         }
     }

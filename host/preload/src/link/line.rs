@@ -128,6 +128,7 @@ impl Line {
 
     /// Tells a new scheduler all that there is, and from then on obeys it.
     pub(super) fn connect(&self, generation: Generation, send: impl Fn(&mut dyn Iterator<Item = Report>)) {
+        let send = |reports: &mut dyn Iterator<Item = Report>| send(&mut self.tracer.along(reports));
         // Each thread that waits for room asks this scheduler afresh.
         lock(&self.lodger).wants.clear();
         let roster = lock(&self.roster);

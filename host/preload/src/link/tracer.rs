@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use cugate_ipc::message::Report;
+use cugate_ipc::now;
 use cugate_ipc::page::{Flag, SharedPage};
 use cugate_trace::Record;
 
@@ -58,5 +59,27 @@ impl Tracer {
         let report = self.for_arbiter(&record);
         self.for_job(record);
         report
+    }
+
+    /// Traces the reports that a timeline shows. That is done here, since a scheduler hears of them later than the
+    /// launches around them were issued.
+    pub fn along(&self, reports: impl Iterator<Item = Report>) -> impl Iterator<Item = Report> {
+        reports.flat_map(|report| {
+            let traced = self.record_of(&report).and_then(|record| self.for_both(record));
+            [report].into_iter().chain(traced)
+        })
+    }
+
+    fn record_of(&self, report: &Report) -> Option<Record> {
+        let client = self.client;
+        Some(match report {
+            Report::Hint { key, value } | Report::EarlierHint { key, value } => {
+                Record::Hint { client, at: now(), key: key.clone(), value: value.clone(), from_operator: false }
+            }
+            Report::RequestBegan(opening) => Record::RequestBegan { client, at: now(), opening: opening.clone() },
+            &Report::RequestEnded(number) => Record::RequestEnded { client, at: now(), number },
+            &Report::Memory(bytes) => Record::Memory { client, at: now(), bytes },
+            _ => return None,
+        })
     }
 }

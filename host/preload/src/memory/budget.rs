@@ -8,6 +8,7 @@ use bytesize::ByteSize;
 use cugate_core::MOST_BYTES;
 use cugate_core::cap::View;
 use cugate_cuda::{Driver, Handle, OUT_OF_MEMORY, SUCCESS, Status};
+use cugate_trace::Refuser;
 
 use super::charge::{self, Changing, Charge, OwnPools, Purse};
 use super::meter;
@@ -138,6 +139,7 @@ impl Budget {
                  raise the cap with --memory, or with `cugate set JOB memory=SIZE`"
             ));
         }
+        self.link.trace_refusal(bytes, Refuser::Cap);
         line.process.wakeup.needed.raise();
         OUT_OF_MEMORY
     }

@@ -140,7 +140,8 @@ impl Queue {
         let work: Vec<_> =
             batches.map(|batch| (batch.gpu_time, batch.detail.as_ref().and_then(|of| of.traced.as_ref()))).collect();
         let records = lock(&self.timeline).place(tracer.client, self.number, seen_at, &work);
-        let wait = synchronized.then_some(Record::Synchronized { client: tracer.client, at: seen_at });
+        let wait =
+            synchronized.then(|| Record::Synchronized { client: tracer.client, thread: threads::id(), at: seen_at });
         let reports: Vec<_> = records.into_iter().chain(wait).filter_map(|record| tracer.for_both(record)).collect();
         if !reports.is_empty() {
             self.link.send(reports);

@@ -16,6 +16,7 @@ use crate::link::client::Link;
 use crate::process::guard::{lock, shield};
 use crate::process::say::say;
 use crate::process::state::Process;
+use crate::process::threads;
 
 /// CUPTI's callbacks carry no data, so they find it here.
 static PROFILER: OnceLock<Profiler> = OnceLock::new();
@@ -34,6 +35,7 @@ const MOST_WAITING: usize = 1 << 14;
 struct Measured {
     link: &'static Link,
     queue: u32,
+    thread: u32,
     correlation: u32,
     shape: Arc<Shape>,
     issued: Option<Nanos>,
@@ -43,16 +45,16 @@ struct Measured {
 
 impl Measured {
     fn record(&self) -> Record {
-        let &Self { link, queue, ref shape, issued, start, duration, .. } = self;
+        let &Self { link, queue, thread, ref shape, issued, start, duration, .. } = self;
         let (client, issued) = (link.line.tracer.client, issued.map_or(start, |issued| start.min(issued)));
-        Record::Work { client, queue, shape: shape.clone(), issued, start, duration, timing: Timing::Exact }
+        Record::Work { client, queue, thread, shape: shape.clone(), issued, start, duration, timing: Timing::Exact }
     }
 }
 
 #[derive(Default)]
 struct Seen {
-    /// The link and queue of each of CUPTI's stream ids.
-    streams: FxHashMap<u32, (&'static Link, u32)>,
+    /// The link and queue of each of CUPTI's stream ids, and the thread that opened it, which stands for its launches'.
+    streams: FxHashMap<u32, (&'static Link, u32, u32)>,
     /// The link of each of CUPTI's device ids.
     devices: FxHashMap<u32, &'static Link>,
     /// The start of each recent call, by correlation.
@@ -117,7 +119,7 @@ impl Profiler {
         }
         // SAFETY: it is using the stream too.
         if unsafe { self.cupti.stream_id(context, named, per_thread.into(), &mut id) } == SUCCESS {
-            lock(&self.seen).streams.insert(id, (link, queue));
+            lock(&self.seen).streams.insert(id, (link, queue, threads::id()));
         }
     }
 
@@ -171,11 +173,12 @@ impl Profiler {
             Activity::Memset { place, bytes } => (place, Shape { bytes, ..named(LaunchKind::Memset, "memset") }),
         };
         // A graph's kernels may run on streams of the driver's own.
-        let elsewhere = || seen.devices.get(&place.device).map(|link| (*link, u32::MAX - place.stream));
-        if let Some((link, queue)) = seen.streams.get(&place.stream).copied().or_else(elsewhere) {
+        let elsewhere = || seen.devices.get(&place.device).map(|link| (*link, u32::MAX - place.stream, 0));
+        if let Some((link, queue, thread)) = seen.streams.get(&place.stream).copied().or_else(elsewhere) {
             seen.waiting.push(Measured {
                 link,
                 queue,
+                thread,
                 correlation,
                 shape: Arc::new(shape),
                 issued: None,

@@ -130,7 +130,7 @@ fn plan_first(
     }
     let (line, context, estimator) = (queue.link.line, &*queue.context, &sampler.estimator);
     let shape = || estimator.shape(context.driver, context.identity.ordinal, signature.bytes);
-    let traced = line.tracer.is_on().then(|| Traced { shape: shape(), issued: now() });
+    let traced = line.tracer.is_on().then(|| Traced { shape: shape(), issued: now(), thread: threads::id() });
     let mut ticket = 0;
     match plan.wait {
         Wait::Ask => ticket = queue.ask(shape(), estimate),

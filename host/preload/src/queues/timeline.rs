@@ -9,6 +9,7 @@ use cugate_trace::{Record, Timing};
 pub struct Traced {
     pub shape: Arc<Shape>,
     pub issued: Nanos,
+    pub thread: u32,
 }
 
 #[derive(Default)]
@@ -32,11 +33,12 @@ impl Timeline {
         for &(length, traced) in work {
             let latest = end.saturating_sub(left);
             left -= length;
-            let Some(&Traced { ref shape, issued }) = traced else { continue };
+            let Some(&Traced { ref shape, issued, thread }) = traced else { continue };
             let start = self.until.max(issued).max(if delayed { latest } else { 0 }).min(seen_at);
             let (duration, shape) = (length.min(seen_at - start), shape.clone());
             self.until = start + duration;
-            records.push(Record::Work { client, queue, shape, issued, start, duration, timing: Timing::Estimated });
+            let timing = Timing::Estimated;
+            records.push(Record::Work { client, queue, thread, shape, issued, start, duration, timing });
         }
         records
     }

@@ -114,8 +114,10 @@ pub(crate) struct Digest(std::hash::DefaultHasher);
 impl Digest {
     pub fn add(&mut self, now: Nanos, decision: &Decision) {
         let words = match *decision {
-            Decision::ClientMode { client, mode, stopped } => [0, client.into(), mode as u64 * 2 + u64::from(stopped)],
-            Decision::QueueMode { queue, mode } => [1, queue.into(), mode.map_or(0, |mode| mode as u64 + 1)],
+            Decision::ClientMode { client, mode, stopped, .. } => {
+                [0, client.into(), mode as u64 * 2 + u64::from(stopped)]
+            }
+            Decision::QueueMode { queue, mode, .. } => [1, queue.into(), mode.map_or(0, |mode| mode as u64 + 1)],
             Decision::Release { queue, ticket, .. } => [2, queue.into(), ticket],
             Decision::Terms { client, terms } => {
                 [3 + terms.direction as u64, client.into(), u64::from(terms.order) << 32 | u64::from(terms.refusals)]

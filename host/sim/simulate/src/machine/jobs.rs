@@ -204,13 +204,13 @@ impl<'a> Machine<'a, '_> {
         self.leave(index);
     }
 
-    pub(super) fn set_mode(&mut self, index: usize, mode: Mode, stopped: bool) {
+    pub(super) fn set_mode(&mut self, index: usize, mode: Mode, stopped: bool, cause: Cause) {
         let (has_gates, at) = (self.has_gates(), self.now());
         let process = &mut self.processes[index];
         (process.mode, process.stopped) = (mode, stopped && has_gates);
         process.openings = process.openings.wrapping_add((!stopped).into());
         self.gpu.set_gate(process.context, !process.stopped);
         self.retry_all(index);
-        self.record(|_| Record::Mode { client: id(index), queue: None, at, mode, stopped });
+        self.record(|it| Record::Mode { client: id(index), queue: None, at, mode, stopped, reason: it.reason(cause) });
     }
 }

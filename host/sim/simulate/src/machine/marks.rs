@@ -73,7 +73,7 @@ impl Machine<'_, '_> {
 
     fn hint(&mut self, process: usize, key: &str, value: &str) {
         let (job, client, at) = (id(self.processes[process].job), id(process), self.now());
-        self.record(|_| Record::Hint { client, at, key: key.into(), value: value.into() });
+        self.record(|_| Record::Hint { client, at, key: key.into(), value: value.into(), from_operator: false });
         self.tell(Event::Hint { job, key: key.into(), value: value.into() });
     }
 

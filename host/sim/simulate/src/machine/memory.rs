@@ -2,7 +2,7 @@
 
 use cugate_core::residency::{Direction, EXCUSED, Footprint, Lodging, Moved, Obstacle, Terms};
 use cugate_core::*;
-use cugate_trace::Record;
+use cugate_trace::{Record, Refuser};
 
 use super::{Due, Machine, REACTION, id};
 
@@ -107,6 +107,7 @@ impl Machine<'_, '_> {
         }
         let bytes = memory.bytes;
         if bytes <= free {
+            self.record(|it| Record::Memory { client: id(index), at: it.now(), bytes });
             self.tell(Event::Memory { client: id(index), bytes });
             self.settle_at(index, Place::Card);
             self.start_threads(index, 0);
@@ -114,6 +115,7 @@ impl Machine<'_, '_> {
             memory.wants = true;
             self.report_lodging(index);
         } else {
+            self.record(|it| Record::Refused { client: id(index), at: it.now(), bytes, by: Refuser::Card });
             self.run_out_of_memory(job);
         }
     }

@@ -15,7 +15,7 @@ use std::time::Instant;
 
 use cugate_core::*;
 use cugate_sim_gpu::{ContextId, Gpu, Op};
-use cugate_trace::Record;
+use cugate_trace::{Gauges, Reason, Record};
 use rustc_hash::FxHashMap;
 
 pub use self::cluster::Cluster;
@@ -88,6 +88,7 @@ struct Machine<'a, 't> {
     /// The cluster lends it these two while it runs.
     messages: Messages,
     timeline: Option<&'t mut dyn FnMut(Record)>,
+    gauges: Gauges,
 }
 
 fn id(index: usize) -> u32 {
@@ -139,6 +140,7 @@ impl<'a> Machine<'a, '_> {
             messages: Messages::default(),
             outcome: Outcome::default(),
             timeline: None,
+            gauges: Gauges::default(),
         };
         scenario.jobs.iter().for_each(|job| machine.plan(job));
         machine
@@ -163,6 +165,10 @@ impl<'a> Machine<'a, '_> {
             timeline(record);
             self.timeline = Some(timeline);
         }
+    }
+
+    fn reason(&self, cause: Cause) -> Reason {
+        Reason::of(cause, &self.scheduler)
     }
 
     /// Nothing happens before this time.
@@ -242,13 +248,20 @@ impl<'a> Machine<'a, '_> {
             self.messages.notice(now, &self.prefix, &notice);
         }
         self.fresh = decisions;
+        if let Some(timeline) = &mut self.timeline {
+            self.gauges.sample(now, &self.scheduler, "simulated").into_iter().for_each(timeline);
+        }
     }
 
     fn deliver(&mut self) {
         match self.underway.pop_front() {
-            Some(Decision::ClientMode { client, mode, stopped }) => self.set_mode(client as usize - 1, mode, stopped),
-            Some(Decision::QueueMode { queue, mode }) => self.set_queue_mode(queue as usize - 1, mode),
-            Some(Decision::Release { queue, waited, .. }) => self.released(queue as usize - 1, waited),
+            Some(Decision::ClientMode { client, mode, stopped, cause }) => {
+                self.set_mode(client as usize - 1, mode, stopped, cause)
+            }
+            Some(Decision::QueueMode { queue, mode, cause }) => self.set_queue_mode(queue as usize - 1, mode, cause),
+            Some(Decision::Release { queue, waited, held_by, released_by, .. }) => {
+                self.released(queue as usize - 1, waited, held_by, released_by)
+            }
             Some(Decision::Terms { client, terms }) => self.set_terms(client as usize - 1, terms),
             Some(Decision::Notice(_)) | None => {}
         }

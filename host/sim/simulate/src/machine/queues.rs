@@ -81,10 +81,11 @@ impl Machine<'_, '_> {
         Orders { mode, stopped: process.stopped, openings: process.openings, has_gate, awaited }
     }
 
-    pub(super) fn set_queue_mode(&mut self, index: usize, mode: Option<Mode>) {
+    pub(super) fn set_queue_mode(&mut self, index: usize, mode: Option<Mode>, cause: Cause) {
         self.queues[index].mode = mode;
         let (client, at, mode) = (id(self.queues[index].process), self.now(), self.orders(index).mode);
-        self.record(|_| Record::Mode { client, queue: Some(id(index)), at, mode, stopped: false });
+        let queue = Some(id(index));
+        self.record(|it| Record::Mode { client, queue, at, mode, stopped: false, reason: it.reason(cause) });
         if let Some(thread) = self.queues[index].thread {
             self.retry(thread);
         }
@@ -126,11 +127,14 @@ impl Machine<'_, '_> {
         }
     }
 
-    pub(super) fn released(&mut self, index: usize, waited: Nanos) {
+    pub(super) fn released(&mut self, index: usize, waited: Nanos, held_by: Cause, released_by: &str) {
         let (process, start) = (self.queues[index].process, self.now() - waited);
         if waited > 0 {
             self.outcome.held += 1;
-            self.record(|_| Record::Held { client: id(process), queue: id(index), start, duration: waited });
+            self.record(|it| {
+                let (reason, released_by) = (it.reason(held_by), released_by.into());
+                Record::Held { client: id(process), queue: id(index), start, duration: waited, reason, released_by }
+            });
         }
         let queue = &mut self.queues[index];
         if let (Some(thread), Some(planned)) = (queue.thread, &mut queue.planned) {
@@ -210,7 +214,8 @@ impl Machine<'_, '_> {
             let shape = machine.processes[process].plan.shapes[step.shape].0.clone();
             // The span on the GPU can include other processes' slices; the work is drawn at its end.
             let (start, duration, timing) = (now - step.duration, step.duration, Timing::Exact);
-            Record::Work { client: id(process), queue: id(index), shape, issued, start, duration, timing }
+            let (client, queue, thread) = (id(process), id(index), id(thread));
+            Record::Work { client, queue, thread, shape, issued, start, duration, timing }
         });
         self.progressed(thread, step.duration);
     }
@@ -271,7 +276,7 @@ impl Machine<'_, '_> {
         let (first_queue, client, at) = (self.processes[process].queues.start, id(process), self.now());
         let mut idle: Vec<_> = round.queues.iter().map(|queue| first_queue + queue).collect();
         idle.retain(|&queue| self.finish_up_to(queue, self.queues[queue].run, true));
-        self.record(|_| Record::Synchronized { client, at });
+        self.record(|_| Record::Synchronized { client, thread: id(thread), at });
         self.tell(Event::Synchronized { client, thread: id(thread) });
         idle.into_iter().for_each(|queue| self.report_idle(queue));
     }

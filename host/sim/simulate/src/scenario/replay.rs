@@ -52,7 +52,7 @@ impl Scenario {
                     let (end, duration) = (start.saturating_add(duration).max(issued), duration.clamp(1, LONGEST));
                     clients.entry(client).or_default().launches.push(Launch { queue, shape, issued, end, duration });
                 }
-                Record::Synchronized { client, at } => clients.entry(client).or_default().waits.push(at),
+                Record::Synchronized { client, at, .. } => clients.entry(client).or_default().waits.push(at),
                 Record::Hint { client, at, key, value, .. } => {
                     clients.entry(client).or_default().said.push((at, Said::Hint(key, value)));
                 }
