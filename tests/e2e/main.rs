@@ -31,6 +31,7 @@ mod operating;
 mod outlook;
 mod outputs;
 mod policy_testing;
+mod recording;
 mod registry;
 mod reload;
 mod report;

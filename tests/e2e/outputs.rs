@@ -21,7 +21,7 @@ const LIMIT: u64 = 200_000;
 const SCRIPT: &str = "#!/bin/sh\necho started\n";
 
 /// As under `ulimit -f`. The shared cache is filled first.
-fn limited(mut command: Command, bytes: u64) -> Command {
+pub fn limited(mut command: Command, bytes: u64) -> Command {
     for flags in PLACEMENTS {
         Machine::new().runner(flags).arg("true").succeeds();
     }
@@ -36,7 +36,7 @@ fn text(machine: &Machine, name: &str) -> String {
 }
 
 #[track_caller]
-fn refusal(command: &mut Command) -> String {
+pub fn refusal(command: &mut Command) -> String {
     let outcome = command.finish();
     assert!(outcome.status.code() == Some(1) && outcome.stdout.is_empty(), "{outcome:?}");
     outcome.stderr

@@ -68,8 +68,12 @@ pub fn slow_to_compile() -> Vec<u8> {
     )
 }
 
+fn uses_wasi(hooks: &str) -> bool {
+    hooks.contains(r#"(import "wasi:"#)
+}
+
 pub fn build(name: &str, hooks: &str) -> Vec<u8> {
-    build_against(WIT, "policy", name, hooks)
+    build_against(WIT, if uses_wasi(hooks) { "informed-policy" } else { "policy" }, name, hooks)
 }
 
 /// Like [`build`], for a world of another interface.
@@ -110,7 +114,7 @@ pub fn build_against(wit: &str, world: &str, name: &str, hooks: &str) -> Vec<u8>
     let module =
         format!(r#"(module {imports} {hooks} {} {exports} (data (i32.const 128) "{name}"))"#, read("base.wat"));
     let mut module = wat::parse_str(module).unwrap();
-    if hooks.contains(r#"(import "wasi:"#) {
+    if uses_wasi(hooks) {
         let package = resolve.push_str("wasi.wit", &read("wasi.wit")).unwrap();
         world = resolve.select_world(&[package], None).unwrap();
     }

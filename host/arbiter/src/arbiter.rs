@@ -57,9 +57,10 @@ impl Arbiter {
         let mut steward = Steward::new(Placement::Shared, options.rules, options.loader.clone(), history, on_saved);
         startup::choose(&mut steward, &options, watches, folder)?;
         let outage = steward.history().current().map(|term| term.number).zip(options.outage);
-        let Options { keys, loader, rules, access, trace, automatic, warnings, .. } = options;
-        let gpus = Gpus::new(steward, rules, trace.is_some());
-        let journal = Journal::new(trace)?;
+        let Options { keys, loader, rules, access, trace, record, automatic, warnings, .. } = options;
+        let mut gpus = Gpus::new(steward, rules, trace.is_some());
+        let journal = Journal::new(trace, record)?;
+        gpus.recorder = journal.recorder();
 
         let most = getrlimit(Resource::Nofile).maximum;
         let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });

@@ -6,6 +6,7 @@ use cugate_core::tenure::Stint;
 use cugate_core::{Attributes, Device, JobId, Nanos, Placement, Rules, Scheduler};
 use cugate_engine::{Engine, tell_whereabouts};
 use cugate_lifecycle::{Fleet, Steward};
+use cugate_recording::Recorder;
 
 /// Clients say which GPU they use, so the number of instances needs a bound.
 const MAX_GPUS: usize = 64;
@@ -15,12 +16,13 @@ pub struct Gpus {
     pub engines: BTreeMap<String, Engine>,
     pub steward: Steward,
     pub rules: Rules,
+    pub recorder: Option<Recorder>,
     traced: bool,
 }
 
 impl Gpus {
     pub fn new(steward: Steward, rules: Rules, traced: bool) -> Self {
-        Self { engines: BTreeMap::new(), steward, rules, traced }
+        Self { engines: BTreeMap::new(), steward, rules, recorder: None, traced }
     }
 
     /// The bundled name, the file or the reference of the policy.
@@ -60,6 +62,7 @@ impl Gpus {
             device.multiprocessors = device.multiprocessors.max(1);
             device.threads_per_multiprocessor = device.threads_per_multiprocessor.max(1);
             let mut engine = Engine::new(device, Placement::Shared, self.rules, self.traced);
+            engine.recorder = self.recorder.clone();
             let attached = self.with_steward(now, |steward, fleet| steward.attach(fleet, &mut engine));
             attached.map_err(|error| error.to_string())?;
             self.engines.insert(uuid.clone(), engine);

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use cugate_core::{Pairs, Rules};
 use cugate_ipc::changes::TrustedKey;
 use cugate_ipc::history::Provenance;
+use cugate_recording::Order;
 use cugate_wasm::{Loader, Source};
 
 use crate::access::Access;
@@ -23,6 +24,7 @@ pub struct Options {
     pub rules: Rules,
     pub access: Access,
     pub trace: Option<PathBuf>,
+    pub record: Option<Order>,
     /// Started by `cugate run`: it leaves when idle, and makes way for `cugate serve`.
     pub automatic: bool,
     /// For `status` and `doctor`.

@@ -18,6 +18,7 @@ mod output;
 mod parallel;
 mod policy;
 mod progress;
+mod record;
 mod remote;
 mod repair;
 mod report;

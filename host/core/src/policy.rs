@@ -94,8 +94,9 @@ impl Hook<'_> {
     }
 }
 
-/// Something that a policy asked for. The scheduler validates it.
-#[derive(Clone, Debug, PartialEq)]
+/// Something that a policy asked for. The scheduler validates it. Recordings number these, so a new one goes last.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Action {
     SetJobMode(JobId, Mode),
     SetQueueMode(QueueId, Option<Mode>),

@@ -1,4 +1,6 @@
 //! The nouns of scheduling. `wit/scheduler.wit` documents those that a policy sees.
+//!
+//! A recording stores those as they are declared here, so a change to their fields needs a new version of its format.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -83,7 +85,7 @@ impl Default for Attributes {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Job {
     pub id: JobId,
     pub user: u32,
@@ -92,7 +94,7 @@ pub struct Job {
     pub attributes: Attributes,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Client {
     pub id: ClientId,
     pub job: JobId,
@@ -102,7 +104,7 @@ pub struct Client {
     pub mps: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Queue {
     pub id: QueueId,
     pub client: ClientId,
@@ -155,7 +157,7 @@ pub struct Launch {
     pub estimate: Nanos,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Work {
     pub job: JobId,
     pub queue: QueueId,
@@ -184,7 +186,7 @@ pub struct Opening {
     pub allowed: Option<Nanos>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Request {
     pub id: RequestId,
     pub job: JobId,
@@ -218,7 +220,7 @@ pub struct Description {
 /// Keys and values as a user gave them. Of two with one key, the later counts.
 pub type Pairs = Vec<(String, String)>;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Setup {
     /// Every declared setting, in the declared order.
     pub settings: Pairs,

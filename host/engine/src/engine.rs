@@ -10,6 +10,7 @@ use cugate_core::text::clip;
 use cugate_core::*;
 use cugate_ipc::message::Report;
 use cugate_ipc::page::{Flag, MAX_PEERS, SLOTS, SharedPage};
+use cugate_recording::Recorder;
 use cugate_trace::{Gauges, Reason, Record};
 use rustc_hash::FxHashMap;
 
@@ -58,6 +59,8 @@ pub struct Engine {
     pub outputs: Vec<Output>,
     /// Present while a shadow follows: what the scheduler has heard and decided, until the owner takes it.
     pub tap: Option<Vec<(Nanos, Step)>>,
+    /// Records each policy that it is given from then on.
+    pub recorder: Option<Recorder>,
 }
 
 impl Engine {
@@ -77,6 +80,7 @@ impl Engine {
             decisions: Vec::new(),
             outputs: Vec::new(),
             tap: None,
+            recorder: None,
         }
     }
 
@@ -85,7 +89,9 @@ impl Engine {
     }
 
     fn bound(&self, appointment: Appointment) -> Appointment {
-        Appointment { policy: bounded(appointment.policy, self.rules), ..appointment }
+        let policy = bounded(appointment.policy, self.rules);
+        let policy = if let Some(recorder) = &self.recorder { recorder.wrap(policy) } else { policy };
+        Appointment { policy, ..appointment }
     }
 
     /// [`Self::conclude`] must come next.

@@ -38,6 +38,8 @@ pub const BINARY: &str = "CUGATE_BINARY";
 /// Where `cugate run` has the ledger open.
 pub const LEDGER: &str = "CUGATE_LEDGER";
 pub const TRACE: &str = "CUGATE_TRACE";
+/// Where `cugate run` collects the job's recording.
+pub const COLLECTOR: &str = "CUGATE_COLLECTOR";
 pub const CUPTI: &str = "CUGATE_CUPTI";
 
 /// The name of a memory file in which `cugate run` keeps the job's variables, as `/proc` gives an environment.

@@ -95,7 +95,10 @@ impl Session {
         threads::spawn("cugate-monitor", || registry.monitor.run(links, || budgets.keep_measuring()))
             .map_err(no_thread)?;
         if process.trace.is_some() {
-            threads::spawn("cugate-trace", || keep_flushing(process)).map_err(no_thread)?;
+            threads::spawn("cugate-trace", || keep_flushing(|| process.flush_trace())).map_err(no_thread)?;
+        }
+        if process.courier.is_some() {
+            threads::spawn("cugate-record", || keep_flushing(|| process.flush_recording())).map_err(no_thread)?;
         }
         let (waits, allocations) = (Waits::new(registry), Allocations::new(process));
         let (pools, graph_memory, kernels, graphs) = Default::default();
@@ -133,14 +136,15 @@ impl Session {
         }
         self.links.all().for_each(Link::close);
         self.process.flush_trace();
+        self.process.flush_recording();
         self.process.ledger.leave();
     }
 }
 
-fn keep_flushing(process: &Process) {
+fn keep_flushing(flush: impl Fn()) {
     loop {
         threads::sleep(200 * MILLISECOND);
-        process.flush_trace();
+        flush();
     }
 }
 

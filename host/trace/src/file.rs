@@ -1,15 +1,15 @@
 //! The life of a trace's file: started, marked as cut, finished and set aside. None of that touches another kind of
 //! file.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, ErrorKind, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use cugate_core::text;
 use serde::de::IgnoredAny;
 
 use crate::encode;
+use crate::reservation::{FileKind, Keep, Reservation};
 
 const END: &[u8] = b"\n]\n";
 /// The blank line after the header. It is room for saying that the trace is cut, when the file can no longer grow.
@@ -121,78 +121,25 @@ fn blank_broken_lines(file: &File) -> io::Result<Option<u64>> {
     Ok(last)
 }
 
-/// Which earlier traces [`set_aside`] keeps.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Keep {
-    /// Those whose `cugate` was killed.
-    Unfinished,
-    All,
-}
+const TRACE: FileKind = FileKind { name: "trace", is_worth_keeping };
 
-/// The right to start a trace, which lasts until it is dropped.
-pub struct Reservation {
-    pub path: PathBuf,
-    /// What the user should be told.
-    pub news: Option<String>,
-    _lock: Option<File>,
-}
-
-/// Sets an earlier trace aside. If another `cugate` is still writing that, the new one gets the next free name instead.
+/// As [`FileKind::reserve`].
 pub fn reserve(path: &Path, keep: Keep) -> io::Result<Reservation> {
-    let (mut path, mut news) = (path.to_owned(), None);
-    loop {
-        // Starting the trace says what is wrong with a path that cannot be opened so.
-        let is_file = fs::metadata(&path).ok().is_none_or(|metadata| metadata.is_file());
-        let lock = is_file.then(|| File::options().append(true).create(true).open(&path).ok()).flatten();
-        if let Some(Err(TryLockError::WouldBlock)) = lock.as_ref().map(File::try_lock) {
-            path = claim_name(&path)?;
-            news = Some(format!("another cugate is writing that trace, so this one goes to {}", text::path(&path)));
-        } else if let Some(kept) = set_aside(&path, keep)? {
-            let why = if keep == Keep::Unfinished { "was unfinished, and " } else { "" };
-            news = Some(format!("the earlier trace {why}is now {}", text::path(kept)));
-        } else {
-            return Ok(Reservation { path, news, _lock: lock });
-        }
-    }
+    TRACE.reserve(path, keep)
 }
 
-/// Moves an earlier trace from `trace.json` to `trace.1.json`, or the first such name that is free, and gives that.
-/// One without records stays, so that a crash at every start does not fill the folder.
+/// As [`FileKind::set_aside`].
 pub fn set_aside(path: impl AsRef<Path>, keep: Keep) -> io::Result<Option<PathBuf>> {
-    // Through a link, it is the target that moves.
-    let Some(path) = path.as_ref().canonicalize().ok().filter(|path| path.is_file()) else { return Ok(None) };
-    let file = File::open(&path)?;
-    let metadata = file.metadata()?;
-    let has_records = metadata.len() > start_length() + END.len() as u64;
-    if !has_records || !is_trace(&file)? || keep == Keep::Unfinished && is_closed(&file)? {
-        return Ok(None);
-    }
-    let move_aside = || {
-        let kept = claim_name(&path)?;
-        fs::rename(&path, &kept).inspect_err(|_| drop(fs::remove_file(&kept))).map(|()| kept)
-    };
-    let explain =
-        |error: io::Error| io::Error::new(error.kind(), format!("cannot move the earlier one aside: {error}"));
-    let kept = move_aside().map_err(explain)?;
-    // The next trace is as private as this one was.
-    let _ = File::create_new(&path).and_then(|next| next.set_permissions(metadata.permissions()));
-    Ok(Some(kept))
+    TRACE.set_aside(path.as_ref(), keep)
+}
+
+fn is_worth_keeping(file: &File, keep: Keep) -> io::Result<bool> {
+    let has_records = file.metadata()?.len() > start_length() + END.len() as u64;
+    Ok(has_records && is_trace(file)? && (keep == Keep::All || !is_closed(file)?))
 }
 
 /// Unlike [`is_finished`], it also holds once a JSON tool has saved the trace again.
 fn is_closed(file: &File) -> io::Result<bool> {
     let tail = read_up_to(file, 16, file.metadata()?.len().saturating_sub(16))?;
     Ok(tail.into_iter().filter(u8::is_ascii_graphic).collect::<Vec<_>>().ends_with(b"}]") || is_finished(file)?)
-}
-
-fn claim_name(path: &Path) -> io::Result<PathBuf> {
-    let mut number = 0u64;
-    loop {
-        number += 1;
-        let name = path.with_extension(number.to_string()).with_added_extension(path.extension().unwrap_or_default());
-        match File::create_new(&name) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-            claimed => return claimed.map(|_| name),
-        }
-    }
 }

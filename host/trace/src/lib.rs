@@ -11,14 +11,16 @@ mod gauges;
 mod name;
 mod read;
 mod record;
+mod reservation;
 mod split;
 mod writer;
 
-pub use file::{Keep, Reservation, finish, mark_cut, reserve, set_aside};
+pub use file::{finish, mark_cut, reserve, set_aside};
 pub use gauges::Gauges;
 pub use name::display_name;
 pub use read::{MAX_SIZE, ReadError, Reader, Trace, read};
 pub use record::{Reason, Record, Refuser, Timing};
+pub use reservation::{FileKind, Keep, Reservation};
 pub use writer::Writer;
 
 /// The version of the format. Fields and kinds of event may be added without raising it.

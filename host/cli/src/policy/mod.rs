@@ -9,6 +9,7 @@ mod inspect;
 mod list;
 mod new;
 mod random;
+mod replay;
 mod shadow;
 mod signing;
 mod test;
@@ -23,6 +24,7 @@ pub enum Command {
     Build(build::Args),
     Test(test::Args),
     Check(check::Args),
+    Replay(replay::Args),
     List(list::Args),
     Inspect(inspect::Args),
     Push(transfer::PushArgs),
@@ -43,6 +45,7 @@ pub fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Build(args) => build::run(args),
         Command::Test(args) => test::run(args),
         Command::Check(args) => check::run(args),
+        Command::Replay(args) => replay::run(args),
         Command::List(args) => list::run(args),
         Command::Inspect(args) => inspect::run(args),
         Command::Push(args) => transfer::push(args),

@@ -3,6 +3,7 @@
 mod arbiter;
 mod child;
 mod memory;
+mod recording;
 mod strays;
 mod summary;
 mod trace;
@@ -25,9 +26,11 @@ use cugate_quiet::say;
 use cugate_wasm::Source;
 
 use self::memory::MemoryArgs;
+use self::recording::RecordingFile;
 use self::summary::SummaryFile;
 use self::trace::TraceFile;
 use crate::options::{self, LoaderArgs, RulesArgs};
+use crate::record::{self, RecordArgs};
 use crate::remote::PullArgs;
 use crate::{labels, library};
 
@@ -69,6 +72,8 @@ pub struct Args {
     /// Write a timeline that opens in Perfetto
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+    #[command(flatten)]
+    record: RecordArgs,
     /// Use CUPTI for exact device times in the trace, and a table of runtime API calls
     #[arg(long)]
     cupti: bool,
@@ -105,7 +110,7 @@ fn supervise(
     mut command: Command,
 ) -> anyhow::Result<Result<ExitStatus, ExitCode>> {
     // Bad limits are refused even if no arbiter has to be started.
-    args.loader.loader()?;
+    let order = args.record.order("run", &args.loader.loader()?.limits, args.trace.iter().chain(&args.summary))?;
     args.pull.check_applies(args.policy.as_ref().map(Source::to_string).as_deref())?;
     // A process that outlives us may have to start an arbiter, and needs the rules and the cache for that.
     let rules = options::as_variables(&args.rules, &args.loader)?;
@@ -122,16 +127,21 @@ fn supervise(
                 !unused,
                 "--set and --policy-sha256 need --policy; for the arbiter's policy, use `cugate policy use`"
             );
+            ensure!(order.is_none(), recording::NEEDS_POLICY);
             arbiter::join(runtime, job.clone(), ledger.clone(), rules, args.rules.max_hold)?;
         }
     }
     args.describe_job(&job, &mut command);
     args.preload(&mut command)?;
     let summary = args.summary.as_deref().map(|path| SummaryFile::open(path, args.trace.as_deref())).transpose()?;
+    let reserved = order.map(record::reserve).transpose()?;
     let trace = args.trace.as_deref().map(TraceFile::create).transpose()?;
+    let recording = reserved.map(|reserved| RecordingFile::start(reserved, &job.key)).transpose()?;
     summary.as_ref().map(SummaryFile::clear).transpose()?;
     command
         .env_remove(variables::TRACE)
+        .env_remove(variables::COLLECTOR)
+        .envs(recording.as_ref().map(|recording| (variables::COLLECTOR, recording.address())))
         .env_remove(variables::CUPTI)
         .envs(args.cupti.then_some((variables::CUPTI, "1")));
     command.envs(trace.as_ref().map(|trace| (variables::TRACE, &trace.path)));
@@ -140,6 +150,7 @@ fn supervise(
     cugate_wasm::spawn("cugate-strays", move || strays::watch(&job))?;
     let ended = child::run(command);
     // Whatever goes wrong from here on, the exit status is the program's.
+    recording.into_iter().for_each(RecordingFile::finish);
     let trace_cut = trace.is_some_and(|trace| trace.finish(ledger));
     if let Some(Err(error)) = summary.map(|file| file.write(ledger, trace_cut)) {
         say(format_args!("{error:#}"));

@@ -17,6 +17,7 @@ use toml::{Spanned, Value};
 use super::follow;
 use crate::names;
 use crate::options::RulesArgs;
+use crate::record::{self, RecordArgs};
 use crate::remote::{self, PullArgs};
 
 const VERSION: &str = "1";
@@ -33,6 +34,7 @@ pub struct Config {
     pub metrics: Option<SocketAddr>,
     pub follow: Option<Duration>,
     pub pull: PullArgs,
+    pub record: RecordArgs,
 }
 
 type Field = Option<Spanned<Value>>;
@@ -59,6 +61,9 @@ struct Written {
     #[serde(alias = "max_priority")]
     max_priority: Field,
     follow: Field,
+    record: Field,
+    #[serde(alias = "record_size")]
+    record_size: Field,
     #[serde(alias = "verify-key", alias = "verify_keys", alias = "verify_key")]
     verify_keys: Field,
     #[serde(alias = "registry_ca")]
@@ -147,6 +152,10 @@ impl Config {
             },
             metrics: reader.field("metrics", &written.metrics, crate::metrics::address)?,
             follow: reader.field("follow", &written.follow, follow::period)?,
+            record: RecordArgs {
+                record: reader.field("record", &written.record, text)?.map(|file| folder.join(file)),
+                record_size: reader.field("record-size", &written.record_size, record::size)?,
+            },
             ..Self::default()
         };
         let network = &mut config.pull.network;

@@ -22,6 +22,7 @@ use cugate_wasm::Source;
 
 use self::config::Config;
 use crate::options::{LoaderArgs, RulesArgs};
+use crate::record::RecordArgs;
 use crate::remote::PullArgs;
 use crate::signals::Blocked;
 use crate::{automatic, metrics, names};
@@ -63,6 +64,8 @@ pub struct Args {
     /// Write a timeline of all clients that opens in Perfetto
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+    #[command(flatten)]
+    record: RecordArgs,
     /// Serve Prometheus metrics here, such as 127.0.0.1:9464
     #[arg(long, value_name = "ADDR", value_parser = metrics::address)]
     metrics: Option<SocketAddr>,
@@ -116,6 +119,7 @@ impl Args {
             ..config.access
         };
         let (rules, trace) = (rules.rules(&loader.limits), self.trace.clone());
+        let record = self.record.or(config.record).order("serve", &loader.limits, &trace)?;
         let keys = self
             .pull
             .keys()?
@@ -123,7 +127,19 @@ impl Args {
             .map(|key| TrustedKey { fingerprint: key.fingerprint(), base64: key.to_base64() });
         let (keys, automatic) = (keys.collect(), self.automatic);
         Ok((
-            Options { told, reserve: None, outage: None, keys, loader, rules, access, trace, automatic, warnings },
+            Options {
+                told,
+                reserve: None,
+                outage: None,
+                keys,
+                loader,
+                rules,
+                access,
+                trace,
+                record,
+                automatic,
+                warnings,
+            },
             follow,
         ))
     }

@@ -41,6 +41,7 @@ impl Embedded {
     pub fn start(line: &'static Line, on_ejection: impl Fn() + Send + 'static) -> io::Result<&'static Self> {
         let settings = &line.process.settings;
         let mut engine = Engine::new(line.gpu.device.clone(), Placement::Embedded, settings.rules, false);
+        engine.recorder = line.process.courier.as_ref().map(|courier| courier.recorder.clone());
         let user = rustix::process::geteuid().as_raw();
         let job = Job { id: JOB, user, attributes: settings.attributes.clone(), ..Job::default() };
         let (name, pid) = (settings.program.clone(), std::process::id());

@@ -22,6 +22,7 @@ pub struct Settings {
     pub program: String,
     pub gate_spacing: Option<Nanos>,
     pub trace: Option<PathBuf>,
+    pub collector: Option<String>,
     pub cupti: bool,
     pub swappable: bool,
     /// Each variable that was bad, and why.
@@ -72,6 +73,7 @@ impl Settings {
             program,
             gate_spacing: reader.read(GATE_SPACING, units::duration),
             trace: variable(TRACE).map(Into::into),
+            collector: reader.text(COLLECTOR),
             cupti: variable(CUPTI).is_some(),
             swappable: reader.read(SWAPPABLE, units::switch) == Some(true),
             ignored: reader.ignored,

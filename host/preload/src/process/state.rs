@@ -1,4 +1,4 @@
-//! What all layers share in one process: its settings, its job's ledger and its trace.
+//! What all layers share in one process: its settings, its job's ledger, its trace and its recording.
 
 use std::io;
 use std::path::Path;
@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use cugate_core::{Attributes, remedy, text};
 use cugate_ipc::ledger::{Counter, Ledger};
+use cugate_recording::Courier;
 use cugate_trace::Writer;
 
 use super::guard;
@@ -22,6 +23,7 @@ pub struct Process {
     pub attributes: Mutex<Attributes>,
     pub ledger: Ledger,
     pub trace: Option<Writer>,
+    pub courier: Option<Courier>,
     pub wakeup: Wakeup,
     exiting: AtomicBool,
 }
@@ -34,7 +36,16 @@ impl Process {
         let open = |path| Writer::append(path).map_err(|error| note_trace_failure(&ledger, path, &error)).ok();
         let trace = settings.trace.as_deref().and_then(open);
         let attributes = Mutex::new(settings.attributes.clone());
-        Ok(Self { settings, attributes, ledger, trace, wakeup: Wakeup::default(), exiting: AtomicBool::new(false) })
+        let courier = settings.collector.as_deref().and_then(Courier::new);
+        Ok(Self {
+            settings,
+            attributes,
+            ledger,
+            trace,
+            courier,
+            wakeup: Wakeup::default(),
+            exiting: AtomicBool::new(false),
+        })
     }
 
     #[inline]
@@ -55,6 +66,18 @@ impl Process {
     /// False from the exit or a panic on. Helper threads then end, and no gate closes again.
     pub fn is_scheduled(&self) -> bool {
         !self.is_exiting() && !guard::is_bypassed()
+    }
+
+    pub fn flush_recording(&self) {
+        static TOLD: AtomicBool = AtomicBool::new(false);
+        let Some(courier) = &self.courier else { return };
+        if let Err(error) = cugate_quiet::without_signals(|| courier.flush())
+            && !TOLD.swap(true, SeqCst)
+        {
+            say(format_args!(
+                "the program runs on, but its recording is losing inputs: cannot reach `cugate run`: {error}"
+            ));
+        }
     }
 
     pub fn flush_trace(&self) {
