@@ -9,7 +9,7 @@ export default [
   { ignores: ["**/target/", "examples/**/sdk/", "tests/**/sdk/"] },
   js.configs.recommended,
   {
-    languageOptions: { globals: { console: "readonly", URL: "readonly" } },
+    languageOptions: { globals: { console: "readonly", TextEncoder: "readonly", URL: "readonly" } },
     rules: {
       eqeqeq: "error",
       "no-unused-vars": ["error", { argsIgnorePattern: "^_" }],

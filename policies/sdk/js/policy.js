@@ -41,7 +41,10 @@ export class Policy {
    * @param {number} _job @param {number} _queue @param {number} _other
    */
   queueWaits(_job, _queue, _other) {}
-  /** A thread returned from waiting for the GPU. @param {number} _job @param {number} _client @param {number} _thread */
+  /**
+   * A thread returned from waiting for the GPU.
+   * @param {number} _job @param {number} _client @param {number} _thread
+   */
   synchronized(_job, _client, _thread) {}
 
   /**
