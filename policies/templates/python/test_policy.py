@@ -1,6 +1,10 @@
 """Run these with `python3 -m unittest`, or pytest. sdk/cugate_sdk/testing has all that a test can do and see."""
 
+import sys
 import unittest
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent / "sdk"))
 
 from cugate_sdk import MILLISECOND, Mode
 from cugate_sdk.testing import FakeHost

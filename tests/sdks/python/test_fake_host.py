@@ -9,6 +9,7 @@ from cugate_sdk import (
     Backlog,
     Job,
     Launch,
+    LaunchKind,
     Mode,
     Policy,
     Request,
@@ -102,6 +103,19 @@ class FakeHostTest(unittest.TestCase):
         self.fake.idle(self.job)
         self.assertEqual(pending.of_queue(self.queue), Backlog(0, 0))
 
+    def test_a_launch_is_put_to_the_policy_before_it_is_pending(self) -> None:
+        host.set_job_mode(self.job, Mode.ASK)
+        self.fake.launch(self.queue)
+        self.assertEqual(self.policy.take_names(), "queue_busy job_busy launch pending_changed")
+
+    def test_only_a_kernel_has_a_shape(self) -> None:
+        host.set_job_mode(self.job, Mode.ASK)
+        launches = []
+        self.policy.launch = lambda launch: launches.append(launch) or Verdict.RUN
+        for kind in LaunchKind.KERNEL, LaunchKind.COPY:
+            self.assertFalse(self.fake.is_held(self.fake.launch(self.queue, kind=kind, grid=(8, 2, 1), registers=32)))
+        self.assertEqual([(it.grid.x, it.block.x, it.registers) for it in launches], [(8, 1, 32), (0, 0, 0)])
+
     def test_a_release_lets_earlier_launches_go_too(self) -> None:
         host.set_job_mode(self.job, Mode.ASK)
         first, second, third = (self.fake.launch(self.queue, name) for name in "abc")
@@ -160,6 +174,8 @@ class FakeHostTest(unittest.TestCase):
 
     def test_a_mistake_of_the_test_names_its_remedy(self) -> None:
         self.assertRaisesRegex(LookupError, "no job 3; give an id from `join`", self.fake.busy, self.queue)
+        self.assertRaisesRegex(TypeError, "the GPU time is 0.5", self.fake.complete, self.queue, 1, 0.5)
+        self.assertRaisesRegex(AttributeError, "no hook `tick`; give one of job_joined", self.fake.call, "tick")
         self.assertRaisesRegex(ValueError, "`turn` is missing from SETTINGS", FakeHost, Listener, {"turn": "1ms"})
 
     def test_each_hook_is_answered_by_its_own_host(self) -> None:

@@ -25,7 +25,7 @@ def shape(kind: type) -> object:
 
 
 def functions(owner: object) -> dict[str, list[str]]:
-    found = inspect.getmembers(owner, inspect.isroutine)
+    found = inspect.getmembers(owner, lambda it: inspect.isfunction(it) or inspect.ismethod(it))
     own = [(name, it) for name, it in found if name[0] != "_" and it.__module__.startswith(("wit_world", "cugate"))]
     return {name: list(inspect.signature(it).parameters) for name, it in own}
 

@@ -12,6 +12,7 @@ from .imports import interfaces, typed
 from .world import LaunchState, QueueState, World
 
 P = TypeVar("P", bound=Policy)
+_HOOKS = [name for name in vars(Policy) if name.islower() and name[0] != "_"]
 _RESULTS: dict[str, type] = {"launch": Verdict, "save": bytes, "allow_allocation": bool}
 
 
@@ -40,6 +41,8 @@ class Base(Generic[P]):
 
     def call(self, hook: str, *arguments: object) -> Any:
         """Calls any hook, such as `room_wanted` or `save`, applies its actions, and returns its result."""
+        if hook not in _HOOKS:
+            raise AttributeError(f"there is no hook `{hook}`; give one of {', '.join(_HOOKS)}")
         result = self._tell(hook, *arguments)
         self._settle()
         return result

@@ -61,19 +61,23 @@ class WithWork(Base[P]):
         state, launch = self._world.queue(queue), self._world.new_id()
         origin = (launch, state.queue.job, queue, state.queue.thread, kind, zlib.crc32(name.encode()))
         if kind != LaunchKind.KERNEL:
-            grid = block = (0, 0, 0)
+            grid, block, shared_memory, registers = (0, 0, 0), (0, 0, 0), 0, 0
         shape = (Dim3(*grid), Dim3(*block), shared_memory, registers, bytes)
         state.held.append(LaunchState(Launch(*origin, *shape, estimate), name))
+        self._review(state)
         self.set_pending(queue, state.pending.launches + 1, state.pending.time + (estimate or _UNMEASURED))
         return launch
 
     def set_pending(self, queue: int, launches: int, time: int) -> None:
+        backlog = Backlog(unsigned("the number of launches", launches), unsigned("the time", time, 64))
         self.queue_busy(queue)
-        self._tell_pending(self._world.queue(queue), Backlog(launches, time))
+        self._tell_pending(self._world.queue(queue), backlog)
         self._settle()
 
     def complete(self, queue: int, launches: int, gpu_time: int) -> None:
         """The queue's oldest launches have finished, and are pending no longer. The clock does not move."""
+        unsigned("the number of launches", launches)
+        unsigned("the GPU time", gpu_time, 64)
         self.queue_busy(queue)
         state = self._world.queue(queue)
         time = max(state.pending.time - gpu_time, 0)
