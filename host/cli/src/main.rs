@@ -6,6 +6,7 @@ mod compile;
 mod completions;
 mod demo;
 mod doctor;
+mod explain;
 mod json;
 mod labels;
 mod library;
@@ -32,6 +33,7 @@ mod svg;
 mod table;
 mod terms;
 mod top;
+mod traces;
 mod view;
 
 use std::process::ExitCode;
@@ -70,6 +72,7 @@ enum Command {
     Policy(policy::Command),
     Simulate(simulate::Args),
     Report(report::Args),
+    Explain(explain::Args),
     Demo(demo::Args),
     Doctor(doctor::Args),
     Library(library::Args),
@@ -104,6 +107,7 @@ fn main() -> ExitCode {
         Command::Policy(command) => policy::run(command),
         Command::Simulate(args) => simulate::run(args),
         Command::Report(args) => report::run(args),
+        Command::Explain(args) => explain::run(args),
         Command::Demo(args) => demo::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Library(args) => library::run(args),

@@ -65,6 +65,14 @@ pub fn unwritable(what: &str, path: &Path, cause: &io::Error) -> anyhow::Error {
     anyhow!("cannot write the {what} {}: {cause}; {}", text::path(path), remedy::for_output(cause))
 }
 
+/// Writes a line to standard output. A reader that has seen enough, as `head` has, is no error.
+pub fn print(text: &str) -> Result<()> {
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
 pub struct Output {
     file: File,
     kind: &'static Kind,

@@ -18,7 +18,7 @@ mod writer;
 pub use file::{finish, mark_cut, reserve, set_aside};
 pub use gauges::Gauges;
 pub use name::display_name;
-pub use read::{MAX_SIZE, ReadError, Reader, Trace, read};
+pub use read::{MAX_SIZE, ReadError, Reader, Trace, open, read};
 pub use record::{Reason, Record, Refuser, Timing};
 pub use reservation::{FileKind, Keep, Reservation};
 pub use writer::Writer;

@@ -47,13 +47,16 @@ pub struct Reader<'a> {
     failed: bool,
 }
 
+/// A file past [`MAX_SIZE`] is refused at once. The path may also lead to a pipe.
+pub fn open(path: &Path) -> Result<File, ReadError> {
+    let opened = File::open(path).and_then(|file| Ok((file.metadata()?.len(), file)));
+    let (size, file) = opened.map_err(|cause| ReadError::Io { path: path.into(), cause })?;
+    if size > MAX_SIZE { Err(ReadError::TooLarge { path: path.into() }) } else { Ok(file) }
+}
+
 impl<'a> Reader<'a> {
-    /// A file past [`MAX_SIZE`] is refused at once. The path may also lead to a pipe.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, ReadError> {
-        let path = path.as_ref();
-        let opened = File::open(path).and_then(|file| Ok((file.metadata()?.len(), file)));
-        let (size, file) = opened.map_err(|cause| ReadError::Io { path: path.into(), cause })?;
-        if size > MAX_SIZE { Err(ReadError::TooLarge { path: path.into() }) } else { Self::new(file, path) }
+        Self::new(open(path.as_ref())?, path)
     }
 
     /// Reads as far as the version. `path` names the input in errors.

@@ -35,6 +35,7 @@ const BINDINGS: &str = "sdk/bindings";
 pub const OUTPUT: &str = "policy.wasm";
 /// The folder of a project that holds its scenarios.
 pub const SCENARIOS: &str = "scenarios";
+pub const RECORDINGS: &str = "recordings";
 
 static FIRST_SCENARIOS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../policies/templates/scenarios");
 
@@ -131,7 +132,8 @@ impl Project {
         let Ok(within) = path.strip_prefix(&self.folder) else { return false };
         let kinds = ["rs", "toml", "c", "h", "py", "js", "mjs", "go", "mod", "cpp", "cc", "hpp", "zig", "zon"];
         let is_code = within.extension().is_some_and(|kind| kinds.iter().any(|known| kind == *known));
-        let is_for_testing = within.starts_with(SCENARIOS) || unit_tests::is_test(within);
+        let is_for_testing =
+            [SCENARIOS, RECORDINGS].iter().any(|it| within.starts_with(it)) || unit_tests::is_test(within);
         is_own(within) && !is_for_testing && (is_code || within == self.language.toolchain().manifest.0)
     }
 }

@@ -92,7 +92,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     describe(&policy)?;
 
     let (calls, refused) = (Arc::new(Calls::default()), || format!("cannot start {}", text::line(&args.policy)));
-    let subject = Subject { policy: &policy, settings: &args.set, rules, timed: false, calls: Some(&calls) };
+    let subject =
+        Subject { policy: &policy, settings: &args.set, rules, timed: false, calls: Some(&calls), recorder: None };
     let examined = {
         let progress = Runs::new("running the scenarios", scenarios.len());
         parallel::map(&scenarios, parallel::cores(), |it| examine(&subject, it, &progress)).with_context(refused)?

@@ -1,4 +1,4 @@
-//! `cugate policy test`: builds a project, and runs its unit tests and its scenarios.
+//! `cugate policy test`: builds a project, and runs its unit tests and its scenarios, and replays its recordings.
 
 use std::convert::Infallible;
 use std::fs;
@@ -12,7 +12,8 @@ use cugate_quiet::say;
 use cugate_simulate::Scenario;
 
 use super::findings::{Findings, Kind};
-use crate::authoring::{OUTPUT, Project, SCENARIOS, UnitTests};
+use super::replay::Opened;
+use crate::authoring::{OUTPUT, Project, RECORDINGS, SCENARIOS, UnitTests};
 use crate::options::{LoaderArgs, RulesArgs};
 use crate::parallel;
 use crate::progress::Runs;
@@ -20,15 +21,17 @@ use crate::remote::PullArgs;
 use crate::simulate::watched::Subject;
 use crate::simulate::{notes, scenarios, settings};
 
-/// Build a policy project, and run its unit tests and its scenarios
+/// Build a policy project, run its unit tests and its scenarios, and replay its recordings
 #[derive(clap::Args)]
-#[command(after_help = "Exits with 1 if a unit test fails or a scenario's expectation is missed.\n\n\
-    Examples:\n  cugate policy test mine\n  cugate policy test mine --policy priority")]
+#[command(
+    after_help = "Exits with 1 if a unit test fails, an expectation is missed or a recording makes it fault.\n\n\
+    Examples:\n  cugate policy test mine\n  cugate policy test mine --policy priority"
+)]
 pub struct Args {
-    /// The project, whose scenarios are the files scenarios/*.toml
+    /// The project, with its scenarios/*.toml and recordings/*.rec
     #[arg(default_value = ".")]
     dir: PathBuf,
-    /// Run the scenarios against this policy instead, with no build and no unit tests
+    /// Test this policy instead, with no build and no unit tests
     #[arg(long, value_name = "NAME|FILE|REF")]
     policy: Option<String>,
     /// A setting of the policy, in place of a scenario's
@@ -84,6 +87,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let paths = files_in(&folder, "toml")?;
     let scenarios: Vec<_> = paths.iter().map(|path| scenarios::read(path, None)).collect::<Result<_>>()?;
 
+    let recordings = files_in(&args.dir.join(RECORDINGS), "rec")?;
+    let recordings: Vec<_> = recordings.iter().map(|path| Opened::new(path)).collect::<Result<_>>()?;
+
     let policy = match &project {
         Some(project) => super::build::build(project, &loader, &args.dir.join(OUTPUT))?,
         None => args.pull.load(&loader, args.policy.as_deref().unwrap_or_default())?.policy,
@@ -110,7 +116,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
 
     let rules = args.rules.rules(&loader.limits);
-    let subject = Subject { policy: &policy, settings: &args.set, rules, timed: false, calls: None };
+    let subject = Subject { policy: &policy, settings: &args.set, rules, timed: false, calls: None, recorder: None };
     let Ok(judged) = {
         let progress = Runs::new("running the scenarios", scenarios.len());
         parallel::map(&scenarios, parallel::cores(), |it| Ok::<_, Infallible>(judge(&subject, it, &progress)))
@@ -118,6 +124,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
     for (path, (findings, expectations)) in paths.iter().zip(judged) {
         let met = if findings.failed() { String::new() } else { format!(" (expectations met: {expectations})") };
         findings.print(&(text::path(path) + &met))?;
+        passes.push(!findings.failed());
+    }
+
+    for recording in &recordings {
+        let loader = recording.loader(&args.loader)?;
+        let policy = match &args.policy {
+            Some(typed) => args.pull.load(&loader, typed)?.policy,
+            None => loader.load_bytes(&loader.read(&args.dir.join(OUTPUT))?)?,
+        };
+        let (name, findings) = recording.test(policy, &args.set)?;
+        findings.print(&name)?;
         passes.push(!findings.failed());
     }
 

@@ -1,22 +1,23 @@
 //! `cugate report`: what a trace amounts to.
 
+mod closures;
+mod sketch;
 mod summary;
 mod svg;
 mod tables;
-mod window;
+mod totals;
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use cugate_core::{Nanos, units};
-use cugate_trace::Trace;
 
+use self::sketch::Sketch;
 use self::summary::Summary;
-use self::window::Window;
+use self::totals::Totals;
 use crate::json;
-use crate::output::Output;
+use crate::output::{self, Output};
+use crate::traces::{Input, Survey, WindowArgs};
 
 /// Summarise a trace by client and kernel, and draw its timeline
 #[derive(clap::Args)]
@@ -30,30 +31,25 @@ pub struct Args {
     /// Print JSON, with every row
     #[arg(long)]
     json: bool,
-    /// Leave out this much after the first launch
-    #[arg(long, value_name = "DURATION", value_parser = units::duration, default_value = "0s")]
-    from: Nanos,
-    /// Cover this much [default: to the end of the last work]
-    #[arg(long, value_name = "DURATION", value_parser = units::duration)]
-    span: Option<Nanos>,
+    #[command(flatten)]
+    window: WindowArgs,
     /// The most rows in the tables of kernels, API calls and events
     #[arg(long, value_name = "N", default_value_t = 15)]
     top: usize,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let trace = Trace::read(&args.trace)?;
-    let window = Window::new(&trace, args.from, args.span)?;
-    if let Some(path) = &args.svg {
-        let same = path.canonicalize().ok() == Some(args.trace.canonicalize()?);
-        ensure!(!same, "--svg names the trace itself; give another file");
-        let drawing = svg::draw(&window)?;
-        Output::open(path, &svg::KIND)?.write(&drawing)?;
+    let mut input = Input::open(&args.trace)?;
+    if let Some(path) = args.svg.as_ref().and_then(|path| path.canonicalize().ok()) {
+        ensure!(Some(path) != args.trace.canonicalize().ok(), "--svg names the trace itself; give another file");
     }
-    let summary = Summary::new(&window);
-    let report = if args.json { json::pretty(&summary)? } else { tables::render(&summary, args.top) };
-    match writeln!(std::io::stdout(), "{report}") {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
+    let survey = Survey::of(&mut input, &args.window, |_| Ok(()))?;
+    let totals = Totals::of(&mut input, &survey)?;
+    let sketch = args.svg.is_some().then(|| Sketch::of(&mut input, &survey, &totals)).transpose()?;
+    let summary = Summary::new(&input, &survey, &totals);
+    if let Some((path, sketch)) = args.svg.zip(sketch) {
+        Output::open(&path, &svg::KIND)?.write(svg::draw(&sketch, &summary, &survey.window)?)?;
     }
+    output::print(&if args.json { json::pretty(&summary)? } else { tables::render(&summary, args.top) })?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,12 +1,12 @@
 //! The figures of a report. `--json` prints these, so fields are only added.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
 
 use cugate_core::{LaunchKind, Nanos};
 use serde::Serialize;
 
-use super::window::{Client, Piece, PolicyEvent, Window, total};
+use super::totals::{Client, PolicyEvent, Totals};
+use crate::traces::{Input, Survey};
 
 #[derive(Serialize)]
 pub struct Summary<'a> {
@@ -25,7 +25,9 @@ pub struct Summary<'a> {
     /// By GPU time, largest first.
     pub kernels: Vec<KernelRow>,
     pub api: Vec<ApiRow<'a>>,
-    pub events: &'a [PolicyEvent<'a>],
+    pub events: &'a [PolicyEvent],
+    /// Those that came after the bound on their memory was reached.
+    pub events_left_out: u64,
 }
 
 #[derive(Serialize)]
@@ -64,65 +66,55 @@ pub struct ApiRow<'a> {
 }
 
 impl<'a> Summary<'a> {
-    pub fn new(window: &'a Window) -> Self {
+    pub fn new(input: &'a Input, survey: &'a Survey, totals: &'a Totals) -> Self {
         let (mut clients, mut kernels, mut api) = (Vec::new(), Vec::new(), Vec::new());
-        for (&id, client) in &window.clients {
-            clients.push(client_row(window, id, client));
-            kernels.extend(kernel_rows(id, client));
+        for (&id, client) in &totals.clients {
+            clients.push(client_row(survey, id, client));
+            kernels.extend(client.kernels.values().map(|kernel| KernelRow {
+                client: id,
+                name: cugate_trace::display_name(&kernel.shape),
+                kind: kernel.shape.kind,
+                launches: kernel.launches,
+                gpu_time_ns: kernel.time,
+                max_ns: kernel.longest,
+            }));
             api.extend(client.api.iter().map(|(name, &(calls, time_ns))| ApiRow { client: id, name, calls, time_ns }));
         }
         kernels.sort_by_cached_key(|row| (Reverse(row.gpu_time_ns), row.client, row.name.clone(), row.launches));
         api.sort_by_key(|row| Reverse(row.time_ns));
         Self {
             version: 1,
-            from_ns: window.span.start,
-            span_ns: window.length(),
-            launches: clients.iter().map(|row| row.launches).sum(),
-            estimated: window.estimated,
-            dropped: window.dropped,
-            cut: window.cut,
-            finished: window.finished,
+            from_ns: survey.window.span.start,
+            span_ns: survey.window.length(),
+            launches: totals.launches,
+            estimated: totals.estimated,
+            dropped: survey.dropped,
+            cut: input.cut.as_deref(),
+            finished: input.finished,
             clients,
             kernels,
             api,
-            events: &window.events,
+            events: &totals.events,
+            events_left_out: totals.events_left_out,
         }
     }
 }
 
-fn client_row<'a>(window: &Window, id: u32, client: &'a Client) -> ClientRow<'a> {
-    let mut delays: Vec<_> = client.work().map(|work| work.delay).collect();
-    delays.sort_unstable();
-    let percentile = |p: usize| delays.get((delays.len() * p).div_ceil(100).saturating_sub(1)).copied().unwrap_or(0);
-    let held = || client.queues.values().flat_map(|queue| &queue.held);
+fn client_row<'a>(survey: &'a Survey, id: u32, client: &Client) -> ClientRow<'a> {
+    let who = survey.who(id);
     ClientRow {
         id,
-        name: client.name(),
-        job: client.job,
-        gpu: client.gpu,
-        priority: client.attributes.priority,
-        launches: delays.len() as u64,
-        gpu_time_ns: total(client.work().map(|work| &work.span)),
-        gpu_busy: window.busy(client),
-        held: held().count() as u64,
-        held_ns: total(held()),
-        closed_ns: total(&client.closed),
-        delay_p50_ns: percentile(50),
-        delay_p99_ns: percentile(99),
+        name: who.name(),
+        job: &who.job,
+        gpu: &who.gpu,
+        priority: who.priority,
+        launches: client.delays.total(),
+        gpu_time_ns: client.gpu_time,
+        gpu_busy: client.busy.total() as f64 / survey.window.length().max(1) as f64,
+        held: client.held,
+        held_ns: client.held_time,
+        closed_ns: client.closed_time,
+        delay_p50_ns: client.delays.percentile(50),
+        delay_p99_ns: client.delays.percentile(99),
     }
-}
-
-fn kernel_rows(id: u32, client: &Client) -> impl Iterator<Item = KernelRow> {
-    let mut groups = HashMap::<_, Vec<&Piece>>::new();
-    for work in client.work() {
-        groups.entry((work.shape.kind, &work.shape.name)).or_default().push(work);
-    }
-    groups.into_iter().map(move |((kind, _), group)| KernelRow {
-        client: id,
-        name: cugate_trace::display_name(group[0].shape),
-        kind,
-        launches: group.len() as u64,
-        gpu_time_ns: total(group.iter().map(|work| &work.span)),
-        max_ns: group.iter().map(|work| total([&work.span])).max().unwrap_or(0),
-    })
 }

@@ -1,28 +1,27 @@
-//! A report's timeline. Its size is bounded by its pixels, not by the length of the trace.
+//! Draws a report's timeline.
 
-use std::cmp::Reverse;
 use std::fmt::{Error, Result, Write};
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use cugate_core::Nanos;
 use cugate_core::units::show_duration;
 
-use super::window::{Client, Queue, Span, Window, total};
+use super::sketch::{self, COLUMNS, Curve, Lane, Marks, Row, Shading, Sketch};
+use super::summary::Summary;
 use crate::output::Kind;
 use crate::svg::{CHARACTER, COLOURS, INK, MUTED, RULE, escape};
+use crate::traces::{Span, Window};
 
 const WIDTH: f64 = 1000.0;
 const LEFT: f64 = 190.0;
-/// The width of the plot, in which each pixel is one column of shading.
-const COLUMNS: usize = 786;
 const TOP: f64 = 50.0;
 const ROW: f64 = 30.0;
-const CLIENT_PADDING: f64 = 10.0;
-const MAX_CLIENTS: usize = 24;
-const MAX_ROWS: usize = 8;
-/// Anything narrower than this many pixels is drawn as shading.
-const WIDE: f64 = 3.0;
+/// The height of a row of marks or of a curve.
+const STRIP: f64 = 18.0;
+const PADDING: f64 = 10.0;
 
+const REFUSED: &str = "#cf222e";
 const WAITING: &str = "#f59e0b";
 const CLOSED: &str = "#fbd5d0";
 
@@ -38,42 +37,51 @@ pub const KIND: Kind = Kind {
     },
 };
 
-pub fn draw(window: &Window) -> std::result::Result<String, Error> {
-    let mut clients: Vec<_> = window.clients.iter().filter(|(_, client)| !client.queues.is_empty()).collect();
-    let left_out = clients.len().saturating_sub(MAX_CLIENTS);
-    clients.sort_by_cached_key(|(_, client)| Reverse(total(client.work().map(|work| &work.span))));
-    clients.truncate(MAX_CLIENTS);
-    clients.sort_by_key(|(id, client)| (client.gpu, Reverse(client.attributes.priority), **id));
-    let bottom = TOP + clients.iter().map(|(_, client)| height(client)).sum::<f64>();
+pub fn draw(sketch: &Sketch, summary: &Summary, window: &Window) -> std::result::Result<String, Error> {
+    let strips = sketch.metrics.len() + usize::from(!sketch.log.0.is_empty());
+    let policy = if strips > 0 { strips as f64 * STRIP + 2.0 * PADDING } else { 0.0 };
+    let bottom = TOP + sketch.lanes.iter().map(height).sum::<f64>() + policy;
 
-    let mut canvas = Canvas { svg: String::new(), window };
+    let mut canvas = Canvas { svg: String::new(), summary, window };
     let full = bottom + 40.0;
     writeln!(canvas.svg, r#"{START}"{WIDTH}" height="{full}" viewBox="0 0 {WIDTH} {full}" {FONT}"#)?;
     writeln!(canvas.svg, r#"<rect width="{WIDTH}" height="{full}" rx="6" fill="white"/>"#)?;
     canvas.axis(bottom)?;
     let mut y = TOP;
-    for ((_, client), colour) in clients.into_iter().zip(COLOURS.iter().cycle()) {
-        canvas.client(client, y, colour)?;
-        y += height(client);
+    for (lane, colour) in sketch.lanes.iter().zip(COLOURS.iter().cycle()) {
+        canvas.lane(lane, y, colour)?;
+        y += height(lane);
+    }
+    if strips > 0 {
+        canvas.policy(sketch, y)?;
     }
     canvas.events(bottom)?;
-    canvas.legend(bottom + 24.0, left_out)?;
+    canvas.legend(bottom + 24.0, sketch)?;
     Ok(canvas.svg + "</svg>\n")
 }
 
-fn height(client: &Client) -> f64 {
-    client.queues.len().min(MAX_ROWS) as f64 * ROW + 2.0 * CLIENT_PADDING
+/// Whether it has a strip for hints, and one for memory.
+fn strips(lane: &Lane) -> [bool; 2] {
+    [!lane.hints.0.is_empty(), !lane.memory.0.is_empty() || !lane.refusals.0.is_empty()]
+}
+
+fn height(lane: &Lane) -> f64 {
+    lane.rows.len() as f64 * ROW + strips(lane).map(f64::from).iter().sum::<f64>() * STRIP + 2.0 * PADDING
 }
 
 struct Canvas<'a> {
     svg: String,
-    window: &'a Window<'a>,
+    summary: &'a Summary<'a>,
+    window: &'a Window,
 }
 
 impl Canvas<'_> {
-    /// Pixels from the left edge of the plot.
     fn offset(&self, time: Nanos) -> f64 {
-        (time - self.window.span.start) as f64 / self.window.length().max(1) as f64 * COLUMNS as f64
+        sketch::offset(self.window, time)
+    }
+
+    fn label(&mut self, y: f64, escaped: &str) -> Result {
+        self.text((LEFT - 8.0, y), MUTED, r#"text-anchor="end""#, escaped)
     }
 
     fn text(&mut self, (x, y): (f64, f64), fill: &str, attributes: &str, escaped: &str) -> Result {
@@ -100,81 +108,118 @@ impl Canvas<'_> {
         self.line((16.0, bottom), (LEFT + COLUMNS as f64, bottom), RULE, "")
     }
 
-    fn client(&mut self, client: &Client, y: f64, colour: &str) -> Result {
+    fn lane(&mut self, lane: &Lane, mut y: f64, colour: &str) -> Result {
+        let Some(client) = self.summary.clients.iter().find(|row| row.id == lane.client) else { return Ok(()) };
         self.line((16.0, y), (LEFT + COLUMNS as f64, y), RULE, "")?;
-        self.shade(client.closed.iter(), y + 1.0, height(client) - 2.0, CLOSED)?;
-        let one_row = client.queues.len() == 1;
-        self.text(
-            (16.0, y + 23.0),
-            colour,
-            r#"font-size="13" font-weight="bold""#,
-            &escape(client.name(), if one_row { 21 } else { 13 }),
-        )?;
-        let share = format!("{:.0}% of GPU", self.window.busy(client) * 100.0);
-        let priority = format!("priority {}", client.attributes.priority);
+        self.shade(&lane.closed, y + 1.0, height(lane) - 2.0, CLOSED)?;
+        let one_row = lane.rows.len() == 1;
+        let name = escape(client.name, if one_row { 21 } else { 13 });
+        self.text((16.0, y + 23.0), colour, r#"font-size="13" font-weight="bold""#, &name)?;
+        let share = format!("{:.0}% of GPU", client.gpu_busy * 100.0);
+        let priority = format!("priority {}", client.priority);
         let lines = if one_row { vec![format!("{priority}, {share}")] } else { vec![priority, share] };
         for (index, line) in lines.iter().enumerate() {
             self.text((16.0, y + 38.0 + 14.0 * index as f64), MUTED, "", line)?;
         }
 
-        let queues: Vec<_> = client.queues.iter().collect();
-        for row in 0..queues.len().min(MAX_ROWS) {
-            let shown = if row + 1 == MAX_ROWS { &queues[row..] } else { &queues[row..=row] };
-            let y = y + CLIENT_PADDING + row as f64 * ROW;
-            if !one_row {
-                let label =
-                    if let [(id, _)] = shown { format!("stream {id}") } else { format!("{} more", shown.len()) };
-                self.text((LEFT - 8.0, y + 18.0), MUTED, r#"text-anchor="end""#, &label)?;
+        y += PADDING;
+        for row in &lane.rows {
+            match row.queues[..] {
+                _ if one_row => {}
+                [id] => self.label(y + 18.0, &format!("stream {id}"))?,
+                _ => self.label(y + 18.0, &format!("{} more", row.queues.len()))?,
             }
-            self.row(&shown.iter().map(|(_, queue)| *queue).collect::<Vec<_>>(), y, colour)?;
+            self.row(row, y, colour)?;
+            y += ROW;
+        }
+        let [has_hints, has_memory] = strips(lane);
+        if has_hints {
+            self.label(y + 13.0, "hints, requests")?;
+            self.marks(&lane.hints, y, colour)?;
+            y += STRIP;
+        }
+        if has_memory {
+            let most = lane.memory.0.values().fold(0.0, |most, bytes| bytes.max(most));
+            self.label(y + 13.0, &format!("memory, to {}", ByteSize(most as u64)))?;
+            self.curve(&lane.memory, y, colour, |bytes| ByteSize(bytes as u64).to_string())?;
+            self.marks(&lane.refusals, y, REFUSED)?;
         }
         Ok(())
     }
 
-    fn row(&mut self, queues: &[&Queue], y: f64, colour: &str) -> Result {
+    fn row(&mut self, row: &Row, y: f64, colour: &str) -> Result {
         let (top, bar) = (y + 3.0, ROW - 8.0);
-        let (mut narrow, mut drawn_to) = (Vec::new(), 0);
-        for work in queues.iter().flat_map(|queue| &queue.work) {
-            let x = self.offset(work.span.start);
-            let width = self.offset(work.span.end) - x;
-            if width < WIDE || work.span.start < drawn_to {
-                narrow.push(&work.span);
-                continue;
-            }
-            drawn_to = work.span.end;
-            let (x, name) = (LEFT + x, cugate_trace::display_name(work.shape));
+        for (&start, (end, shape)) in &row.bars {
+            let (x, width) = (LEFT + self.offset(start), self.offset(*end) - self.offset(start));
+            let name = cugate_trace::display_name(shape);
             write!(
                 self.svg,
                 r#"<rect x="{x:.1}" y="{top}" width="{:.1}" height="{bar}" rx="1.5" fill="{colour}">"#,
                 width - 0.6
             )?;
-            writeln!(
-                self.svg,
-                "<title>{} ({})</title></rect>",
-                escape(&name, 100),
-                show_duration(total([&work.span]))
-            )?;
+            writeln!(self.svg, "<title>{} ({})</title></rect>", escape(&name, 100), show_duration(end - start))?;
             let room = ((width - 8.0) / CHARACTER) as usize;
             if room >= name.len().clamp(2, 8) {
                 self.text((x + 4.0, top + 15.0), "white", "", &escape(&name, room))?;
             }
         }
-        self.shade(narrow.into_iter(), top, bar, colour)?;
-        let pixel = self.window.length() / COLUMNS as u64;
-        let stalls = queues.iter().flat_map(|queue| queue.stalls(self.window.span.start));
-        let stalls: Vec<_> = stalls.filter(|stall| stall.end - stall.start > pixel).collect();
-        self.shade(queues.iter().flat_map(|queue| &queue.held).chain(&stalls), top + bar + 1.0, 3.0, WAITING)
+        self.shade(&row.narrow, top, bar, colour)?;
+        self.shade(&row.waiting, top + bar + 1.0, 3.0, WAITING)
     }
 
-    /// Fills each column as strongly as the spans cover it, and faintly if they touch it at all.
-    fn shade<'s>(&mut self, spans: impl Iterator<Item = &'s Span>, y: f64, height: f64, colour: &str) -> Result {
-        let mut cover = [0.0; COLUMNS];
-        for span in spans {
-            let (start, end) = (self.offset(span.start), self.offset(span.end));
-            for (column, sum) in cover.iter_mut().enumerate().take(end.ceil() as usize).skip(start as usize) {
-                *sum += end.min(column as f64 + 1.0) - start.max(column as f64);
+    /// The policy's log and metrics.
+    fn policy(&mut self, sketch: &Sketch, mut y: f64) -> Result {
+        self.line((16.0, y), (LEFT + COLUMNS as f64, y), RULE, "")?;
+        self.text((16.0, y + 23.0), INK, r#"font-size="13" font-weight="bold""#, "policy")?;
+        y += PADDING;
+        if !sketch.log.0.is_empty() {
+            self.label(y + 13.0, "log")?;
+            self.marks(&sketch.log, y, INK)?;
+            y += STRIP;
+        }
+        for ((name, gpu), curve) in &sketch.metrics {
+            self.label(y + 13.0, &escape(name, 18))?;
+            self.curve(curve, y, MUTED, |value| format!("{value} ({name}, {gpu})"))?;
+            y += STRIP;
+        }
+        Ok(())
+    }
+
+    /// A tick for each column, with its text beside it where there is room.
+    fn marks(&mut self, marks: &Marks, y: f64, colour: &str) -> Result {
+        let nexts = marks.0.keys().copied().skip(1).chain([COLUMNS]);
+        for ((&column, (first, count)), next) in marks.0.iter().zip(nexts) {
+            let (x, more) =
+                (LEFT + column as f64, if *count > 1 { format!(", and {} more", count - 1) } else { "".into() });
+            write!(self.svg, r#"<rect x="{x}" y="{}" width="1.5" height="11" fill="{colour}">"#, y + 4.0)?;
+            writeln!(self.svg, "<title>{}{more}</title></rect>", escape(first, 200))?;
+            let room = (((next - column) as f64 - 8.0) / CHARACTER) as usize;
+            if room >= first.len().clamp(2, 8) {
+                self.text((x + 4.0, y + 13.0), colour, r#"font-size="10""#, &escape(first, room))?;
             }
         }
+        Ok(())
+    }
+
+    /// Steps between zero and its extremes.
+    fn curve(&mut self, curve: &Curve, y: f64, colour: &str, show: impl Fn(f64) -> String) -> Result {
+        let Some(((first, _), (_, &last))) = curve.0.first_key_value().zip(curve.0.last_key_value()) else {
+            return Ok(());
+        };
+        let (least, most) = curve.0.values().fold((0f64, 0f64), |(least, most), it| (least.min(*it), most.max(*it)));
+        // Halves, so that the distance between two finite values is finite.
+        let part = |value: f64| (value / 2.0 - least / 2.0) / (most / 2.0 - least / 2.0).max(f64::MIN_POSITIVE);
+        let level = |value| y + STRIP - 2.0 - part(value) * (STRIP - 5.0);
+        write!(self.svg, r#"<path fill="none" stroke="{colour}" d="M{} {:.1}"#, LEFT + *first as f64, level(0.0))?;
+        for (column, value) in &curve.0 {
+            write!(self.svg, "H{}V{:.1}", LEFT + *column as f64, level(*value))?;
+        }
+        let title = escape(&format!("at most {}; at the end {}", show(most), show(last)), 200);
+        writeln!(self.svg, r#"H{}"><title>{title}</title></path>"#, LEFT + COLUMNS as f64)
+    }
+
+    /// Fills each column as strongly as it is covered, and faintly if it is touched at all.
+    fn shade(&mut self, Shading(cover): &Shading, y: f64, height: f64, colour: &str) -> Result {
         let tenths = cover.map(|sum| if sum > 0.0 { (sum * 10.0).round().clamp(2.0, 10.0) as u8 } else { 0 });
         let mut x = LEFT;
         for run in tenths.chunk_by(u8::eq) {
@@ -191,7 +236,7 @@ impl Canvas<'_> {
     /// A dashed line for each swap, fault and watchdog hit, labelled where there is room.
     fn events(&mut self, bottom: f64) -> Result {
         let (mut line_free, mut label_free) = (0.0, 0.0);
-        for event in self.window.events.iter().filter(|event| event.kind != "log") {
+        for event in self.summary.events.iter().filter(|event| event.kind != "log") {
             let x = LEFT + self.offset(event.at_ns);
             if x >= line_free {
                 self.line((x, TOP), (x, bottom), INK, r#"stroke-dasharray="3 3""#)?;
@@ -207,7 +252,7 @@ impl Canvas<'_> {
         Ok(())
     }
 
-    fn legend(&mut self, y: f64, left_out: usize) -> Result {
+    fn legend(&mut self, y: f64, sketch: &Sketch) -> Result {
         let mut x = LEFT;
         for (colour, height, label) in
             [(MUTED, 12.0, "on the GPU"), (CLOSED, 12.0, "closed"), (WAITING, 3.0, "waiting")]
@@ -217,13 +262,15 @@ impl Canvas<'_> {
             self.text((x + 21.0, y), MUTED, "", label)?;
             x += 36.0 + label.len() as f64 * 6.0;
         }
+        let Summary { estimated, dropped, cut, .. } = *self.summary;
         let notes = [
-            (self.window.estimated, "times are estimated".to_owned()),
-            (self.window.dropped, format!("{} records dropped", self.window.dropped)),
-            (self.window.cut.is_some().into(), "the trace is cut".to_owned()),
-            (left_out as u64, format!("{left_out} smaller clients left out")),
+            (estimated > 0, "times are estimated".to_owned()),
+            (dropped > 0, format!("{dropped} records dropped")),
+            (cut.is_some(), "the trace is cut".to_owned()),
+            (sketch.clients_left_out > 0, format!("{} smaller clients left out", sketch.clients_left_out)),
+            (sketch.has_more_metrics, "some metrics left out".to_owned()),
         ];
-        let notes: Vec<_> = notes.into_iter().filter(|(count, _)| *count > 0).map(|(_, note)| note).collect();
+        let notes: Vec<_> = notes.into_iter().filter(|(holds, _)| *holds).map(|(_, note)| note).collect();
         self.text((LEFT + COLUMNS as f64, y), MUTED, r#"text-anchor="end""#, &notes.join("; "))
     }
 }

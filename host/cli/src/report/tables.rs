@@ -25,6 +25,9 @@ pub fn render(summary: &Summary, top: usize) -> String {
     if !summary.finished {
         heading += "\nthe trace is unfinished, so its end may be missing";
     }
+    if summary.events_left_out > 0 {
+        heading += &format!("\n{} later events are left out; see them with --from", summary.events_left_out);
+    }
 
     let clients = summary.clients.iter().map(|row| {
         [

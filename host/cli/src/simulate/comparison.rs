@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use cugate_core::{MILLISECOND, Policy, Rules};
+use cugate_recording::Reserved;
 use cugate_simulate::{Outcome, Scenario};
 use cugate_wasm::WasmPolicy;
 
@@ -9,8 +10,8 @@ use super::results::{Results, Row};
 use super::variants::Variant;
 use super::watched::Subject;
 use super::{notes, scenarios};
-use crate::parallel;
 use crate::progress::Runs;
+use crate::{parallel, record};
 
 pub struct Comparison<'a> {
     pub scenario: &'a Scenario,
@@ -34,7 +35,14 @@ impl Comparison<'_> {
 
     pub fn subject<'a>(&'a self, variant: &'a Variant) -> Subject<'a> {
         let (_, policy) = &self.policies[variant.policy];
-        Subject { policy, settings: &variant.settings, rules: self.rules, timed: self.timed, calls: None }
+        Subject {
+            policy,
+            settings: &variant.settings,
+            rules: self.rules,
+            timed: self.timed,
+            calls: None,
+            recorder: None,
+        }
     }
 
     fn run_one(&self, variant: &Variant, scenario: &Scenario, progress: &Runs) -> Result<Outcome> {
@@ -90,5 +98,16 @@ impl Comparison<'_> {
         let rows = variants.into_iter().map(row).collect::<Result<_>>()?;
         let (about, duration) = (self.scenario.about.clone(), self.scenario.duration());
         Ok(Results { about, duration, seeds: self.seeds.clone(), alone, rows })
+    }
+
+    /// Runs each row again, one after another, so that its instances are numbered in the order of the rows.
+    pub fn record(&self, reserved: Reserved, rows: &[Row]) -> Result<()> {
+        let (writer, progress) = (record::start(reserved)?, Runs::new("recording", rows.len()));
+        let recorder = writer.recorder().patient();
+        for row in rows {
+            let subject = Subject { recorder: Some(&recorder), ..self.subject(&row.variant) };
+            subject.run(&self.scenario(&row.variant, row.shown())?, &progress, None)?;
+        }
+        Ok(writer.finish()?)
     }
 }

@@ -15,7 +15,6 @@ mod timeline;
 mod variants;
 pub mod watched;
 
-use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -30,7 +29,8 @@ use self::results::Results;
 use self::timeline::Timeline;
 use self::variants::MOST_RUNS;
 use crate::options::{LoaderArgs, RulesArgs};
-use crate::output::Output;
+use crate::output::{self, Output};
+use crate::record::{self, RecordArgs};
 use crate::remote::PullArgs;
 
 /// Of each policy's log, without `--full-log`.
@@ -73,6 +73,8 @@ pub struct Args {
     /// Writes a trace of the run, for Perfetto or `cugate report`
     #[arg(long, value_name = "FILE")]
     timeline: Option<PathBuf>,
+    #[command(flatten)]
+    record: RecordArgs,
     /// Prints up to 10,000 lines of each policy's log, in place of 20
     #[arg(long)]
     full_log: bool,
@@ -119,6 +121,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
             ensure!(!output.is_at(path), "two outputs name {}; give each its own file", text::path(path));
         }
     }
+    let others = [&args.csv, &args.plot.plot, &args.timeline].into_iter().flatten();
+    let recording = args.record.order("simulate", &loader.limits, others)?.map(record::reserve).transpose()?;
     let timeline = args.timeline.as_deref().map(|path| Timeline::create(path, &args.scenario)).transpose()?;
 
     let results = comparison.run(variants)?;
@@ -126,13 +130,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let report = if args.json { json::report(&results)? } else { table::report(&results) };
     // A failure of one output does not cost the others.
     let written = [
-        match writeln!(std::io::stdout(), "{report}") {
-            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(()),
-        },
+        output::print(&report),
         csv.map_or(Ok(()), |output| output.write(csv::report(&results))),
         plot.map_or(Ok(()), |output| output.write(args.plot.draw(&results)?)),
         timeline.map_or(Ok(()), |timeline| timeline.write(&comparison, &results.rows)),
+        recording.map_or(Ok(()), |reserved| comparison.record(reserved, &results.rows)),
     ];
     written.into_iter().collect::<Result<()>>().map(|()| ExitCode::SUCCESS)
 }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use cugate_core::{Action, Description, Fault, Hook, Nanos, Pairs, Policy, Rules, Setup, StartError};
+use cugate_recording::Recorder;
 use cugate_simulate::{Outcome, Run, Scenario};
 use cugate_trace::Record;
 use cugate_wasm::WasmPolicy;
@@ -22,6 +23,7 @@ pub struct Subject<'a> {
     pub timed: bool,
     /// Where to add up the calls of its hooks.
     pub calls: Option<&'a Arc<Calls>>,
+    pub recorder: Option<&'a Recorder>,
 }
 
 #[derive(Default)]
@@ -47,7 +49,12 @@ impl Subject<'_> {
         let (step, reached) = (scenario.duration() / Runs::STEPS, AtomicU64::new(0));
         let gauge = Arc::new(Gauge { progress: progress.clone(), step, reached });
         let watched = || {
-            Box::new(Watched { policy: self.policy.duplicate(), gauge: gauge.clone(), calls: self.calls.cloned() }) as _
+            let (policy, gauge, calls) = (self.policy.duplicate(), gauge.clone(), self.calls.cloned());
+            let watched: Box<dyn Policy> = Box::new(Watched { policy, gauge, calls });
+            match self.recorder {
+                Some(recorder) => recorder.wrap(watched),
+                None => watched,
+            }
         };
         let (rules, settings, timed) = (self.rules, &self.settings_in(scenario), self.timed);
         let timeline = timeline.map(|sink| sink as _);

@@ -14,6 +14,7 @@ use cugate_recording::{Contender, Instance, Recording, ReplayError, replay};
 use cugate_wasm::{Limits, Loader, WasmPolicy};
 
 use self::report::{InstanceReport, PartReport, PolicyReport, Report, Verdict};
+use super::findings::{Findings, Kind};
 use crate::json;
 use crate::options::LoaderArgs;
 use crate::remote::PullArgs;
@@ -56,7 +57,7 @@ pub struct Args {
 }
 
 /// A recording that has inputs.
-struct Opened<'a> {
+pub struct Opened<'a> {
     file: &'a Path,
     recording: Recording,
 }
@@ -66,7 +67,7 @@ fn cannot_replay(file: &Path) -> String {
 }
 
 impl<'a> Opened<'a> {
-    fn new(file: &'a Path) -> anyhow::Result<Self> {
+    pub fn new(file: &'a Path) -> anyhow::Result<Self> {
         let recording = Recording::open(file).map_err(|error| anyhow!("{}: {error}", cannot_replay(file)))?;
         let why = match &recording.losses {
             losses if losses.inputs > 0 => {
@@ -80,7 +81,7 @@ impl<'a> Opened<'a> {
     }
 
     /// It has the recorded limits, except those that the user sets.
-    fn loader(&self, flags: &LoaderArgs) -> anyhow::Result<Loader> {
+    pub fn loader(&self, flags: &LoaderArgs) -> anyhow::Result<Loader> {
         let mut limits = Limits::default();
         for (key, value) in &self.recording.about.limits {
             limits.set(key, value).with_context(|| format!("{}; upgrade cugate", cannot_replay(self.file)))?;
@@ -133,6 +134,19 @@ impl<'a> Opened<'a> {
         }
         let policies = policies.iter().map(|(typed, policy)| PolicyReport::new(typed, policy)).collect();
         Ok(Report::new(&self.recording, policies, instances))
+    }
+
+    /// For `policy test`, where a policy may decide otherwise than it once did, but must not fault. Gives a heading too.
+    pub fn test(&self, policy: WasmPolicy, set: &Pairs) -> anyhow::Result<(String, Findings)> {
+        let name = policy.description().name.clone();
+        let report = self.replay(&[(&name, policy)], set, &[], false)?;
+        let mut findings = Findings::default();
+        if let Some(fault) = report.parts().flat_map(|part| part.faults.iter().flatten()).next() {
+            findings.add(Kind::Trap, text::fault("traps: expected 0, found one", fault, true));
+            return Ok((path(self.file), findings));
+        }
+        let inputs = report.parts().map(|part| part.last_input.saturating_sub(part.first_input - 1));
+        Ok((format!("{} (inputs replayed: {})", path(self.file), inputs.fold(0, u64::saturating_add)), findings))
     }
 }
 

@@ -84,7 +84,7 @@ fn decision(Decided { verdict, actions }: &Decided) -> String {
     if all.is_empty() { "no change".into() } else { all.join("; ") }
 }
 
-fn fault(who: &str, fault: &FaultReport, in_full: bool) -> String {
+pub fn fault(who: &str, fault: &FaultReport, in_full: bool) -> String {
     let heading = format!("{who} {}", place(&fault.inputs));
     match in_full {
         true => format!("{heading}:\n{}\n  {}", inputs(&fault.inputs), block(&fault.message)),

@@ -116,7 +116,7 @@ impl<'a> Machine<'a, '_> {
         let mut machine = Self {
             scenario,
             place,
-            name: if scenario.gpus > 1 { uuid(place) } else { "simulated".into() },
+            name: if scenario.gpus > 1 { format!("simulated {place}") } else { "simulated".into() },
             prefix: if scenario.gpus > 1 { format!("GPU {place}: ") } else { String::new() },
             earlier_clients,
             signals: Vec::new(),
@@ -249,7 +249,7 @@ impl<'a> Machine<'a, '_> {
         }
         self.fresh = decisions;
         if let Some(timeline) = &mut self.timeline {
-            self.gauges.sample(now, &self.scheduler, "simulated").into_iter().for_each(timeline);
+            self.gauges.sample(now, &self.scheduler, &self.name).into_iter().for_each(timeline);
         }
     }
 
