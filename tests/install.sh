@@ -61,7 +61,7 @@ check_installed() (
     done
     "$cugate" demo >demo.txt
     grep -q p99 demo.txt || fail "the demo printed no table: $(<demo.txt)"
-    for language in rust c python js; do
+    for language in rust c cpp go zig python js; do
         "$cugate" policy new "in-$language" --lang $language >/dev/null
         [[ -n $(find "in-$language" -name scheduler.wit) ]] || fail "policy new --lang $language wrote no interface"
     done
@@ -80,6 +80,8 @@ wheel() {
     "$environment/bin/pip" install --quiet --disable-pip-version-check --no-index "$scratch"/dist/*manylinux_2_28*.whl
     check_installed "$environment/bin/cugate" 2.28
     CUGATE_DIR=$scratch/run CUGATE_CACHE=$scratch/cache "$environment/bin/python" "$repository/tests/hints.py"
+    (cd "$(mktemp -d -p "$scratch")" && PATH=$environment/bin:${GUEST_RUST:+$GUEST_RUST:}$PATH CUGATE_CACHE=$scratch/cache \
+        "$repository/tests/tutorial.py")
     [[ $profile != release ]] || install -Dm644 -t "$repository/dist" "$scratch"/dist/*.whl
 }
 

@@ -36,6 +36,11 @@ def seconds(text):
     return float(text[:-2]) / 1e3 if text.endswith("ms") else float(text.removesuffix("s"))
 
 
+def kind_of(stream):
+    times = {key: seconds(stream[key]) for key in ("period", "deadline")}
+    return {"name": stream["name"], "rounds": stream["rounds"], **times}
+
+
 class Mix:
     """The scenario's jobs, as processes under one arbiter."""
 
@@ -57,10 +62,7 @@ class Mix:
         start = time.monotonic() + 0.3
         self.trainer.tell("window", start=start, seconds=length)
         for job, service in zip(self.jobs, self.services, strict=True):
-            kinds = [
-                {**{key: seconds(each[key]) for key in ("period", "deadline")}, "name": each["name"], "rounds": each["rounds"]}
-                for each in job["stream"]
-            ]
+            kinds = [kind_of(stream) for stream in job["stream"]]
             service.tell("window", start=start + seconds(job.get("start", "0s")), seconds=length, kinds=kinds)
         streams = [{"name": name, **figures} for each in self.services for name, figures in each.reply().items()]
         for stream in streams:
@@ -105,7 +107,7 @@ def main():
     parser.add_argument("--cugate", type=Path, required=True, help="the binary to measure")
     parser.add_argument("--slack", type=Path, required=True, help="the gallery's policy, built")
     parser.add_argument("--repeats", type=int, default=3, help="(default 3)")
-    parser.add_argument("--serve", action="append", default=[], help="an option for the arbiter, as in --serve=--trace=t")
+    parser.add_argument("--serve", action="append", default=[], help="an arbiter's option, as in --serve=--trace=t")
     args = parser.parse_args()
     rows = {
         "priority": ("priority", (1, 1, 1)),

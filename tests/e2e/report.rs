@@ -4,12 +4,12 @@ use std::fs;
 use std::sync::Arc;
 
 use cugate_core::{Attributes, MILLISECOND, Mode, Shape};
-use cugate_trace::{Reason, Record, Timing, Writer};
+use cugate_trace::{Reason, Record, Refuser, Timing, Writer};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::harness::{Machine, Start, wait_until};
-use crate::wat_policy::assert_says;
+use crate::wat_policy::{self, assert_says};
 
 const HOSTILE: &str = "</text><script>&\x1b[2J\u{ffff}";
 
@@ -58,6 +58,11 @@ fn write_trace(machine: &Machine) {
         work(1, "_Z3addPf", 7, 8, 2),
         Record::Api { client: 1, name: "cudaLaunchKernel".into(), calls: 2, time: 9000 },
         Record::Dropped { at: at(9), count: 4 },
+        Record::Hint { client: 1, at: at(1), key: "phase".into(), value: HOSTILE.into(), from_operator: false },
+        Record::Memory { client: 1, at: at(0), bytes: 3 << 30 },
+        Record::Refused { client: 2, at: at(3), bytes: 1 << 20, by: Refuser::Policy },
+        Record::Policy { at: at(4), kind: "log".into(), text: format!("said {HOSTILE}") },
+        Record::Metric { at: at(6), gpu: HOSTILE.into(), name: "turns".into(), value: 7.0 },
     ];
     records.into_iter().for_each(|record| writer.write(record));
     writer.flush().unwrap();
@@ -104,6 +109,10 @@ fn names_stay_text_in_the_tables_and_the_timeline() {
     );
     let svg = fs::read_to_string(machine.path("timeline.svg")).unwrap();
     assert_says(&svg, &["<title>add (2ms)</title>", "&lt;/text&gt;&lt;script&gt;&amp;", "times are estimated"]);
+    let marks =
+        ["<title>phase=&lt;", "memory, to 3.0 GiB", "of 1.0 MiB failed: the policy refused", "<title>said &lt;"];
+    assert_says(&svg, &marks);
+    assert_says(&svg, &["at the end 7 (turns, &lt;"]);
     assert!(!tables.contains('\x1b') && !svg.contains(['\x1b', '\u{ffff}']) && !svg.contains("<script"));
 }
 
@@ -137,6 +146,37 @@ fn a_run_of_two_processes_is_traced_in_both_placements() {
         machine.run(&format!("{flags} --trace trace.json"), &format!("fork [{work}] {work} reap")).succeeds();
         assert!(machine.json("trace.json").is_array());
         assert_eq!(launches_in(&machine, "kernels"), [json!(["spin", 20]), json!(["spin", 20])]);
+    }
+}
+
+#[test]
+fn hints_allocations_and_the_policys_log_and_metrics_are_traced_in_both_placements() {
+    let hooks = r#"(data (i32.const 6000) "seen")
+        (func $hint (type $hint)
+          (call $host.log (i32.const 6000) (i32.const 4))
+          (call $host.set-metric (i32.const 6000) (i32.const 4) (f64.const 5)))"#;
+    for is_shared in [false, true] {
+        let (machine, flags) = (Machine::new(), "--policy p.wasm --trace trace.json");
+        wat_policy::save(&machine, "p.wasm", &wat_policy::build("teller", hooks));
+        let arbiter = is_shared.then(|| machine.serve(flags));
+        let script = "gpu 0 spin 50 sync allocate plain 2 hint phase one spin 50 sync await-line";
+        let job = machine.run(if is_shared { "" } else { flags }, script).start();
+        let is_there = |wanted: fn(&Record) -> bool| {
+            cugate_trace::read(machine.path("trace.json")).is_ok_and(|records| records.iter().any(wanted))
+        };
+        wait_until("the metric", || {
+            is_there(|it| matches!(it, Record::Metric { name, value: 5.0, .. } if name == "seen"))
+        });
+        job.succeeds();
+        if let Some(arbiter) = arbiter {
+            arbiter.signal(Signal::TERM);
+            arbiter.finish();
+        }
+        assert!(is_there(|it| matches!(it, Record::Hint { key, value, .. } if key == "phase" && value == "one")));
+        assert!(is_there(|it| matches!(it, Record::Memory { bytes, .. } if *bytes == 2 << 20)));
+        assert!(is_there(
+            |it| matches!(it, Record::Policy { kind, text, .. } if kind == "log" && text.contains("seen"))
+        ));
     }
 }
 

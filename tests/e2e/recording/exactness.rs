@@ -73,6 +73,31 @@ fn a_trap_comes_again_at_the_same_input_until_it_is_fixed() {
 }
 
 #[test]
+fn a_projects_recording_fails_its_tests_until_the_trap_is_fixed() {
+    let machine = machine();
+    fs::create_dir_all(machine.path("mine/recordings")).unwrap();
+    record(&machine, true, "--policy witness.wasm --record mine/recordings/night.rec", &format!("{FEW} {TRAPS}"));
+    let failed = machine.cugate("policy test mine --policy witness.wasm").finish();
+    assert_eq!(failed.status.code(), Some(1));
+    assert_says(&failed.stdout, &["FAIL  mine/recordings/night.rec", "expected 0, found one", "value=twice"]);
+    for policy in ["fixed.wasm", "fair"] {
+        let passed = machine.cugate(&format!("policy test mine --policy {policy}")).succeeds().stdout;
+        assert_says(&passed, &["ok    mine/recordings/night.rec (inputs replayed: ", "1 of 1 passed"]);
+    }
+}
+
+#[test]
+fn a_simulation_is_recorded_row_by_row_and_is_not_changed_by_it() {
+    let machine = machine();
+    let simulate = |flags: &str| machine.cugate(&format!("simulate --scenario churn {flags}")).succeeds().stdout;
+    assert_eq!(simulate(RECORD), simulate("--policy witness.wasm"));
+    assert_exact(&machine, "witness.wasm", 3);
+    simulate("--policy fair --sweep turn=2ms,9ms --duration 200ms --record test.rec");
+    let report = assert_exact(&machine, "fair", 2);
+    assert_eq!([0, 1].map(|row| &report["instances"][row]["settings"]["turn"]), ["2ms", "9ms"]);
+}
+
+#[test]
 fn a_policy_runs_out_of_the_recorded_fuel_unless_it_is_given_more() {
     let (machine, long) = (machine(), "x".repeat(250));
     record(&machine, false, &format!("{RECORD} --policy-limit fuel=5000"), &format!("{FEW} hint key {long}"));

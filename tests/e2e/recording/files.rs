@@ -103,6 +103,7 @@ fn two_runs_that_name_one_recording_each_get_their_own() {
     first.wait_for_stdout("ready");
     assert_says(&machine.run("--policy fifo --record test.rec", FEW).succeeds().stderr, &["test.1.rec"]);
     first.succeeds();
-    let policies = ["test.rec", "test.1.rec"].map(|file| replay(&machine, file, "ok")["instances"][0]["policy"].clone());
+    let policies =
+        ["test.rec", "test.1.rec"].map(|file| replay(&machine, file, "ok")["instances"][0]["policy"].clone());
     assert_eq!(policies, ["witness", "fifo"]);
 }

@@ -147,7 +147,7 @@ impl Rig {
             mailbox.sender(|loaded| Letter::Loaded(Box::new(loaded))),
         );
         let changes = Changes::new(requests, Shadows::new(|_, _| {}), Keeping::default());
-        let (journal, make_way) = (Journal::new(None).unwrap(), automatic.then_some(mailbox));
+        let (journal, make_way) = (Journal::new(None, None).unwrap(), automatic.then_some(mailbox));
         Self { dispatcher: Dispatcher::new(peers, changes, journal, Vec::new(), make_way), inbox, now: 1 }
     }
 

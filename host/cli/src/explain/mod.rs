@@ -15,7 +15,7 @@ use serde::Serialize;
 
 use self::account::Part;
 use self::habits::{Habit, Habits};
-use self::requests::Ranking;
+use self::requests::{Ranking, Wanted};
 use crate::traces::{Input, Survey, WindowArgs};
 use crate::{json, output};
 
@@ -32,6 +32,9 @@ pub struct Args {
     /// Whose requests; repeat it for several [default: the jobs that mark theirs, or else those of the top priority]
     #[arg(long, value_name = "NAME")]
     job: Vec<String>,
+    /// Take those that missed their deadlines by most, in place of the slowest
+    #[arg(long)]
+    late: bool,
     /// How many, up to 100
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=100))]
     top: u8,
@@ -56,6 +59,7 @@ struct Explanation<'a> {
     finished: bool,
     /// Of the chosen jobs, in the window.
     requests: u64,
+    late: u64,
     never_ended: u64,
     p50_ns: Nanos,
     p99_ns: Nanos,
@@ -81,9 +85,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (mut input, mut habits) = (Input::open(&args.trace)?, Habits::default());
     let survey = Survey::of(&mut input, &args.window, |record| habits.watch(record))?;
     let chosen = habits.choose(&survey, &args.job)?;
-    let Ranking { slowest, latencies, never_ended } = Ranking::of(&mut input, &survey, &chosen, args.top.into())?;
+    let wanted = Wanted { top: args.top.into(), is_late: args.late };
+    let Ranking { slowest, latencies, late, never_ended } = Ranking::of(&mut input, &survey, &chosen, wanted)?;
     let remedy = "a request must begin and end in the trace, and arrive within --from and --span";
-    ensure!(!slowest.is_empty(), "there is no request to explain: {remedy}");
+    ensure!(latencies.total() > 0, "there is no request to explain: {remedy}");
     let all = surroundings::gather(&mut input, &survey, &slowest)?;
     let estimated = all.iter().any(|it| it.is_estimated);
     let slowest = slowest.iter().zip(all).map(|(request, surroundings)| Slow {
@@ -107,6 +112,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         cut: input.cut.as_deref(),
         finished: input.finished,
         requests: latencies.total(),
+        late,
         never_ended,
         p50_ns: latencies.percentile(50),
         p99_ns: latencies.percentile(99),

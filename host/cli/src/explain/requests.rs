@@ -40,6 +40,18 @@ impl Request {
     pub fn latency(&self) -> Nanos {
         self.end - self.arrival
     }
+
+    /// Zero if it was in time.
+    fn lateness(&self) -> Nanos {
+        self.allowed.map_or(0, |allowed| self.latency().saturating_sub(allowed))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub top: usize,
+    /// Whether they go by lateness, and not by latency.
+    pub is_late: bool,
 }
 
 #[derive(Default)]
@@ -47,6 +59,7 @@ pub struct Ranking {
     /// The slowest first.
     pub slowest: Vec<Request>,
     pub latencies: Spread,
+    pub late: u64,
     pub never_ended: u64,
 }
 
@@ -63,7 +76,7 @@ struct Waits {
 
 struct Search<'a> {
     ranking: Ranking,
-    top: usize,
+    wanted: Wanted,
     window: &'a Window,
     /// By client and number. Those of hints have none.
     open: HashMap<(u32, Option<u64>), Request>,
@@ -76,9 +89,9 @@ struct Search<'a> {
 }
 
 impl Ranking {
-    pub fn of(input: &mut Input, survey: &Survey, clients: &BTreeMap<u32, Client>, top: usize) -> Result<Self> {
+    pub fn of(input: &mut Input, survey: &Survey, clients: &BTreeMap<u32, Client>, wanted: Wanted) -> Result<Self> {
         let (ranking, open, deadlines, waits, order, budget) = Default::default();
-        let mut search = Search { ranking, top, window: &survey.window, open, deadlines, waits, order, budget };
+        let mut search = Search { ranking, wanted, window: &survey.window, open, deadlines, waits, order, budget };
         input.read(|mut record| match record.client_mut().and_then(|id| clients.get(id)) {
             Some(client) => search.take(client, record),
             None => Ok(()),
@@ -158,25 +171,29 @@ impl Search<'_> {
         self.open.remove(&key).into_iter().for_each(|request| self.rank(request, at));
     }
 
-    fn is_wanted(&self, request: &Request) -> bool {
+    fn is_in_window(&self, request: &Request) -> bool {
         self.window.cut(request.arrival, request.arrival).is_some()
     }
 
     fn abandon(&mut self, request: &Request) {
-        self.ranking.never_ended += u64::from(self.is_wanted(request));
+        self.ranking.never_ended += u64::from(self.is_in_window(request));
     }
 
     fn rank(&mut self, mut request: Request, end: Nanos) {
-        if !self.is_wanted(&request) {
+        if !self.is_in_window(&request) {
             return;
         }
         request.end = end.max(request.began);
-        let Ranking { slowest, latencies, .. } = &mut self.ranking;
+        let Ranking { slowest, latencies, late, .. } = &mut self.ranking;
         latencies.add(request.latency());
         if latencies.entries() > MOST_LATENCIES {
             latencies.shrink();
         }
-        slowest.insert(slowest.partition_point(|other| other.latency() >= request.latency()), request);
-        slowest.truncate(self.top);
+        *late += u64::from(request.lateness() > 0);
+        let badness = if self.wanted.is_late { Request::lateness } else { Request::latency };
+        if !self.wanted.is_late || request.lateness() > 0 {
+            slowest.insert(slowest.partition_point(|other| badness(other) >= badness(&request)), request);
+            slowest.truncate(self.wanted.top);
+        }
     }
 }

@@ -79,9 +79,9 @@ fn request(place: usize, slow: &Slow) -> String {
 }
 
 pub fn render(it: &Explanation) -> String {
-    let (p50, p99, place) = (show_duration(it.p50_ns), show_duration(it.p99_ns), it.simulated);
-    let place = if place { " on a simulated GPU" } else { "" };
-    let heading = format!("the slowest {} of {} requests{place}; p50 {p50}, p99 {p99}", it.slowest.len(), it.requests);
+    let (p50, p99) = (show_duration(it.p50_ns), show_duration(it.p99_ns));
+    let place = if it.simulated { " on a simulated GPU" } else { "" };
+    let heading = format!("{} requests{place}: p50 {p50}, p99 {p99}, {} past a deadline", it.requests, it.late);
     let notes = [
         (it.never_ended > 0, format!("{} more never ended, and are left out", it.never_ended)),
         (
