@@ -11,7 +11,8 @@ std::string own(cugate_string_t text) { return {cugate_text(text), text.len}; }
 
 Job own(const cugate_job_t *job) {
     Job owned{job->id, own(job->name), job->user, job->priority, job->weight, {}};
-    for (const auto &label : std::span(job->labels.ptr, job->labels.len)) owned.labels[own(label.key)] = own(label.value);
+    for (const auto &label : std::span(job->labels.ptr, job->labels.len))
+        owned.labels[own(label.key)] = own(label.value);
     return owned;
 }
 

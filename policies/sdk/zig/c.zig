@@ -1,6 +1,9 @@
 //! The C SDK, on which this one stands.
 
-pub const c = @cImport(@cInclude("cugate_sdk.h"));
+pub const c = @cImport({
+    @cInclude("cugate_sdk.h");
+    if (@import("builtin").is_test) @cInclude("testing/fake_host.h");
+});
 
 /// The C SDK puts a zero after every string from the host.
 pub fn text(string: c.cugate_string_t) [:0]const u8 {

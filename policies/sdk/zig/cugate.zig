@@ -10,6 +10,8 @@ const lend = @import("c.zig").lend;
 const records = @import("records.zig");
 
 pub const exportPolicy = @import("hooks.zig").exportPolicy;
+/// For unit tests.
+pub const fake = @import("fake.zig");
 pub const allocator = std.heap.c_allocator;
 
 pub const Nanos = records.Nanos;
@@ -22,6 +24,7 @@ pub const Mode = records.Mode;
 pub const Verdict = records.Verdict;
 pub const Description = records.Description;
 pub const Setup = records.Setup;
+pub const Device = records.Device;
 pub const Job = records.Job;
 pub const Client = records.Client;
 pub const Queue = records.Queue;

@@ -13,6 +13,7 @@ pub fn exportPolicy(Policy: type) void {
     const hooks = Hooks(Policy);
     @setEvalBranchQuota(100_000);
     for (@typeInfo(hooks).@"struct".decls) |hook| {
+        if (std.mem.eql(u8, hook.name, "policy")) continue;
         @export(&@field(hooks, hook.name), .{ .name = "policy_" ++ snakeCase(hook.name) });
     }
     for (@typeInfo(Policy).@"struct".decls) |own| {
@@ -30,7 +31,10 @@ fn snakeCase(name: []const u8) []const u8 {
 
 fn describe(own: records.Description) c.policy_description_t {
     var all: c.policy_description_t = .{ .name = own.name, .about = own.about, .state_version = own.state_version };
-    for (own.settings, 0..) |it, index| all.settings[index] = .{ .key = it.key, .fallback = it.fallback, .about = it.about };
+    if (own.settings.len > all.settings.len) @compileError("too many settings; declare at most 32");
+    for (own.settings, all.settings[0..own.settings.len]) |it, *setting| {
+        setting.* = .{ .key = it.key, .fallback = it.fallback, .about = it.about };
+    }
     return all;
 }
 
@@ -44,6 +48,7 @@ fn convert(Record: type, raw: anytype) Record {
                 .pointer => text(value),
                 .optional => if (value.is_some) value.val else null,
                 .@"enum" => @enumFromInt(value),
+                .@"struct" => convert(field.type, value),
                 else => value,
             };
         };
@@ -51,9 +56,9 @@ fn convert(Record: type, raw: anytype) Record {
     return record;
 }
 
-fn Hooks(Policy: type) type {
+pub fn Hooks(Policy: type) type {
     return struct {
-        var policy: Policy = undefined;
+        pub var policy: Policy = undefined;
 
         fn ask(comptime name: []const u8, arguments: anytype, Answer: type, fallback: Answer) Answer {
             if (!@hasDecl(Policy, name)) return fallback;

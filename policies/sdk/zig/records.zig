@@ -1,4 +1,4 @@
-//! What hooks are given. Records without text are those of the C bindings.
+//! What hooks are given. Records without text are laid out as in the C bindings.
 
 const std = @import("std");
 const c = @import("c.zig").c;
@@ -14,9 +14,35 @@ pub const Mode = enum(u8) { open, gated, closed, ask };
 pub const Verdict = enum(u8) { run, hold };
 
 pub const Queue = c.cugate_queue_t;
-pub const Launch = c.cugate_launch_t;
 pub const Work = c.cugate_work_t;
 pub const Backlog = c.cugate_backlog_t;
+
+/// A piece of work on its way to the GPU. The defaults are for tests.
+pub const Launch = extern struct {
+    id: LaunchId = 0,
+    job: JobId = 0,
+    queue: QueueId = 0,
+    thread: u32 = 0,
+    kind: enum(u8) { kernel, graph, copy, memset } = .kernel,
+    name_hash: u32 = 0,
+    grid: c.cugate_dim3_t = .{},
+    block: c.cugate_dim3_t = .{},
+    shared_memory: u32 = 0,
+    registers: u32 = 0,
+    bytes: u64 = 0,
+    /// Zero until it has been measured.
+    estimate: Nanos = 0,
+};
+
+pub const Device = struct {
+    name: [:0]const u8,
+    multiprocessors: u32,
+    threads_per_multiprocessor: u32,
+    blocks_per_multiprocessor: u32,
+    registers_per_multiprocessor: u32,
+    shared_memory_per_multiprocessor: u32,
+    memory: u64,
+};
 
 pub const Description = struct {
     /// Saved state passes only between policies of the same name.
@@ -29,7 +55,7 @@ pub const Description = struct {
 };
 
 pub const Setup = struct {
-    device: c.cugate_device_t,
+    device: Device,
     placement: enum(u8) { embedded, shared },
     max_hold: Nanos,
     raw: *const c.cugate_setup_t,
@@ -76,6 +102,13 @@ pub const Job = struct {
     /// The value from `--label KEY=VALUE`.
     pub fn label(self: Job, key: [:0]const u8) ?[:0]const u8 {
         return std.mem.span(c.cugate_label(self.raw, key.ptr) orelse return null);
+    }
+
+    /// The job's labels in turn, from index 0 until null.
+    pub fn labelAt(self: Job, index: usize) ?struct { key: [:0]const u8, value: [:0]const u8 } {
+        if (index >= self.raw.labels.len) return null;
+        const pair = self.raw.labels.ptr[index];
+        return .{ .key = @import("c.zig").text(pair.key), .value = @import("c.zig").text(pair.value) };
     }
 };
 

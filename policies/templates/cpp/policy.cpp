@@ -34,7 +34,5 @@ private:
     std::deque<JobId> line; // The busy jobs. The one in front has the GPU.
 };
 
-CUGATE_EXPORT(Turns,
-              .name = "my-policy",
-              .about = "Busy jobs take turns, and one that has just woken goes first",
+CUGATE_EXPORT(Turns, .name = "my-policy", .about = "Busy jobs take turns, and one that has just woken goes first",
               .settings = {{"slice", "10ms", "The length of a turn"}});

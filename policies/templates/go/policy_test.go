@@ -1,3 +1,4 @@
+// Run these with `go test`. `go doc -all cugate/fake` has all that a test can do and see.
 package main
 
 import (
@@ -9,37 +10,38 @@ import (
 	"cugate/fake"
 )
 
-func expectTurn(t *testing.T, host *fake.Host, runs, waits cugate.JobID) {
+func expect[T comparable](t *testing.T, found, expected T) {
 	t.Helper()
-	if host.Mode(runs) != cugate.Gated || host.Mode(waits) != cugate.Closed {
-		t.Fatalf("the modes are %v and %v, not gated and closed", host.Mode(runs), host.Mode(waits))
+	if found != expected {
+		t.Errorf("found %v; expected %v", found, expected)
 	}
 }
 
-func TestBusyJobsTakeTurns(t *testing.T) {
-	host := fake.Start(t, definition, "slice=5ms")
-	first, second := host.Join(cugate.Job{}), host.Join(cugate.Job{})
-	host.Busy(first)
-	host.Busy(second)
-	host.Advance(4 * time.Millisecond)
-	expectTurn(t, host, second, first)
-	host.Advance(time.Millisecond)
-	expectTurn(t, host, first, second)
+func busyJob(host *fake.Host, name string) cugate.JobID {
+	job := host.Join(cugate.Job{Name: name})
+	host.Busy(job)
+	return job
 }
 
-func TestAJobThatFallsIdlePassesItsTurnOn(t *testing.T) {
+func TestAJobThatWakesGoesFirst(t *testing.T) {
 	host := fake.Start(t, definition)
-	first, second := host.Join(cugate.Job{}), host.Join(cugate.Job{})
-	host.Busy(first)
-	host.Busy(second)
-	host.Idle(second)
-	if mode := host.Mode(first); mode != cugate.Gated {
-		t.Fatalf("the busy job is %v", mode)
-	}
+	train, serve := busyJob(host, "train"), busyJob(host, "serve")
+	expect(t, host.Mode(serve), cugate.Gated)
+	expect(t, host.Mode(train), cugate.Closed)
+	host.Idle(serve)
+	expect(t, host.Mode(train), cugate.Gated)
+}
+
+func TestBusyJobsTakeTurnsOfOneSlice(t *testing.T) {
+	host := fake.Start(t, definition, "slice=4ms")
+	first, second := busyJob(host, "first"), busyJob(host, "second")
+	host.Run(80 * time.Millisecond)
+	expect(t, host.GPUTime(first), 40*time.Millisecond)
+	expect(t, host.GPUTime(second), 40*time.Millisecond)
+	expect(t, host.LongestWait(first), 4*time.Millisecond)
 }
 
 func TestASliceNeedsAUnit(t *testing.T) {
-	if _, err := fake.New(definition, "slice=5"); err == nil || !strings.Contains(err.Error(), "not a duration") {
-		t.Fatalf("the error is %v", err)
-	}
+	_, err := fake.New(definition, fake.Setup("slice=4"))
+	expect(t, err != nil && strings.Contains(err.Error(), "not a duration"), true)
 }

@@ -3,4 +3,5 @@ const cugate = @import("sdk/steps.zig");
 
 pub fn build(b: *std.Build) void {
     _ = cugate.addPolicy(b, "policy.zig");
+    _ = cugate.addTests(b, "policy.zig");
 }

@@ -39,3 +39,37 @@ const Turns = struct {
 comptime {
     cugate.exportPolicy(Turns);
 }
+
+// Run these with `zig build test`. sdk/fake.zig has all that a test can do and see.
+const fake = cugate.fake;
+const expectEqual = std.testing.expectEqual;
+const millisecond = std.time.ns_per_ms;
+
+fn busyJob(name: [:0]const u8) cugate.JobId {
+    const job = fake.join(.{ .name = name });
+    fake.busy(job);
+    return job;
+}
+
+test "a job that wakes goes first" {
+    try fake.start(.{});
+    const train, const serve = .{ busyJob("train"), busyJob("serve") };
+    try expectEqual(.gated, fake.mode(serve));
+    try expectEqual(.closed, fake.mode(train));
+    fake.idle(serve);
+    try expectEqual(.gated, fake.mode(train));
+}
+
+test "busy jobs take turns of one slice" {
+    try fake.start(.{ .settings = &.{.{ "slice", "4ms" }} });
+    const first, const second = .{ busyJob("first"), busyJob("second") };
+    fake.run(80 * millisecond);
+    try expectEqual(40 * millisecond, fake.gpuTime(first));
+    try expectEqual(40 * millisecond, fake.gpuTime(second));
+    try expectEqual(4 * millisecond, fake.longestWait(first));
+}
+
+test "a slice needs a unit" {
+    const rejection = fake.rejection(.{ .settings = &.{.{ "slice", "4" }} }) orelse "";
+    try std.testing.expect(std.mem.indexOf(u8, rejection, "not a duration") != null);
+}

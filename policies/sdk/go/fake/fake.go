@@ -1,9 +1,13 @@
-// Package fake runs a policy natively, for unit tests. A test tells it what happens, and reads what the policy decided.
+// Package fake is a host for testing a policy natively and in virtual time.
+//
+// A test plays the applications. Each call tells the policy what the real host would, in the same order, and applies
+// its actions. There is no watchdog and no limit on the policy; `cugate simulate` has those. An id that is not there
+// is a panic.
 package fake
 
 import (
-	"cmp"
-	"slices"
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,173 +15,74 @@ import (
 )
 
 // GPU is the UUID that the policy is given.
-const GPU = "GPU-fake"
+const GPU = "GPU-0"
 
-// Host has one policy, a clock that only Advance moves, and no watchdog.
+// Host has one policy, and a clock that only Advance and Run move.
 type Host struct {
-	Policy  cugate.Policy // For the hooks that no method here calls.
-	MPS     bool          // The answer of UnderMPS.
-	Log     []string
+	Policy  cugate.Policy // For the hooks that no method here calls. Call Settle after one.
+	MPS     bool          // Whether jobs are under MPS.
+	Log     []string      // The lines from Logf.
 	Metrics map[string]float64
 	Moves   []string // What it asked about residency, such as "manage" and "evict 2".
+	Ignored int      // How many actions named an id that is not there, or gave a metric that would be dropped.
 
 	now        time.Duration
-	lastID     uint32
-	timers     []timer
-	jobModes   map[cugate.JobID]cugate.Mode
-	queueModes map[cugate.QueueID]cugate.Mode
-	queues     map[cugate.QueueID]cugate.JobID
-	pending    map[cugate.QueueID]cugate.Backlog
-	tenants    map[cugate.JobID]string
-	otherGPUs  map[cugate.JobID][]string
-	held       []cugate.Launch
+	lastID     uint32 // Ids of all kinds differ, so that a policy that mixes them up fails.
+	jobs       []*job
+	queues     []*queue
+	launches   []*launch // Those that have not finished.
+	requests   []cugate.Request
+	timers     map[uint32]time.Duration
+	releases   []cugate.LaunchID // They wait until the hook has returned, since they call other hooks.
 	launchName string
 }
 
-type timer struct {
-	token uint32
-	due   time.Duration
+// Setup is an H100 in the arbiter, with a max-hold of 5 s, and settings such as "slice=5ms".
+func Setup(settings ...string) cugate.Setup {
+	device := cugate.Device{
+		Name: "fake H100", Multiprocessors: 132, ThreadsPerMultiprocessor: 2048, BlocksPerMultiprocessor: 32,
+		RegistersPerMultiprocessor: 64 << 10, SharedMemoryPerMultiprocessor: 228 << 10, Memory: 80 << 30,
+	}
+	values := map[string]string{}
+	for _, setting := range settings {
+		key, value, _ := strings.Cut(setting, "=")
+		values[key] = value
+	}
+	return cugate.Setup{Settings: values, Device: device, Placement: cugate.Shared, MaxHold: 5 * time.Second}
 }
 
-// New configures the policy with settings such as "slice=5ms". The error is its rejection of them.
-func New(definition cugate.Definition, settings ...string) (*Host, error) {
-	h := &Host{
-		Metrics:    map[string]float64{},
-		jobModes:   map[cugate.JobID]cugate.Mode{},
-		queueModes: map[cugate.QueueID]cugate.Mode{},
-		queues:     map[cugate.QueueID]cugate.JobID{},
-		pending:    map[cugate.QueueID]cugate.Backlog{},
-		tenants:    map[cugate.JobID]string{},
-		otherGPUs:  map[cugate.JobID][]string{},
+// New configures the policy at time zero. A setting that is left out has its fallback. The error is a rejection.
+func New(definition cugate.Definition, setup cugate.Setup) (*Host, error) {
+	values := map[string]string{}
+	for _, setting := range definition.Settings {
+		values[setting.Key] = setting.Fallback
 	}
-	setup, err := setup(definition, settings)
-	if err == nil {
-		h.Policy, err = definition.Configure(host{h}, setup)
+	for key, value := range setup.Settings {
+		if _, isDeclared := values[key]; !isDeclared {
+			return nil, fmt.Errorf("`%s` is missing from Definition.Settings; declare it", key)
+		}
+		values[key] = value
 	}
-	return h, err
+	setup.Settings = values
+	h := &Host{Metrics: map[string]float64{}, timers: map[uint32]time.Duration{}}
+	var err error
+	if h.Policy, err = definition.Configure(host{h}, setup); err != nil {
+		return nil, err
+	}
+	return h, nil
 }
 
-// Start is New for settings that must be accepted.
+// Start is New with the usual Setup, for settings that must be accepted.
 func Start(t testing.TB, definition cugate.Definition, settings ...string) *Host {
 	t.Helper()
-	h, err := New(definition, settings...)
+	h, err := New(definition, Setup(settings...))
 	if err != nil {
-		t.Fatal(err)
+		t.Fatalf("the policy rejected its settings: %v", err)
 	}
 	return h
 }
 
-// Join adds an idle job of no tenant, and gives it an id. Its one client and one queue have the same number.
-func (h *Host) Join(job cugate.Job) cugate.JobID { return h.JoinAs("", job) }
-
-// JoinAs is Join for a job of a tenant.
-func (h *Host) JoinAs(tenant string, job cugate.Job) cugate.JobID {
+func (h *Host) newID() uint32 {
 	h.lastID++
-	job.ID, job.Weight = cugate.JobID(h.lastID), cmp.Or(job.Weight, 100)
-	h.tenants[job.ID], h.queues[Queue(job.ID)] = tenant, job.ID
-	h.Policy.JobJoined(job)
-	h.Policy.ClientJoined(cugate.Client{ID: cugate.ClientID(job.ID), Job: job.ID, Name: job.Name})
-	h.Policy.QueueOpened(cugate.Queue{ID: Queue(job.ID), Client: cugate.ClientID(job.ID), Job: job.ID})
-	return job.ID
-}
-
-// Queue is the queue of a job.
-func Queue(job cugate.JobID) cugate.QueueID { return cugate.QueueID(job) }
-
-// Leave removes a job that is idle.
-func (h *Host) Leave(job cugate.JobID) {
-	h.Policy.QueueClosed(job, Queue(job))
-	h.Policy.ClientLeft(job, cugate.ClientID(job))
-	h.Policy.JobLeft(job)
-	delete(h.tenants, job)
-	delete(h.otherGPUs, job)
-}
-
-// Busy gives an idle job work.
-func (h *Host) Busy(job cugate.JobID) {
-	h.Policy.QueueBusy(job, Queue(job))
-	h.Policy.JobBusy(job)
-}
-
-// Idle ends the work of a busy job.
-func (h *Host) Idle(job cugate.JobID) {
-	delete(h.pending, Queue(job))
-	h.Policy.QueueIdle(job, Queue(job))
-	h.Policy.JobIdle(job)
-}
-
-// Launch asks the policy about a launch of a busy job, and gives it an id.
-func (h *Host) Launch(job cugate.JobID, name string, launch cugate.Launch) cugate.LaunchID {
-	h.lastID++
-	launch.ID, launch.Job, launch.Queue = cugate.LaunchID(h.lastID), job, Queue(job)
-	h.held, h.launchName = append(h.held, launch), name
-	if h.Policy.Launch(launch) == cugate.Run {
-		host{h}.Release(launch.ID)
-	}
-	h.launchName = ""
-	return launch.ID
-}
-
-// Complete reports that a busy job has used this much GPU time.
-func (h *Host) Complete(job cugate.JobID, gpuTime time.Duration) {
-	h.Policy.Completed(cugate.Work{Job: job, Queue: Queue(job), Launches: 1, GPUTime: gpuTime})
-}
-
-// SetPending says how much work a busy job has.
-func (h *Host) SetPending(job cugate.JobID, backlog cugate.Backlog) {
-	h.pending[Queue(job)] = backlog
-	h.Policy.PendingChanged(job, Queue(job), backlog)
-}
-
-// SetOtherGPUs says where else a job runs.
-func (h *Host) SetOtherGPUs(job cugate.JobID, gpus ...string) {
-	h.otherGPUs[job] = slices.Sorted(slices.Values(gpus))
-	h.Policy.GPUsChanged(job)
-}
-
-// BeginRequest begins a request that arrives now and is due within this time, or with zero has no deadline.
-func (h *Host) BeginRequest(job cugate.JobID, name string, within time.Duration) cugate.RequestID {
-	h.lastID++
-	request := cugate.Request{ID: cugate.RequestID(h.lastID), Job: job, Name: name, Arrival: h.now}
-	if request.Client = cugate.ClientID(job); within != 0 {
-		request.Deadline, request.HasDeadline = h.now+within, true
-	}
-	h.Policy.RequestBegan(request)
-	return request.ID
-}
-
-// EndRequest ends it.
-func (h *Host) EndRequest(job cugate.JobID, request cugate.RequestID) {
-	h.Policy.RequestEnded(job, request)
-}
-
-// Advance moves the clock, and calls each timer at its time.
-func (h *Host) Advance(by time.Duration) {
-	end := h.now + by
-	for len(h.timers) > 0 {
-		next := slices.MinFunc(h.timers, func(a, b timer) int { return cmp.Compare(a.due, b.due) })
-		if next.due > end {
-			break
-		}
-		h.now = next.due
-		host{h}.CancelTimer(next.token)
-		h.Policy.Timer(next.token)
-	}
-	h.now = end
-}
-
-// Mode is the mode of a job.
-func (h *Host) Mode(job cugate.JobID) cugate.Mode { return h.jobModes[job] }
-
-// QueueMode is the mode of a queue: its own, or else its job's.
-func (h *Host) QueueMode(queue cugate.QueueID) cugate.Mode {
-	if mode, own := h.queueModes[queue]; own {
-		return mode
-	}
-	return h.Mode(h.queues[queue])
-}
-
-// IsHeld says whether a launch still waits.
-func (h *Host) IsHeld(launch cugate.LaunchID) bool {
-	return slices.ContainsFunc(h.held, func(held cugate.Launch) bool { return held.ID == launch })
+	return h.lastID
 }
