@@ -27,11 +27,8 @@ const void *policy_save(size_t *size) {
 }
 
 void policy_restore(uint32_t version, const void *saved, size_t size) {
-    if (version == 1 && size == sizeof total.launches)
-        memcpy(&total.launches, saved, size);
-    else if (version == 2 && size == sizeof total)
-        memcpy(&total, saved, size);
-    else
-        return;
+    if (version == 1 && size == sizeof total.launches) memcpy(&total.launches, saved, size);
+    else if (version == 2 && size == sizeof total) memcpy(&total, saved, size);
+    else return;
     cugate_log("carrying on from %" PRIu64 " launches, saved as version %" PRIu32, total.launches, version);
 }

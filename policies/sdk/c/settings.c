@@ -17,12 +17,12 @@ const char *cugate_setting(const cugate_setup_t *setup, const char *key) {
     return value ? value : "";
 }
 
-#define READER(type, kind, expected)                                                                                   \
-    type cugate_##kind(const cugate_setup_t *setup, const char *key) {                                                 \
-        const char *text = cugate_setting(setup, key);                                                                 \
-        type value = 0;                                                                                                \
-        if (!cugate_parse_##kind(text, &value)) cugate_reject("%s: `%s` is not %s", key, text, expected);              \
-        return value;                                                                                                  \
+#define READER(type, kind, expected)                                                                      \
+    type cugate_##kind(const cugate_setup_t *setup, const char *key) {                                    \
+        const char *text = cugate_setting(setup, key);                                                    \
+        type value = 0;                                                                                   \
+        if (!cugate_parse_##kind(text, &value)) cugate_reject("%s: `%s` is not %s", key, text, expected); \
+        return value;                                                                                     \
     }
 
 READER(cugate_nanos_t, duration, "a duration; give a number and a unit, such as 20ms or 1.5s")

@@ -122,7 +122,8 @@ void cugate_gpus_current(cugate_string_t *gpu) { *gpu = copy(world.gpu); }
 void cugate_gpus_others(cugate_job_id_t id, cugate_list_string_t *others) {
     job_t *job = fake_find_job(id);
     *others = (cugate_list_string_t){NULL, 0};
-    if (job) EACH(gpu, job->other_gpus) *PUSH(*others) = copy(*gpu);
+    if (!job) return;
+    for (size_t i = 0; i < job->other_gpus.len; i++) *PUSH(*others) = copy(job->other_gpus.ptr[i]);
 }
 
 void cugate_tenants_of_job(cugate_job_id_t id, cugate_string_t *tenant) {

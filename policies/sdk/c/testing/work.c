@@ -187,7 +187,9 @@ void fake_run(cugate_nanos_t time) {
     for (cugate_nanos_t end = world.now + time; world.now < end; fake_advance(0)) {
         cugate_nanos_t step = least(least(first_timer().due, end) - world.now, CUGATE_MILLISECOND);
         LIST(cugate_queue_id_t) running = {NULL, 0};
-        EACH(queue, world.queues) if (runs(queue)) *PUSH(running) = queue->queue.id;
+        EACH(queue, world.queues) {
+            if (runs(queue)) *PUSH(running) = queue->queue.id;
+        }
         pass(step);
         EACH(queue, running) fake_complete(*queue, 1, step / running.len);
         free(running.ptr);
