@@ -67,6 +67,11 @@ DEFAULT void policy_configure(const cugate_setup_t *setup) {}
 DEFAULT const void *policy_save(size_t *size) { return NULL; }
 DEFAULT void policy_restore(uint32_t version, const void *saved, size_t size) {}
 
+// Debian's compiler runtime, which 128-bit division and std::format call, needs these, and its wasi-libc lacks them.
+DEFAULT uintptr_t __stack_chk_guard = 0x5ca1ab00;
+void __stack_chk_fail(void);
+DEFAULT void __stack_chk_fail(void) { abort(); }
+
 // The host allocates every string and list here. One spare zero makes each string a C string.
 void *cabi_realloc(void *old, size_t old_size, size_t align, size_t size);
 __attribute__((export_name("cabi_realloc"))) void *cabi_realloc(void *old, size_t old_size, size_t align, size_t size) {
