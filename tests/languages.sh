@@ -1,85 +1,64 @@
 #!/usr/bin/env bash
-# Builds every template, example policy and block of the tutorial from source, outside the checkout, and runs them.
+# Builds every template and example policy from source, outside the checkout, and runs them.
 #
 #     tests/languages.sh CUGATE [LANGUAGE...]
-#
-# The toolchains come from PATH, and Rust's from GUEST_RUST if that is set; .ci/install-toolchains gives both.
 set -euo pipefail
 
-[[ $# -ge 1 && -x $1 ]] || { echo "usage: $0 PATH-OF-CUGATE [rust|c|python|js]..." >&2 && exit 2; }
-cugate=$(realpath "$1")
+[[ $# -ge 1 && -x $1 ]] || { echo "usage: $0 PATH-OF-CUGATE [rust|c|cpp|go|zig|python|js]..." >&2 && exit 2; }
+parts=$(realpath "$(dirname "$0")/languages")
+# shellcheck source=tests/languages/common.sh
+source "$parts/common.sh"
+# shellcheck source=tests/languages/live.sh
+source "$parts/live.sh"
 shift
-[[ $# -gt 0 ]] || set -- rust c python js
-repository=$(realpath "$(dirname "$0")/..")
-PATH=${GUEST_RUST:+$GUEST_RUST:}$PATH
-
-work=$(mktemp -d -t 'cugate languages.XXXXXX')
-trap 'jobs -p | xargs -r kill 2>/dev/null; wait; rm -rf "$work"' EXIT
-cd "$work"
-export CUGATE_DIR=$work/run CUGATE_CACHE=$work/cache CARGO_TARGET_DIR=$repository/target/languages
-# A new project must build even inside somebody else's workspace.
-echo '[workspace]' >Cargo.toml
-
-fail() {
-    echo "FAILED: $*" >&2
-    exit 1
-}
-
-# passes COMMAND... and fails COMMAND... keep the output in the file `output`, and show it if the status is wrong.
-passes() { "$@" >output 2>&1 || { cat output >&2 && fail "$*"; }; }
-fails() { ! "$@" >output 2>&1 || { cat output >&2 && fail "this should have failed: $*"; }; }
-says() { for text; do grep -qF -- "$text" output || { cat output >&2 && fail "the output lacks: $text"; }; done; }
-
-eventually() {
-    for _ in {1..1200}; do
-        "$@" >/dev/null 2>&1 && return
-        sleep 0.1
-    done
-    tail ./*.log >&2
-    fail "timed out: $*"
-}
+[[ $# -gt 0 ]] || set -- rust c cpp go zig python js
 
 # build FOLDER NAME: builds a copy of a project of the repository.
 build() {
-    mkdir "$2"
-    tar -C "$repository/$1" --exclude=sdk --exclude=target -c . | tar -C "$2" -x
+    copy "$1" "$2"
     passes "$cugate" policy build "$2"
 }
 
 digest() { "$cugate" simulate --policy "$1" --scenario "$2" --duration 1s --json | jq -er '.policies[0].digest'; }
 
-# agree NAME POLICY: its decisions are those of the first policy under this name, and not just passthrough's.
+# agree NAME POLICY [SCENARIO...]: it decides as the first policy under this name did, and not as passthrough does.
 agree() {
-    for scenario in inference-vs-training weights churn; do
-        found=$(digest "$2" $scenario)
-        [[ -e $1.$scenario ]] || echo "$found" >"$1.$scenario"
-        [[ $found == $(<"$1.$scenario") ]] || fail "$2 decides otherwise than the other languages on $scenario"
-        [[ $found != $(digest passthrough $scenario) ]] || fail "$2 decides nothing on $scenario"
+    [[ $# -gt 2 ]] || set -- "$@" inference-vs-training weights churn
+    for scenario in "${@:3}"; do
+        local found first=$1.${scenario##*/}.digest
+        found=$(digest "$2" "$scenario")
+        [[ -e $first ]] || echo "$found" >"$first"
+        [[ $found == $(<"$first") ]] || fail "$2 decides otherwise than the other languages on $scenario"
+        [[ $found != $(digest passthrough "$scenario") ]] || fail "$2 decides nothing on $scenario"
     done
-}
-
-# Starts a job that keeps the simulated GPU busy until stop_job. Its messages go to job.log.
-start_job() {
-    rm -f stop job.log
-    { printf 'request\nrequest\nbatch\n' && until [[ -e stop || ! -d $work ]]; do sleep 0.1; done; } |
-        "$cugate" run --simulated-gpu "$@" -- "$cugate" demo-program >job.log 2>&1 &
-    job=$!
-    eventually grep -qx 0 job.log
-}
-
-stop_job() {
-    touch stop
-    wait "$job" || { cat job.log >&2 && fail "the job failed"; }
 }
 
 template() {
     passes "$cugate" policy new "new $1" --lang "$1"
-    passes "$cugate" policy build "new $1"
+    passes "$cugate" policy test "new $1"
+    says "ok    unit tests" "2 of 2 passed"
     passes "$cugate" policy check "new $1/policy.wasm"
     agree template "new $1/policy.wasm"
     passes "$cugate" policy inspect "new $1/policy.wasm" --json
     says "\"package\": \"policy-new-$1\"" '"version": "0.1.0"' "\"language\": \"${names[$1]}\""
 }
+
+# mistake LANGUAGE RUNNER...: a template's unit tests notice when it closes nobody.
+mistake() {
+    cp -r "new $1" "mistaken-$1"
+    sed -i 's/MODE_CLOSED/MODE_GATED/; s/::Closed/::Gated/; s/\.Closed/.Gated/; s/else \.closed/else .gated/' \
+        "mistaken-$1/policy.$1"
+    fails env -C "mistaken-$1" "${@:2}"
+    says expected
+}
+
+# fake LANGUAGE RUNNER...: the parts of its fake host that the template's tests do not reach.
+fake() (
+    passes "$cugate" policy new "fake-$1" --lang "$1"
+    cd "fake-$1"
+    cp "$parts/fakes/$1"/* .
+    passes "${@:2}"
+)
 
 # A build takes what the manifest says, and gives the same bytes in another folder and with another home.
 repeatable() {
@@ -100,7 +79,8 @@ repeatable() {
 }
 
 readme() {
-    sed -n '/^```python$/,/^```$/{//!p}' "$repository/README.md" | diff - "$repository/policies/templates/python/policy.py" ||
+    sed -n '/^```python$/,/^```$/{//!p}' "$repository/README.md" |
+        diff - "$repository/policies/templates/python/policy.py" ||
         fail "the README's policy is not the Python template, which is built here"
 }
 
@@ -125,92 +105,63 @@ faults() {
 # The same policy uses each hook and action for moving jobs.
 moves() {
     passes "$cugate" simulate --policy "faulty-$1/policy.wasm" --set switch=off \
-        --scenario "$repository/tests/languages/moves.toml"
+        --scenario "$parts/moves.toml"
     says "job \`third\` ran out of memory" "moved 1 1 250000000 free 3221225472" "moved 2 1 250000000 free 1073741824"
 }
 
-# Each Rust block is a whole policy. One marked `starves` is there to fail the check.
-tutorial() {
-    awk '/^```rust/ { file = "block" ++n "-" $2 ".rs"; next } /^```/ { file = "" } file { print >file }' \
-        "$repository/docs/writing-policies.md"
-    passes "$cugate" policy new mine --lang rust
-    for block in block*.rs; do
-        cp "$block" mine/src/lib.rs
-        passes "$cugate" policy build mine
-        if [[ $block == *-starves.rs ]]; then
-            fails "$cugate" policy check mine/policy.wasm
-            says "watchdog hits"
-        else
-            passes "$cugate" policy check mine/policy.wasm
-        fi
-    done
+# And it prints what it sees of requests, pending work, GPUs and tenants.
+sights() {
+    passes "$cugate" simulate --policy "faulty-$1/policy.wasm" --set switch=off --set watch=on \
+        --scenario "$parts/sights.toml" --duration 20ms --full-log
+    local gpu=GPU-00000000-0000-0000-0000-00000000000
+    says "job 1 tenant [research/vision] gpu [${gpu}0]" "job 2 tenant [] gpu [${gpu}2]" \
+        "job 2 others [${gpu}0 ${gpu}2]" "began 1 job 1 client 1 thread 1 [café] arrival 0 due 9000000" \
+        "[undated] arrival 0 due never" "ended 2 job 1" "pending 5 500000 queue 3 has 5 500000 job 2 has 5 500000"
 }
 
-# swaps POLICY [POLICY PATTERN]...: one job runs under each policy in turn, and each successor logs its pattern.
-swaps() {
-    cp "$1" live.wasm
-    start_job --policy live.wasm
-    while [[ $# -gt 1 ]]; do
-        cp "$2" live.wasm
-        eventually grep -qE "$3" job.log
-        shift 2
-    done
-    stop_job
+# Every argument of every hook reaches each language alike.
+echoes() {
+    build "tests/languages/echo/$1" "echo-$1"
+    agree echo "echo-$1/policy.wasm" "$parts/sights.toml" streams churn
 }
 
-state() {
-    build examples/swap-state/v1 v1
-    build examples/swap-state/v2 v2
-    passes "$cugate" policy check v1/policy.wasm
-    passes "$cugate" policy check v2/policy.wasm
-    swaps v1/policy.wasm v2/policy.wasm 'carrying on from [1-9][0-9]* launches, saved as version 1'
+# Go's collector runs amid every kind of call, in bounded memory, and changes no decision.
+collections() {
+    [[ -e echo-c ]] || build tests/languages/echo/c echo-c
+    agree echo echo-c/policy.wasm "$parts/flood.toml"
+    agree echo echo-go/policy.wasm "$parts/flood.toml"
+    passes "$cugate" simulate --policy echo-go/policy.wasm --scenario "$parts/flood.toml"
+    grep -qE 'policy: [1-9][0-9]{2,} collections in [0-9]{1,2} MiB' output ||
+        { cat output >&2 && fail "there were not 100 collections in under 100 MiB"; }
 }
 
-job_is() { "$cugate" status --json | jq -e ".gpus[0].jobs[0] | $1"; }
-
-# Saving a source file changes the scheduling of a running job, and a mistake changes nothing.
-watching() {
-    passes "$cugate" policy new watched --lang c
-    "$cugate" policy build watched --watch >watch.log 2>&1 &
-    local watcher=$!
-    eventually grep -q "watching for changes" watch.log
-    "$cugate" serve --policy watched/policy.wasm --max-hold 10min >serve.log 2>&1 &
-    local arbiter=$!
-    eventually "$cugate" status
-    start_job
-    eventually job_is '.mode == "gated" and .usage.launches > 0'
-
-    cp watched/policy.wasm good.wasm
-    echo "a mistake" >>watched/policy.c
-    eventually grep -q "policy.wasm stays as it was" watch.log
-    cmp good.wasm watched/policy.wasm
-
-    sed -i '$d; s/place == 0/place == 1/' watched/policy.c
-    eventually job_is '.state == "waiting" and .usage.launch_rate == 0'
-    sed -i 's/place == 1/place == 0/' watched/policy.c
-    eventually job_is '.mode == "gated" and .usage.launch_rate > 0'
-    stop_job
-    kill "$watcher" "$arbiter"
-    wait
+bare_wit() {
+    mkdir bare
+    cp "$repository/wit/scheduler.wit" bare
+    sed -n '/^```wat$/,/^```$/{//!p}' "$repository/docs/bare-wit.md" >bare/policy.wat
+    sed -n '/^```sh$/,/^```$/{//!p}' "$repository/docs/bare-wit.md" >bare/commands
+    passes env -C bare PATH="$(dirname "$cugate"):$PATH" bash -e commands
+    [[ $(digest bare/policy.wasm weights) != $(digest passthrough weights) ]] || fail "it decides nothing"
 }
 
-step() {
-    "$@"
-    echo "ok: $* (${SECONDS}s so far)"
-}
-
-declare -A names=([rust]=Rust [c]=C [python]=Python [js]=JavaScript)
+declare -A names=([rust]=Rust [c]=C [cpp]=C++ [go]=Go [zig]=Zig [python]=Python [js]=JavaScript)
 relay=()
 for language; do
     step template "$language"
-    step example "$language"
+    [[ ! -d $repository/examples/four-languages/$language ]] || step example "$language"
     step faults "$language"
     step moves "$language"
-    relay+=("pace-$language/policy.wasm" "${names[$language]} takes over after [1-9]")
+    step sights "$language"
+    step echoes "$language"
+    relay+=("echo-$language/policy.wasm" "${names[$language]//+/.} takes over after [1-9].* in 8 bytes of version 7")
     case $language in
-    rust) step repeatable rust; step tutorial ;;
+    rust) step repeatable rust ;;
     python) step readme ;;
-    c) step repeatable c; step state; step watching ;;
+    js) step bare_wit ;;
+    c) step repeatable c; step mistake c make test; step state; step watching ;;
+    cpp) step repeatable cpp; step mistake cpp make test ;;
+    go) step repeatable go; step mistake go go test; step fake go go test; step collections ;;
+    zig) step mistake zig zig build test; step fake zig zig build test ;;
     esac
 done
 

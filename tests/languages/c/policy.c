@@ -8,7 +8,10 @@
 
 const policy_description_t policy_description = {
     .name = "faulty",
-    .settings = {{"duration", " 1.5 MS", ""}, {"fraction", "25 %", ""}, {"count", "4", ""}, {"switch", "On", ""},
+    .settings = {{"duration", " 1.5 MS", ""},
+                 {"fraction", "25 %", ""},
+                 {"count", "4", ""},
+                 {"switch", "On", ""},
                  {"watch", "off", ""}},
 };
 

@@ -81,5 +81,8 @@ public:
 };
 
 CUGATE_EXPORT(Faulty, .name = "faulty",
-              .settings = {{"duration", " 1.5 MS", ""}, {"fraction", "25 %", ""}, {"count", "4", ""},
-                           {"switch", "On", ""}, {"watch", "off", ""}});
+              .settings = {{"duration", " 1.5 MS", ""},
+                           {"fraction", "25 %", ""},
+                           {"count", "4", ""},
+                           {"switch", "On", ""},
+                           {"watch", "off", ""}});

@@ -97,7 +97,8 @@ const Faulty = struct {
 
     pub fn pendingChanged(self: *Faulty, job: cugate.JobId, queue: cugate.QueueId, it: cugate.Backlog) void {
         const of_queue, const of_job = .{ cugate.pending.ofQueue(queue), cugate.pending.ofJob(job) };
-        const fields = .{ it.launches, it.time, queue, of_queue.launches, of_queue.time, job, of_job.launches, of_job.time };
+        const told = .{ it.launches, it.time };
+        const fields = told ++ .{ queue, of_queue.launches, of_queue.time, job, of_job.launches, of_job.time };
         if (self.prints(&self.changes)) log("pending {} {} queue {} has {} {} job {} has {} {}", fields);
     }
 };

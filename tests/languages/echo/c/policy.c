@@ -13,11 +13,11 @@ static void mix_all(const uint64_t *values, size_t count) {
     for (size_t i = 0; i < count; i++) sum = (sum * 31 + values[i] % 1000003) % 1000003;
 }
 
-#define MIX(...) mix_all((uint64_t[]){__VA_ARGS__}, sizeof (uint64_t[]){__VA_ARGS__} / sizeof(uint64_t))
+#define MIX(...) mix_all((uint64_t[]){__VA_ARGS__}, sizeof(uint64_t[]){__VA_ARGS__} / sizeof(uint64_t))
 
 static uint64_t hash(const char *text) {
     uint64_t value = 0;
-    while (text && *text) value = value * 31 + (unsigned char)*text++;
+    while (text && *text) value = (value * 31 + (unsigned char)*text++) % 1000003;
     return value;
 }
 
@@ -25,7 +25,7 @@ void policy_configure(const cugate_setup_t *it) {
     const cugate_device_t *gpu = &it->device;
     MIX(hash(cugate_text(gpu->name)), gpu->multiprocessors, gpu->threads_per_multiprocessor,
         gpu->blocks_per_multiprocessor, gpu->registers_per_multiprocessor, gpu->shared_memory_per_multiprocessor,
-        gpu->memory, it->placement, it->max_hold);
+        gpu->memory, it->placement, it->max_hold, hash(cugate_gpu()));
 }
 
 void policy_job_joined(const cugate_job_t *job) {
@@ -35,7 +35,7 @@ void policy_job_joined(const cugate_job_t *job) {
 
 void policy_job_changed(const cugate_job_t *it) {
     MIX(1, it->id, hash(cugate_text(it->name)), it->user, it->priority + 1000, it->weight,
-        hash(cugate_label(it, "limit")));
+        hash(cugate_label(it, "limit")), hash(cugate_tenant(it->id)));
 }
 
 void policy_job_left(uint32_t job) { MIX(2, job); }
@@ -59,6 +59,20 @@ void policy_memory_changed(uint32_t job, uint64_t bytes) { MIX(10, job, bytes); 
 bool policy_allow_allocation(uint32_t job, uint64_t bytes) {
     MIX(11, job, bytes);
     return true;
+}
+
+void policy_request_began(const cugate_request_t *it) {
+    MIX(12, it->id, it->job, it->client, it->thread, hash(cugate_text(it->name)), it->arrival,
+        it->deadline.is_some ? it->deadline.val : 1);
+}
+void policy_request_ended(uint32_t job, uint64_t request) { MIX(13, job, request); }
+void policy_pending_changed(uint32_t job, uint32_t queue, const cugate_backlog_t *it) {
+    cugate_backlog_t of_queue = cugate_queue_pending(queue), of_job = cugate_job_pending(job);
+    MIX(14, job, queue, it->launches, it->time, of_queue.launches, of_queue.time, of_job.launches, of_job.time);
+}
+void policy_gpus_changed(uint32_t job) {
+    cugate_list_string_t others = cugate_other_gpus(job);
+    for (size_t i = 0; i < others.len; i++) MIX(15, job, hash(cugate_text(others.ptr[i])));
 }
 
 void policy_launch_started(const cugate_launch_t *it) {

@@ -27,7 +27,7 @@ func u[T ~uint8 | ~int32 | ~uint32 | ~int64 | ~uint64](value T) uint64 { return 
 
 func hash(text string) (value uint64) {
 	for _, letter := range []byte(text) {
-		value = value*31 + u(letter)
+		value = (value*31 + u(letter)) % 1000003
 	}
 	return value
 }
@@ -36,7 +36,7 @@ func start(host Host, it *Setup) (Policy, error) {
 	e, gpu := &echo{host: host, held: map[QueueID]LaunchID{}}, it.Device
 	e.mix(hash(gpu.Name), u(gpu.Multiprocessors), u(gpu.ThreadsPerMultiprocessor), u(gpu.BlocksPerMultiprocessor),
 		u(gpu.RegistersPerMultiprocessor), u(gpu.SharedMemoryPerMultiprocessor), gpu.Memory, u(it.Placement),
-		u(it.MaxHold))
+		u(it.MaxHold), hash(host.GPU()))
 	return e, nil
 }
 
@@ -47,6 +47,7 @@ func (e *echo) JobJoined(job Job) {
 
 func (e *echo) JobChanged(it Job) {
 	e.mix(1, u(it.ID), hash(it.Name), u(it.User), u(it.Priority+1000), u(it.Weight), hash(it.Labels["limit"]))
+	e.mix(hash(e.host.Tenant(it.ID)))
 }
 
 func (e *echo) JobLeft(job JobID)                          { e.mix(2, u(job)) }
@@ -87,6 +88,28 @@ func (e *echo) AllowAllocation(job JobID, bytes uint64) bool {
 	return true
 }
 
+func (e *echo) RequestBegan(it Request) {
+	if !it.HasDeadline {
+		it.Deadline = 1
+	}
+	e.mix(12, u(it.ID), u(it.Job), u(it.Client), u(it.Thread), hash(it.Name), u(it.Arrival), u(it.Deadline))
+}
+
+func (e *echo) RequestEnded(job JobID, request RequestID) { e.mix(13, u(job), u(request)) }
+
+func (e *echo) PendingChanged(job JobID, queue QueueID, it Backlog) {
+	e.mix(14, u(job), u(queue))
+	for _, backlog := range []Backlog{it, e.host.QueuePending(queue), e.host.JobPending(job)} {
+		e.mix(u(backlog.Launches), u(backlog.Time))
+	}
+}
+
+func (e *echo) GPUsChanged(job JobID) {
+	for _, gpu := range e.host.OtherGPUs(job) {
+		e.mix(15, u(job), hash(gpu))
+	}
+}
+
 func (e *echo) LaunchStarted(it Launch) {
 	e.mix(u(it.ID), u(it.Job), u(it.Queue), u(it.Thread), u(it.Kind), u(it.NameHash), u(it.Grid.X), u(it.Grid.Y),
 		u(it.Grid.Z), u(it.Block.X), u(it.Block.Y), u(it.Block.Z), u(it.SharedMemory), u(it.Registers), it.Bytes,
@@ -95,9 +118,9 @@ func (e *echo) LaunchStarted(it Launch) {
 
 func (e *echo) Launch(launch Launch) Verdict {
 	e.launches++
-	e.garbage[e.launches%2000] = map[string][]byte{e.host.LaunchName(): make([]byte, 1000), "more": make([]byte, 3000)}
+	e.garbage[e.launches%2000] = map[string][]byte{e.host.LaunchName(): make([]byte, 1000), "more": make([]byte, 9000)}
 	e.garbage[e.launches%2000]["more"] = nil
-	if e.launches%50_000 == 0 {
+	if e.launches%40_000 == 0 {
 		var memory runtime.MemStats
 		runtime.ReadMemStats(&memory)
 		e.host.Logf("%d collections in %d MiB", memory.NumGC, memory.Sys>>20)

@@ -6,7 +6,7 @@ const host = cugate.host;
 
 fn hash(text: []const u8) u64 {
     var value: u64 = 0;
-    for (text) |letter| value = value *% 31 +% letter;
+    for (text) |letter| value = (value * 31 + letter) % 1000003;
     return value;
 }
 
@@ -24,9 +24,10 @@ const Echo = struct {
     pub fn init(it: cugate.Setup) Echo {
         var self: Echo = .{};
         const gpu = it.device;
-        self.mix(&.{ hash(gpu.name.ptr[0..gpu.name.len]), gpu.multiprocessors, gpu.threads_per_multiprocessor });
+        self.mix(&.{ hash(gpu.name), gpu.multiprocessors, gpu.threads_per_multiprocessor });
         self.mix(&.{ gpu.blocks_per_multiprocessor, gpu.registers_per_multiprocessor });
         self.mix(&.{ gpu.shared_memory_per_multiprocessor, gpu.memory, @intFromEnum(it.placement), it.max_hold });
+        self.mix(&.{hash(cugate.gpus.current())});
         return self;
     }
 
@@ -36,7 +37,10 @@ const Echo = struct {
     }
     pub fn jobChanged(self: *Echo, it: cugate.Job) void {
         const label = it.label("limit") orelse "";
+        var index: usize = 0;
+        while (it.labelAt(index)) |pair| : (index += 1) std.debug.assert(it.label(pair.key).?.ptr == pair.value.ptr);
         self.mix(&.{ 1, it.id, hash(it.name), it.user, @intCast(it.priority + 1000), it.weight, hash(label) });
+        self.mix(&.{hash(cugate.tenants.ofJob(it.id))});
     }
     pub fn jobLeft(self: *Echo, job: u32) void {
         self.mix(&.{ 2, job });
@@ -81,8 +85,25 @@ const Echo = struct {
         return true;
     }
 
+    pub fn requestBegan(self: *Echo, it: cugate.Request) void {
+        self.mix(&.{ 12, it.id, it.job, it.client, it.thread, hash(it.name), it.arrival, it.deadline orelse 1 });
+    }
+    pub fn requestEnded(self: *Echo, job: u32, request: u64) void {
+        self.mix(&.{ 13, job, request });
+    }
+    pub fn pendingChanged(self: *Echo, job: u32, queue: u32, it: cugate.Backlog) void {
+        self.mix(&.{ 14, job, queue });
+        for ([_]cugate.Backlog{ it, cugate.pending.ofQueue(queue), cugate.pending.ofJob(job) }) |backlog| {
+            self.mix(&.{ backlog.launches, backlog.time });
+        }
+    }
+    pub fn gpusChanged(self: *Echo, job: u32) void {
+        for (cugate.gpus.others(job)) |gpu| self.mix(&.{ 15, job, hash(gpu) });
+    }
+
     pub fn launchStarted(self: *Echo, it: cugate.Launch) void {
-        self.mix(&.{ it.id, it.job, it.queue, it.thread, it.kind, it.name_hash, it.grid.x, it.grid.y, it.grid.z });
+        self.mix(&.{ it.id, it.job, it.queue, it.thread, @intFromEnum(it.kind), it.name_hash });
+        self.mix(&.{ it.grid.x, it.grid.y, it.grid.z });
         self.mix(&.{ it.block.x, it.block.y, it.block.z, it.shared_memory, it.registers, it.bytes, it.estimate });
         self.mix(&.{hash(host.launchName())});
     }
