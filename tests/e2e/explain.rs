@@ -216,7 +216,7 @@ fn names_stay_text_and_mistakes_are_explained() {
 fn a_simulated_run_is_explained_with_the_simulators_own_figures() {
     let machine = Machine::new();
     let scenario = "version = 1\nduration = '1s'\n\
-        [[job]]\nname = 'serve'\nstream = [{ rate = 50, requests = true, work = [{ time = '1ms', count = 2 }] }]\n\
+        [[job]]\nname = 'serve'\nstream = [{ period = '51ms', requests = true, work = [{ time = '1ms', count = 2 }] }]\n\
         [[job]]\nname = 'train'\npriority = 5\nstream = [{ period = '20ms', work = [{ time = '1ms', count = 9 }] }]";
     fs::write(machine.path("s.toml"), scenario).unwrap();
     let report = crate::simulation::simulate(&machine, "--policy priority --scenario s.toml --timeline trace.json");

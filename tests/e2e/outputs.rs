@@ -155,7 +155,10 @@ fn a_command_that_meets_the_limit_names_it() {
         ("policy new mine --lang c", "mine"),
     ];
     for (arguments, what) in cases {
-        assert_says(&refusal(&mut limited(machine.cugate(arguments), 1000)), &[what, "ulimit -f"]);
+        let outcome = limited(machine.cugate(arguments), 1000).finish();
+        // The simulator's tables do not depend on its timeline.
+        assert_eq!((outcome.status.code(), outcome.stdout.is_empty()), (Some(1), what != "simulated.json"));
+        assert_says(&outcome.stderr, &[what, "ulimit -f"]);
     }
     assert_eq!(text(&machine, "timeline.svg"), "");
     assert!(machine.report("simulated.json")["cut"].is_string());

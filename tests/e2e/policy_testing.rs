@@ -80,7 +80,7 @@ fn the_first_scenario_of_a_project_needs_a_policy() {
     let machine = Machine::new();
     let mut command = machine.cugate("policy test --policy passthrough");
     let outcome = command.current_dir(repository("policies/templates")).finish();
-    assert_says(&outcome.stdout, &["FAIL  ./scenarios/turns.toml", "serve p99: expected"]);
+    assert_says(&outcome.stdout, &["FAIL  ./scenarios/turns.toml", "serve p50: expected"]);
 }
 
 #[test]

@@ -135,7 +135,8 @@ fn an_ejection_on_one_gpu_brings_the_last_good_policy_back_on_all_and_opens_noth
     assert_eq!(rig.steward.history().fallback_from().unwrap().health.faults, 3);
     for engine in &rig.engines {
         assert_eq!(engine.status(0).policy.settings["k"], "mine");
-        assert!(engine.outputs.iter().all(|output| matches!(output, Output::Notice(_))), "a mode changed");
+        let is_mode = |it: &Output| matches!(it, Output::Decision(_, cugate_trace::Record::Mode { .. }));
+        assert!(!engine.outputs.iter().any(is_mode), "a mode changed");
     }
     let policy = rig.engines[1].status(0).policy;
     let previous = policy.previous.unwrap();

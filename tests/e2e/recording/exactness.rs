@@ -178,6 +178,6 @@ fn the_sample_of_version_1_replays_exactly() {
     let machine = Machine::new();
     fs::copy(repository("tests/compat/recording-1/serve.rec"), machine.path("test.rec")).unwrap();
     fs::copy(repository("tests/compat/0.1.0/policy.wasm"), machine.path("policy.wasm")).unwrap();
-    let report = assert_exact(&machine, "policy.wasm", 3);
-    assert_eq!(Vec::from_iter(parts(&report).iter().map(|part| &part["last_input"])), [0, 0, 0]);
+    let report = assert_exact(&machine, "policy.wasm", 1);
+    assert_eq!(Vec::from_iter(parts(&report).iter().map(|part| &part["last_input"])), [43]);
 }

@@ -95,7 +95,7 @@ fn what_was_written_before_a_kill_replays_and_is_kept() {
 fn forks_exit_handlers_and_closed_descriptors_neither_lose_nor_repeat_an_input() {
     let work = "repeat 10 [mix 5] check";
     let script = format!(
-        "gpu 0 at-exit [{work}] repeat 10 [mix 5 fork [hint from child exit 0] reap] close-descriptors open-decoys \
+        "gpu 0 repeat 10 [mix 5 fork [hint from child exit 0] reap] at-exit [{work}] close-descriptors open-decoys \
          {work} sleep 300000 check-decoys"
     );
     let machine = machine();

@@ -170,7 +170,6 @@ fn every_input_and_decision_is_read_back_and_no_log_is_stored() {
     assert_eq!(hooks, Hook::NAMES.iter().copied().collect());
     assert_has_everything(&record_everything().path);
     assert!(!WHOLE.windows(6).any(|bytes| bytes == b"secret"));
-    fs::write("/tmp/replay_every-input.rec", &*WHOLE).unwrap(); // ONCE
 }
 
 #[test]

@@ -58,10 +58,10 @@ fn a_neighbouring_gpu_changes_nothing() {
 #[test]
 fn a_timeline_tells_clients_apart() {
     let clients = timeline(&parse(TWO)).into_iter().filter_map(|record| match record {
-        Record::Client { client, job, gpu, .. } => Some(format!("{client} of {job} on {}", &gpu[39..])),
+        Record::Client { client, job, gpu, .. } => Some(format!("{client} of {job} on {gpu}")),
         _ => None,
     });
-    assert_eq!(Vec::from_iter(clients), ["1 of 1 on 0", "2 of 1 on 1", "3 of 2 on 1"]);
+    assert_eq!(Vec::from_iter(clients), ["1 of 1 on simulated 0", "2 of 1 on simulated 1", "3 of 2 on simulated 1"]);
 }
 
 #[test]
