@@ -116,7 +116,7 @@ fn each_moment_goes_to_what_kept_the_request_then() {
         ["gpu", 5, null, null, null],
         ["waiting", 3, null, null, null],
         ["behind", 2, null, null, "sibling"],
-        ["queued", 1, null, null, null],
+        ["host", 1, null, null, null],
     ]);
     assert_eq!(parts(&explain(&machine, "")["slowest"][0]), expected);
     let shown = machine.cugate("explain trace.json").succeeds().stdout;
@@ -127,6 +127,26 @@ fn each_moment_goes_to_what_kept_the_request_then() {
         "behind its job's other work (sibling)",
     ];
     assert_says(&shown, &lines);
+}
+
+#[test]
+fn time_in_the_queue_goes_to_what_kept_the_work_before_it() {
+    let records = [
+        mode(None, Mode::Closed, reason("timer", "", 1)),
+        mode(None, Mode::Gated, reason("timer", "", 7)),
+        work(TRAIN, 1, "long", [1, 1, 7]),
+        work(SERVE, 1, "earlier", [1, 7, 10]),
+        work(SERVE, 1, "own", [11, 11, 13]),
+    ];
+    let machine = with_trace(request(1, [2, 11, 13], 40).into_iter().chain(records));
+    let shown = machine.cugate("explain trace.json").succeeds();
+    let lines = [
+        "5ms  45%  queued, while earlier work was closed by `timer` at 0.001000s, behind train (long)",
+        "3ms  27%  queued, while earlier work was on the GPU",
+        "2ms  18%  on the GPU",
+        "1ms   9%  queued in the application, with nothing launched",
+    ];
+    assert_eq!(Vec::from_iter(shown.stdout.lines().skip(3).map(str::trim)), lines);
 }
 
 #[test]
@@ -248,6 +268,6 @@ fn a_real_run_is_explained_in_both_placements() {
         let slow = &explanation["slowest"][0];
         assert!(slow["name"] == "first" && explanation["requests"] == 1 && explanation["late"] == 1, "{explanation:#}");
         let kinds = each(&slow["parts"], |part| part["kind"].clone()).to_string();
-        assert_says(&kinds, &["queued", "gpu"]);
+        assert_says(&kinds, &["host", "gpu"]);
     }
 }

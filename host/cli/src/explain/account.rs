@@ -9,14 +9,12 @@ use serde::Serialize;
 
 use super::requests::Request;
 use super::surroundings::{Change, Fact, Hold, Surroundings, Work};
-use crate::traces::Survey;
+use crate::traces::{Span, Survey};
 
 /// Where several hold at once, the first counts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
-    /// It had arrived, and the application had yet to take it up.
-    Queued,
     Gpu,
     Held,
     Closed,
@@ -30,6 +28,8 @@ pub enum Kind {
 
 #[derive(Serialize)]
 pub struct Part<'a> {
+    /// Whether the application had yet to take it up. The kind is then that of the earlier work of its thread.
+    pub queued: bool,
     pub kind: Kind,
     pub time_ns: Nanos,
     pub cause: Option<Cause>,
@@ -127,10 +127,11 @@ impl<'a> Moment<'a> {
 }
 
 /// A request's work is what its thread launched while it lasted, or what its process did if that thread launched none.
-fn edges<'a>(request: &Request, surroundings: &'a Surroundings) -> Vec<(Nanos, usize, Edge<'a>)> {
+/// While it is `queued`, what they launched earlier stands in for that.
+fn edges<'a>(request: &Request, queued: bool, surroundings: &'a Surroundings) -> Vec<(Nanos, usize, Edge<'a>)> {
     let work =
         || surroundings.facts.values().filter_map(|fact| if let Fact::Work(it) = fact { Some(it) } else { None });
-    let is_timely = |work: &Work| work.client == request.client && work.issued >= request.began;
+    let is_timely = |work: &Work| work.client == request.client && (work.issued < request.began) == queued;
     let by_thread = work().any(|work| is_timely(work) && work.thread == request.thread);
     let is_own = |work: &Work| is_timely(work) && (!by_thread || work.thread == request.thread);
     let queues: BTreeSet<_> = work().filter(|work| is_own(work)).map(|work| work.queue).collect();
@@ -154,12 +155,12 @@ fn edges<'a>(request: &Request, surroundings: &'a Surroundings) -> Vec<(Nanos, u
     edges
 }
 
-fn sums<'a>(request: &Request, surroundings: &'a Surroundings) -> BTreeMap<Key<'a>, Sum<'a>> {
-    let end = surroundings.horizon.map_or(request.end, |horizon| horizon.clamp(request.began, request.end));
-    let (mut sums, mut moment, mut now) = (BTreeMap::<Key, Sum>::new(), Moment::default(), request.began);
-    sums.entry((Kind::Queued, None, None)).or_default().time = request.began - request.arrival;
-    sums.entry((Kind::Unexamined, None, None)).or_default().time = request.end - end;
-    for (at, place, edge) in edges(request, surroundings).into_iter().chain([(end, usize::MAX, Edge::Ended)]) {
+fn sums<'a>(request: &Request, queued: bool, surroundings: &'a Surroundings) -> BTreeMap<Key<'a>, Sum<'a>> {
+    let span: Span = if queued { request.arrival..request.began } else { request.began..request.end };
+    let end = surroundings.horizon.map_or(span.end, |horizon| horizon.clamp(span.start, span.end));
+    let (mut sums, mut moment, mut now) = (BTreeMap::<Key, Sum>::new(), Moment::default(), span.start);
+    sums.entry((Kind::Unexamined, None, None)).or_default().time = span.end - end;
+    for (at, place, edge) in edges(request, queued, surroundings).into_iter().chain([(end, usize::MAX, Edge::Ended)]) {
         let time = at.clamp(now, end) - now;
         if time > 0 {
             let (kind, reason) = moment.state();
@@ -182,7 +183,8 @@ fn sums<'a>(request: &Request, surroundings: &'a Surroundings) -> BTreeMap<Key<'
 
 /// The longest first.
 pub fn parts<'a>(request: &Request, surroundings: Surroundings, survey: &'a Survey) -> Vec<Part<'a>> {
-    let part = |((kind, hooks, _), Sum { time, calls, kernels }): (Key, Sum)| Part {
+    let part = |queued, ((kind, hooks, _), Sum { time, calls, kernels }): (Key, Sum)| Part {
+        queued,
         kind,
         time_ns: time,
         cause: hooks.zip(calls.first()).map(|([hook, about, released_by], at)| Cause {
@@ -199,7 +201,8 @@ pub fn parts<'a>(request: &Request, surroundings: Surroundings, survey: &'a Surv
             kernel: cugate_trace::display_name(&work.shape),
         }),
     };
-    let mut parts: Vec<_> = sums(request, &surroundings).into_iter().map(part).collect();
+    let phase = |queued| sums(request, queued, &surroundings).into_iter().map(move |sum| part(queued, sum));
+    let mut parts: Vec<_> = phase(true).chain(phase(false)).collect();
     parts.retain(|part| part.time_ns > 0);
     parts.sort_by_key(|part| Reverse(part.time_ns));
     parts

@@ -49,7 +49,7 @@ pub enum Fact {
 pub struct Surroundings {
     /// By the time from which each matters, and then by its place in the trace.
     pub facts: BTreeMap<(Nanos, u64), Fact>,
-    /// The last change of each mode before the request began.
+    /// The last change of each mode before the request arrived.
     pub earlier: BTreeMap<Option<u32>, Change>,
     /// Facts from this time on are missing.
     pub horizon: Option<Nanos>,
@@ -67,7 +67,7 @@ fn shortened(Reason { by, job, at }: &Reason) -> Reason {
 impl Surroundings {
     /// The fact that a record holds for this request, and the time from which it matters.
     fn fact(&mut self, request: &Request, record: &Record, survey: &Survey) -> Option<(Nanos, Fact)> {
-        let overlaps = |from: Nanos, to: Nanos| from < request.end && to > request.began;
+        let overlaps = |from: Nanos, to: Nanos| from < request.end && to > request.arrival;
         match *record {
             Record::Work { client, queue, thread, ref shape, issued, start, duration, timing } => {
                 let (span, issued) = (start..start.saturating_add(duration), issued.min(start));
@@ -100,7 +100,7 @@ pub fn gather(input: &mut Input, survey: &Survey, requests: &[Request]) -> Resul
         place += 1;
         for (request, it) in requests.iter().zip(&mut all) {
             match it.fact(request, &record, survey) {
-                Some((at, Fact::Change(change))) if at < request.began => {
+                Some((at, Fact::Change(change))) if at < request.arrival => {
                     if it.earlier.insert(change.queue, *change).is_none() {
                         budget.spend(0)?;
                     }

@@ -45,8 +45,8 @@ fn describe(part: &Part) -> String {
         let meanwhile = part.behind.as_ref().map_or("with no other work running".into(), behind);
         format!("{how}{}, {meanwhile}", part.cause.as_ref().map(cause).unwrap_or_default())
     };
-    match part.kind {
-        Kind::Queued => "queued in the application".into(),
+    let state = match part.kind {
+        Kind::Host if part.queued => return "queued in the application, with nothing launched".into(),
         Kind::Gpu => "on the GPU".into(),
         Kind::Held => kept("held"),
         Kind::Closed => kept("closed"),
@@ -54,7 +54,8 @@ fn describe(part: &Part) -> String {
         Kind::Waiting => "launched and yet to start, with no other work running".into(),
         Kind::Host => "on the host, with nothing launched".into(),
         Kind::Unexamined => "not examined, since too much happened in it; give a smaller --top".into(),
-    }
+    };
+    if part.queued { format!("queued, while earlier work was {state}") } else { state }
 }
 
 fn request(place: usize, slow: &Slow) -> String {

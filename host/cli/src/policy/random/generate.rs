@@ -91,9 +91,26 @@ impl Generator {
             top.set("gpu", Value::Table(gpu));
         }
         let jobs = if is_embedded { 1 } else { self.pick(&[1, 2, 2, 3, 3, 4, 5]) };
-        let jobs = JOBS[..jobs].iter().map(|name| Value::Table(self.job(name)));
-        top.set("job", Value::List(jobs.collect()));
+        let mut jobs: Vec<_> = JOBS[..jobs].iter().map(|name| Value::Table(self.job(name))).collect();
+        if self.duration > SHORT && !is_embedded && self.chance(60) {
+            jobs.push(Value::Table(self.hog()));
+        }
+        top.set("job", Value::List(jobs));
         top
+    }
+
+    /// A job that many policies would favour, and whose two streams never rest at once.
+    fn hog(&mut self) -> Table {
+        let mut job = Table(vec![("name", Value::text("hog")), ("priority", Value::bare(1000))]);
+        let streams = [("x", 3), ("y", 7)].map(|(name, ms)| {
+            let work = Value::List(vec![Value::Table(Table(vec![("time", Value::time(ms * MILLISECOND))]))]);
+            let mut stream = Table(vec![("name", Value::text(name)), ("requests", Value::bare(true))]);
+            self.maybe(&mut stream, "deadline", 70, Value::text, &["1ms", "20ms"]);
+            stream.set("work", work);
+            Value::Table(stream)
+        });
+        job.set("stream", Value::List(streams.into()));
+        job
     }
 
     /// What the operator can change while the job runs.

@@ -28,6 +28,9 @@ pub fn keep(search: &Search, seed: u64, draft: &Table, findings: &Findings, fold
     let (policy, flags, quoted) = (quote(search.typed), flags(), quote(&path.to_string_lossy()));
     writeln!(out, "\nIt is saved as {}. To run it again:", text::path(&path))?;
     writeln!(out, "  cugate policy check {policy} --scenario {quoted}{flags}")?;
+    if folder.ends_with(SCENARIOS) {
+        return Ok(());
+    }
     writeln!(out, "To keep it as a test, move it into the project's scenarios:")?;
     let built_in = Path::new(search.typed).parent().filter(|_| Path::new(search.typed).ends_with(OUTPUT));
     let project = built_in.map(|folder| if folder == "" { Path::new(".") } else { folder });
