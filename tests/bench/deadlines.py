@@ -44,12 +44,13 @@ def kind_of(stream):
 class Mix:
     """The scenario's jobs, as processes under one arbiter."""
 
-    def __init__(self, arbiter):
+    def __init__(self, arbiter, options):
         scenario = tomllib.loads(SCENARIO.read_text())
         self.arbiter, self.length, self.jobs = arbiter, seconds(scenario["duration"]), scenario["job"][:-1]
         python = {"PYTHONPATH": ROOT / "host/python"}
-        self.services = [arbiter.join(job["name"], workload("periodic", "--kinds=2"), env=python) for job in self.jobs]
-        self.trainer = arbiter.join("train", workload("train", "--model=matmul"))
+        service = workload("periodic", "--kinds=2")
+        self.services = [arbiter.join(job["name"], service, *options, env=python) for job in self.jobs]
+        self.trainer = arbiter.join("train", workload("train", "--model=matmul"), *options)
         for process in *self.services, self.trainer:
             process.reply()
         self.trainer.ask("prepare")
@@ -108,6 +109,7 @@ def main():
     parser.add_argument("--slack", type=Path, required=True, help="the gallery's policy, built")
     parser.add_argument("--repeats", type=int, default=3, help="(default 3)")
     parser.add_argument("--serve", action="append", default=[], help="an arbiter's option, as in --serve=--trace=t")
+    parser.add_argument("--run", action="append", default=[], help="an option of each job, as in --run=--cupti")
     args = parser.parse_args()
     rows = {
         "priority": ("priority", (1, 1, 1)),
@@ -116,7 +118,7 @@ def main():
         "slack": (args.slack.resolve(), (1, 1, 1)),
     }
     with supervised(150 + 40 * args.repeats) as (start, scratch):
-        mix = Mix(Arbiter(start, args.cugate.resolve(), scratch, args.serve))
+        mix = Mix(Arbiter(start, args.cugate.resolve(), scratch, args.serve), args.run)
         print(f"alone, a round takes {mix.round * 1e3:.2f} ms, and a step of the trainer {1e3 / mix.steps:.1f} ms")
         repeats = [{name: mix.measure(*row) for name, row in rows.items()} for _ in range(args.repeats)]
         for name, row in rows.items():

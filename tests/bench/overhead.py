@@ -4,7 +4,8 @@
     tests/bench/overhead.py --cugate target/release/cugate --out results [launch] [allocation] [start-up]
 
 open: under the arbiter, alone. gated: below an idle job of higher priority. embedded: `passthrough`.
-ask: embedded, with a policy that is asked at every launch. strict: open, under a strict cap.
+ask: embedded, with a policy that is asked at every launch. recorded: the same with --record.
+strict: open, under a strict cap.
 An allocation is timed with its free, under the arbiter. Needs a C compiler and an idle GPU.
 """
 
@@ -71,8 +72,8 @@ class Bench:
                 arbiter.join("rival", [self.program], "--priority=10").reply()
             return lambda: arbiter.join("launch", [self.program], *flags)
 
-        def embedded(policy):
-            return lambda: self.start(policy, [self.cugate, "run", "--policy", policy, "--", self.program])
+        def embedded(policy, *flags):
+            return lambda: self.start(policy, [self.cugate, "run", "--policy", policy, *flags, "--", self.program])
 
         ways = {
             "native": lambda: lambda: self.start("native", [self.program]),
@@ -81,6 +82,7 @@ class Bench:
             "gated": lambda: joined(rival=True),
             "embedded": lambda: embedded("passthrough"),
             "ask": lambda: embedded(self.args.ask_policy),
+            "recorded": lambda: embedded(self.args.ask_policy, "--record", self.scratch / "launch.rec"),
         }
         return self.each({name: ways[name] for name in names}, lambda way: way())
 
@@ -110,12 +112,12 @@ class Bench:
 
             return ask
 
-        starters = self.starters("native", "open", "strict", "gated", "embedded", "ask")
+        starters = self.starters("native", "open", "strict", "gated", "embedded", "ask", "recorded")
         programs = self.each(starters, lambda start: start())
         self.each(programs, Process.reply)
         self.each(programs, cost(1, 20))
         # With several streams, the asked policy's own holds would be all that is measured.
-        threaded = {name: program for name, program in programs.items() if name != "ask"}
+        threaded = {name: program for name, program in programs.items() if name not in ("ask", "recorded")}
         for _ in range(3 * self.args.repeats):
             alone, together = self.each(programs, cost(1, 50)), self.each(threaded, cost(8, 8))
             for name, microseconds in alone.items():
