@@ -18,7 +18,7 @@ def run(script, fails):
     """Of a block that fails, only the last command may."""
     *first, last = script.replace("\\\n", "").splitlines()
     script = "\n".join([*first, f"if {last}; then exit 1; fi" if fails else last])
-    done = subprocess.run(["bash", "-ec", script], text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    done = subprocess.run(["bash", "-ec", f"exec 2>&1\n{script}"], text=True, stdout=subprocess.PIPE, check=False)
     if done.returncode:
         sys.exit(f"{done.stdout}\nthe tutorial's commands did not end as it says:\n{script}")
     return done.stdout

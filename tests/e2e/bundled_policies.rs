@@ -293,6 +293,19 @@ fn deadline_meets_what_time_slicing_misses() {
 }
 
 #[test]
+fn deadline_forgets_that_of_a_request_that_has_ended() {
+    let once = "requests = true\nperiod = '10s'\ndeadline = '5ms'\nwork = [{ time = '100us' }]";
+    let serve = "requests = true\nperiod = '10ms'\ndeadline = '5ms'\nwork = [{ time = '1ms' }]";
+    // The long request is open when the short one ends, or begins after it.
+    for long in ["rounds = 1000", "rounds = 1000\nrate = 20"] {
+        let long = format!("name = 'long'\nrequests = true\n{long}\nwork = [{{ time = '400us', count = 20 }}]");
+        let mixed = format!("[[job]]\nname = 'mixed'\n[[job.stream]]\n{long}\n[[job.stream]]\nname = 'once'\n{once}");
+        let scenario = format!("duration = '1s'\n[[job]]\nname = 'serve'\n[[job.stream]]\n{serve}\n{mixed}");
+        assert_eq!(Report::text("deadline", &scenario).get("serve", "deadline_misses"), 0.0, "{long}");
+    }
+}
+
+#[test]
 fn interactive_finds_the_server_unaided() {
     // Long enough that the requests before it is found do not make the tail.
     let report = Report::built_in("interactive --job serve.priority=0 --duration 30s", "inference-vs-two-trainers");

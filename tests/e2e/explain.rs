@@ -207,6 +207,13 @@ fn hints_and_waits_stand_in_for_requests_even_if_the_work_is_written_late() {
     let explanation = explain(&with_trace(waits.into_iter().chain(work).chain(hints)), "");
     assert_eq!(json!([explanation["late"], explanation["never_ended"]]), json!([1, 1]));
     assert_eq!(times(explanation), json!([["hints", 9, 12]]));
+
+    // A deadline may come before its request or within it, and is no other's.
+    let edges = |from, to| [hint(from, "request", "begin"), hint(to, "request", "end")];
+    let ([begin, end], before) = (edges(10, 16), hint(1, "deadline", "3ms"));
+    let hints =
+        [before].into_iter().chain(edges(2, 9)).chain([begin, hint(11, "deadline", "8ms"), end]).chain(edges(20, 25));
+    assert_eq!(each(&explain(&with_trace(hints), "")["slowest"], |it| ms(&it["deadline_ns"])), json!([2, 9, null]));
 }
 
 #[test]

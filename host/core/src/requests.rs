@@ -56,10 +56,10 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// The hints that tell of the change from `before`.
+    /// The hints that tell of the change from `before`. An empty deadline takes back the last.
     pub fn hints(self, before: Self, now: Nanos) -> Vec<(&'static str, String)> {
-        let deadline = self.deadline.filter(|_| self.deadline != before.deadline);
-        let deadline = deadline.map(|at| ("deadline", format!("{}us", at.saturating_sub(now) / MICROSECOND)));
+        let left = || self.deadline.map(|at| format!("{}us", at.saturating_sub(now) / MICROSECOND)).unwrap_or_default();
+        let deadline = (self.any && self.deadline != before.deadline).then(|| ("deadline", left()));
         let edge = (self.any != before.any).then(|| ("request", if self.any { "begin" } else { "end" }.into()));
         deadline.into_iter().chain(edge).collect()
     }

@@ -17,7 +17,7 @@ use crate::process::once::Once;
 use crate::process::say::say;
 use crate::process::settings::Settings;
 use crate::process::state::Process;
-use crate::process::threads;
+use crate::process::{flusher, threads};
 use crate::queues::cupti::Profiler;
 use crate::queues::registry::Registry;
 use crate::queues::waits::Waits;
@@ -95,10 +95,18 @@ impl Session {
         threads::spawn("cugate-monitor", || registry.monitor.run(links, || budgets.keep_measuring()))
             .map_err(no_thread)?;
         if process.trace.is_some() {
-            threads::spawn("cugate-trace", || keep_flushing(|| process.flush_trace())).map_err(no_thread)?;
+            let flush = || {
+                threads::sleep(200 * MILLISECOND);
+                process.flush_trace()
+            };
+            flusher::start("cugate-trace", flush).map_err(no_thread)?;
         }
-        if process.courier.is_some() {
-            threads::spawn("cugate-record", || keep_flushing(|| process.flush_recording())).map_err(no_thread)?;
+        if let Some(courier) = &process.courier {
+            let flush = || {
+                courier.recorder.wait();
+                process.flush_recording()
+            };
+            flusher::start("cugate-record", flush).map_err(no_thread)?;
         }
         let (waits, allocations) = (Waits::new(registry), Allocations::new(process));
         let (pools, graph_memory, kernels, graphs) = Default::default();
@@ -135,16 +143,8 @@ impl Session {
             profiler.finish(self.links.all().find(|link| link.reaches_a_trace()));
         }
         self.links.all().for_each(Link::close);
-        self.process.flush_trace();
-        self.process.flush_recording();
+        [self.process.flush_trace(), self.process.flush_recording()].into_iter().flatten().for_each(say);
         self.process.ledger.leave();
-    }
-}
-
-fn keep_flushing(flush: impl Fn()) {
-    loop {
-        threads::sleep(200 * MILLISECOND);
-        flush();
     }
 }
 

@@ -3,7 +3,8 @@
 use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
 
 use cugate_core::Policy;
 
@@ -17,17 +18,20 @@ const CAPACITY: usize = 32 << 20;
 const BLOCK: usize = 4 << 10;
 /// How many of the last blocks are searched for one to add to.
 const SEARCH: usize = 64;
+const FLUSH_PERIOD: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 pub(crate) struct Batch {
     pub blocks: Vec<Block>,
     /// Inputs for which there was no room.
     pub dropped: u64,
+    has_fault: bool,
 }
 
 #[derive(Default)]
 struct Shared {
     batch: Mutex<Batch>,
+    faulted: Condvar,
     waiting: AtomicUsize,
     instances: AtomicU64,
     breaks: AtomicU64,
@@ -58,6 +62,19 @@ impl Recorder {
         Box::new(Recorded::new(policy, self.clone()))
     }
 
+    /// Returns when it is time to flush. A fault makes that now, since the process may not outlive it for long.
+    pub fn wait(&self) {
+        drop(self.shared.faulted.wait_timeout_while(lock(&self.shared.batch), FLUSH_PERIOD, |batch| !batch.has_fault));
+    }
+
+    fn blocks<'a>(&self, batch: &'a mut Batch, faulted: bool) -> &'a mut Vec<Block> {
+        if faulted {
+            batch.has_fault = true;
+            self.shared.faulted.notify_all();
+        }
+        &mut batch.blocks
+    }
+
     pub(crate) fn first_stretch(&self) -> StretchId {
         StretchId { source: self.source, serial: self.shared.instances.fetch_add(1, Relaxed), before: 0 }
     }
@@ -77,7 +94,8 @@ impl Recorder {
 
     #[inline]
     pub(crate) fn add_step(&self, stretch: StretchId, offset: u64, bytes: &[u8], faulted: bool) {
-        let blocks = &mut lock(&self.shared.batch).blocks;
+        let batch = &mut lock(&self.shared.batch);
+        let blocks = self.blocks(batch, faulted);
         self.shared.waiting.fetch_add(bytes.len(), Relaxed);
         let last = blocks.iter_mut().rev().take(SEARCH).find(|block| block.stretch == stretch);
         match last.filter(|block| block.bytes.len() < BLOCK) {
@@ -93,9 +111,9 @@ impl Recorder {
         if self.is_full() {
             return self.drop_inputs(block.inputs);
         }
-        let blocks = &mut lock(&self.shared.batch).blocks;
+        let batch = &mut lock(&self.shared.batch);
         self.shared.waiting.fetch_add(block.bytes.len(), Relaxed);
-        blocks.push(block);
+        self.blocks(batch, block.faulted).push(block);
     }
 
     pub(crate) fn drop_inputs(&self, count: u64) {

@@ -72,11 +72,25 @@ pub fn select(stretches: &FxHashMap<StretchId, Stored>, size: u64) -> FxHashSet<
         room -= selection.take(instance.iter().rev().copied(), most);
     }
 
-    let mut earliest: Vec<Entry> = instances.values().flat_map(|instance| exact(instance)).copied().collect();
-    earliest.sort_unstable_by_key(|(_, stored)| stored.opened);
-    selection.take(earliest, size / 8);
+    // Every instance's first stretch goes before any one's second.
+    let mut earliest: Vec<_> = instances.values().flat_map(|instance| exact(instance).iter().enumerate()).collect();
+    earliest.sort_unstable_by_key(|(place, (_, stored))| (*place, stored.opened));
+    selection.take(earliest.into_iter().map(|(_, entry)| *entry), size / 8);
 
     all.sort_unstable_by_key(|(_, stored)| Reverse(stored.touched));
     selection.take(all, size);
     selection.kept
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_instance_keeps_its_start() {
+        let id = |place| StretchId { source: 0, serial: place / 30, before: place % 30 };
+        let stored = |place| Stored { size: 10, inputs: 1, opened: place, touched: place, ..Stored::default() };
+        let kept = select(&(0..120).map(|place| (id(place), stored(place))).collect(), 640);
+        assert!([0, 1, 30, 31, 60, 61, 119].iter().all(|place| kept.contains(&id(*place))) && !kept.contains(&id(2)));
+    }
 }

@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use cugate_core::{remedy, text};
 use cugate_trace::{Keep, Reservation};
@@ -13,8 +12,6 @@ use crate::frame::About;
 use crate::lock;
 use crate::recorder::Recorder;
 use crate::store::{self, RECORDING, Store};
-
-const FLUSH_PERIOD: Duration = Duration::from_millis(200);
 
 /// A recording that a user asks for.
 #[derive(Clone)]
@@ -73,18 +70,19 @@ impl Writer {
         self.recorder.clone()
     }
 
-    /// A loop that flushes for as long as the writer lives.
+    /// A loop that flushes until the writer is finished or dropped.
     pub fn flusher(self: &Arc<Self>) -> impl FnOnce() + Send + 'static {
-        let writer = Arc::downgrade(self);
+        let (writer, recorder) = (Arc::downgrade(self), self.recorder());
         move || {
-            while writer.upgrade().map(|writer| writer.flush()).is_some() {
-                std::thread::sleep(FLUSH_PERIOD);
+            while writer.upgrade().is_some_and(|writer| writer.flush()) {
+                recorder.wait();
             }
         }
     }
 
-    pub fn flush(&self) {
-        lock(&self.store).iter_mut().for_each(|store| self.flush_to(store));
+    /// False once it is finished.
+    pub fn flush(&self) -> bool {
+        lock(&self.store).as_mut().map(|store| self.flush_to(store)).is_some()
     }
 
     fn flush_to(&self, store: &mut Store) {

@@ -94,9 +94,17 @@ impl Policy for Deadline {
         self.ranks.timer(token);
     }
 
+    /// No hint follows a marked request, so one without a deadline must not keep the rank of the last.
+    fn request_began(&mut self, request: &Request) {
+        if request.client != 0 && self.jobs.get(&request.job).is_some_and(|it| it.hinted.or(it.allowance).is_none()) {
+            self.begin(request.job);
+        }
+    }
+
     fn hint(&mut self, job: JobId, key: &str, value: &str) {
         let (now, Some(timing)) = (host::now(), self.jobs.get_mut(&job)) else { return };
         match (key, value) {
+            ("deadline", "") => timing.hinted = None,
             ("deadline", _) => timing.hinted = read(job, value).map(|left| now.saturating_add(left)),
             ("request", "begin") => {
                 (timing.in_request, timing.hinted) = (true, timing.hinted.filter(|due| *due >= now))

@@ -112,6 +112,17 @@ fn forks_exit_handlers_and_closed_descriptors_neither_lose_nor_repeat_an_input()
 }
 
 #[test]
+fn a_program_that_keeps_closing_every_descriptor_meets_none_of_the_writers() {
+    let machine = machine();
+    let round =
+        format!("repeat 10 [hint key {}] close-descriptors open-decoys sleep 300 check-decoys", "x".repeat(200));
+    let script = format!("{FEW} repeat 2000 [{round}]");
+    assert_eq!(machine.run(&format!("{RECORD} --trace trace.json"), &script).succeeds().stderr, "");
+    assert!(parts(&assert_exact(&machine, "witness.wasm", 1))[0]["last_input"].as_u64() > Some(20_000));
+    assert_eq!(machine.report("trace.json")["dropped"], 0);
+}
+
+#[test]
 fn without_the_flag_there_is_no_thread_for_it_even_within_a_job_that_is_recorded() {
     let machine = machine();
     let inner = format!("{CUGATE} run --simulated-gpu --policy witness.wasm --");

@@ -80,8 +80,8 @@ struct Search<'a> {
     window: &'a Window,
     /// By client and number. Those of hints have none.
     open: HashMap<(u32, Option<u64>), Request>,
-    /// What each client's last `deadline` hint allows.
-    deadlines: HashMap<u32, Nanos>,
+    /// What each client's last `deadline` hint said, until a request begins or ends.
+    deadlines: HashMap<u32, Option<Nanos>>,
     waits: BTreeMap<(u32, u32), Waits>,
     /// The client and thread of each wait that is remembered, the earliest first.
     order: VecDeque<(u32, u32)>,
@@ -114,11 +114,22 @@ impl Search<'_> {
             }
             (Habit::Requests, Record::RequestEnded { client, at, number }) => self.end((client, Some(number)), at),
             (Habit::Hints, Record::Hint { client, at, key, value, .. }) => match (&*key, &*value) {
-                ("deadline", _) => self.deadlines.extend(units::duration(&value).ok().map(|it| (client, it))),
-                ("request", "begin") if !self.open.contains_key(&(client, None)) => {
-                    self.begin(Request { allowed: self.deadlines.get(&client).copied(), ..Request::at(client, 0, at) });
+                ("deadline", _) => {
+                    let due = units::duration(&value).ok().map(|time| at.saturating_add(time));
+                    self.deadlines.insert(client, due);
                 }
-                ("request", "end") => self.end((client, None), at),
+                ("request", "begin" | "end") => {
+                    // It is the open request's if that ends now, and otherwise the next one's.
+                    let due = self.deadlines.remove(&client).flatten();
+                    let allowed = |arrival| due.map(|due| due.saturating_sub(arrival));
+                    if let Some(open) = self.open.get_mut(&(client, None)).filter(|_| value == "end") {
+                        open.allowed = allowed(open.arrival).or(open.allowed);
+                    }
+                    self.end((client, None), at);
+                    if value == "begin" {
+                        self.begin(Request { allowed: allowed(at), ..Request::at(client, 0, at) });
+                    }
+                }
                 _ => {}
             },
             (Habit::Waits, Record::Work { client, thread, issued, .. }) => {

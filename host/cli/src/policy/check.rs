@@ -49,12 +49,11 @@ pub struct Args {
 
 fn describe(policy: &WasmPolicy) -> Result<()> {
     let (mut out, inspection) = (std::io::stdout(), policy.inspect());
-    let optional =
-        [(inspection.state, ", state"), (inspection.memory, ", memory"), (inspection.residency, ", residency-hooks")];
+    let ours = inspection.exports.iter().filter_map(|name| name.strip_prefix("cugate:scheduler/")?.split('@').next());
     writeln!(out, "{}\n", super::list::describe(policy.description()))?;
     writeln!(out, "sha256     {}", policy.sha256())?;
     writeln!(out, "interface  cugate:scheduler@{}", inspection.interface)?;
-    writeln!(out, "exports    hooks{}", optional.map(|(has, name)| if has { name } else { "" }).concat())?;
+    writeln!(out, "exports    {}", text::line(&Vec::from_iter(ours).join(", ")))?;
     writeln!(out, "imports    {}\n", inspection.imports.join("\n           "))?;
     Ok(())
 }

@@ -12,6 +12,7 @@ use crate::device::context::{Context, Identity};
 use crate::device::driver::context_of_green;
 use crate::link::line::GateOpen;
 use crate::process::guard::lock;
+use crate::process::say::say;
 use crate::process::threads;
 use crate::queues::cupti::Profiler;
 use crate::session::Session;
@@ -52,7 +53,7 @@ fn after_end(session: &Session, ended: Option<Handle>, forgotten: &[Arc<Context>
     }
     session.kernels.forget_all();
     session.waits.forget_all_events();
-    let _ = threads::on_large_stack(|| session.process.flush_trace());
+    let _ = threads::on_large_stack(|| session.process.flush_trace().map(say));
 }
 
 /// `handle` is the context that ends if the call succeeds, and `gone` picks those that might.

@@ -1,5 +1,6 @@
 //! Living in somebody else's process: re-entry, panics, threads, settings and the job.
 
+pub mod flusher;
 pub mod guard;
 pub mod hints;
 pub mod inherited;

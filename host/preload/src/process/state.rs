@@ -33,7 +33,7 @@ impl Process {
         settings.ignored.iter().for_each(|(name, why)| say(format_args!("{name} is ignored: {why}")));
         let ledger = settings.job.join().map_err(|error| format!("cannot make shared memory: {error}"))?;
         ledger.add(0, Counter::Processes, 1);
-        let open = |path| Writer::append(path).map_err(|error| note_trace_failure(&ledger, path, &error)).ok();
+        let open = |path| Writer::append(path).map_err(|error| trace_failure(&ledger, path, &error).map(say)).ok();
         let trace = settings.trace.as_deref().and_then(open);
         let attributes = Mutex::new(settings.attributes.clone());
         let courier = settings.collector.as_deref().and_then(Courier::new);
@@ -68,30 +68,26 @@ impl Process {
         !self.is_exiting() && !guard::is_bypassed()
     }
 
-    pub fn flush_recording(&self) {
+    /// Gives what the user is to be told, once in the process.
+    #[must_use]
+    pub fn flush_recording(&self) -> Option<String> {
         static TOLD: AtomicBool = AtomicBool::new(false);
-        let Some(courier) = &self.courier else { return };
-        if let Err(error) = cugate_quiet::without_signals(|| courier.flush())
-            && !TOLD.swap(true, SeqCst)
-        {
-            say(format_args!(
-                "the program runs on, but its recording is losing inputs: cannot reach `cugate run`: {error}"
-            ));
-        }
+        let courier = self.courier.as_ref()?;
+        let error = cugate_quiet::without_signals(|| courier.flush()).err().filter(|_| !TOLD.swap(true, SeqCst))?;
+        Some(format!("the program runs on, but its recording is losing inputs: cannot reach `cugate run`: {error}"))
     }
 
-    pub fn flush_trace(&self) {
-        let Some((trace, path)) = self.trace.as_ref().zip(self.settings.trace.as_ref()) else { return };
-        if let Err(error) = cugate_quiet::without_signals(|| trace.flush()) {
-            note_trace_failure(&self.ledger, path, &error);
-        }
+    /// Gives what the user is to be told.
+    #[must_use]
+    pub fn flush_trace(&self) -> Option<String> {
+        let (trace, path) = self.trace.as_ref().zip(self.settings.trace.as_ref())?;
+        trace_failure(&self.ledger, path, &cugate_quiet::without_signals(|| trace.flush()).err()?)
     }
 }
 
 /// The user is told once in the job.
-fn note_trace_failure(ledger: &Ledger, path: &Path, error: &io::Error) {
-    if ledger.is_first(Counter::TraceFailures) {
-        let (path, remedy) = (text::path(path), remedy::for_output(error));
-        say(format_args!("the program runs on, but its trace {path} is losing records: {error}; {remedy}"));
-    }
+fn trace_failure(ledger: &Ledger, path: &Path, error: &io::Error) -> Option<String> {
+    let (path, remedy) = (text::path(path), remedy::for_output(error));
+    let complaint = || format!("the program runs on, but its trace {path} is losing records: {error}; {remedy}");
+    ledger.is_first(Counter::TraceFailures).then(complaint)
 }

@@ -225,7 +225,7 @@ unsafe extern "C" fn take_buffer(_: usize, _: u32, buffer: *mut u8, size: usize,
         unsafe { profiler.cupti.activities(buffer, used) }.for_each(|timed| profiler.note(&mut seen, timed));
         drop(seen);
         profiler.pass_on(HOLD_BACK);
-        profiler.process.flush_trace();
+        profiler.process.flush_trace().into_iter().for_each(say);
         Some(())
     });
     // SAFETY: `give_buffer` made it.

@@ -18,11 +18,11 @@ static summary_t summary(cugate_job_id_t job) {
 
 static void tell_as_hints(cugate_job_id_t job, summary_t before) {
     summary_t after = summary(job);
-    if (after.deadline != NEVER && after.deadline != before.deadline) {
+    if (after.any && after.deadline != before.deadline) {
         char left[32];
         cugate_nanos_t time = after.deadline > world.now ? after.deadline - world.now : 0;
         snprintf(left, sizeof left, "%" PRIu64 "us", time / CUGATE_MICROSECOND);
-        policy_hint(job, "deadline", left);
+        policy_hint(job, "deadline", after.deadline == NEVER ? "" : left);
     }
     if (after.any != before.any) policy_hint(job, "request", after.any ? "begin" : "end");
 }

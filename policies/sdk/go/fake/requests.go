@@ -101,6 +101,8 @@ func (h *Host) tellAsHints(job cugate.JobID, before summary) {
 	after := h.summary(job)
 	if after.deadline != 0 && after.deadline != before.deadline {
 		h.Policy.Hint(job, "deadline", fmt.Sprintf("%dus", max(after.deadline-h.now, 0).Microseconds()))
+	} else if after.isOpen && after.deadline != before.deadline {
+		h.Policy.Hint(job, "deadline", "")
 	}
 	if after.isOpen && !before.isOpen {
 		h.Policy.Hint(job, "request", "begin")

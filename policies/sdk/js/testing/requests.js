@@ -79,8 +79,9 @@ export class WithRequests extends WithWork {
     const before = this.#summary(job);
     change();
     const { any, deadline } = this.#summary(job);
-    if (deadline < Infinity && deadline !== before.deadline) {
-      this.tell("hint", job, "deadline", `${Math.floor(Math.max(deadline - this.now, 0) / MICROSECOND)}us`);
+    if (any && deadline !== before.deadline) {
+      const left = `${Math.floor(Math.max(deadline - this.now, 0) / MICROSECOND)}us`;
+      this.tell("hint", job, "deadline", deadline < Infinity ? left : "");
     }
     if (any !== before.any) this.tell("hint", job, "request", any ? "begin" : "end");
   }

@@ -91,6 +91,10 @@ impl Search<'_> {
         let (scenario, rules) = (Scenario::parse(&draft.to_toml())?, self.subject.rules);
         let mut findings = Findings::of(&self.subject, &scenario, progress)?;
         findings.add_stalls(&rules);
+        // In a crowd, a fair part of a minimum share can take about `max-hold` to finish one long kernel.
+        let streams = &findings.outcome.streams;
+        let is_brief = |index: usize| streams[index].longest_stall_ns <= 2 * longest_stall(&rules);
+        findings.found.retain(|finding| !matches!(finding.kind, Kind::Stall(index) if is_brief(index)));
         if findings.found.iter().any(|finding| matches!(finding.kind, Kind::Stall(_))) {
             // A stream can starve with no policy too, as behind a higher CUDA priority.
             let anyway = unscheduled::run(&scenario, rules)?.streams;

@@ -10,6 +10,7 @@ use std::process::ExitCode;
 use anyhow::{Context, anyhow, bail, ensure};
 use cugate_core::text::{block, line, path};
 use cugate_core::{Pairs, Policy, units};
+use cugate_quiet::say;
 use cugate_recording::{Contender, Instance, Recording, ReplayError, replay};
 use cugate_wasm::{Limits, Loader, WasmPolicy};
 
@@ -73,7 +74,9 @@ impl<'a> Opened<'a> {
             losses if losses.inputs > 0 => {
                 "all were left out; record with a greater --record-size, on a disk with room"
             }
-            _ if recording.finished => "no job used a GPU; record while one does",
+            _ if recording.finished => {
+                "no job used a GPU, or it was killed within 0.2 s of that; record while one does"
+            }
             _ => "it is cut or damaged before the first, or no job has used a GPU yet; copy it again later",
         };
         ensure!(!recording.instances.is_empty(), "{}: it holds no inputs, because {why}", cannot_replay(file));
@@ -144,6 +147,12 @@ impl<'a> Opened<'a> {
         if let Some(fault) = report.parts().flat_map(|part| part.faults.iter().flatten()).next() {
             findings.add(Kind::Trap, text::fault("traps: expected 0, found one", fault, true));
             return Ok((path(self.file), findings));
+        }
+        let is_unchanged = |it: &&InstanceReport| it.sha256 == report.policies[0].sha256;
+        let mut parts = report.instances.iter().filter(is_unchanged).flat_map(|it| &it.parts);
+        if parts.any(|part| part.recorded_fault.is_some()) {
+            let why = "as it took real time or inputs that are left out";
+            say(format_args!("{}: this very policy faulted there and does not now, {why}", path(self.file)));
         }
         let inputs = report.parts().map(|part| part.last_input.saturating_sub(part.first_input - 1));
         Ok((format!("{} (inputs replayed: {})", path(self.file), inputs.fold(0, u64::saturating_add)), findings))

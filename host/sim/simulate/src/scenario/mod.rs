@@ -12,6 +12,7 @@ mod replay;
 mod script;
 mod solo;
 mod source;
+mod strands;
 mod stream;
 mod value;
 

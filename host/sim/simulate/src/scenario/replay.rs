@@ -1,32 +1,23 @@
-//! From a recorded trace to a [`Scenario`]: each client is one thread, and each wait for the GPU ends a round.
+//! From a recorded trace to a [`Scenario`]: each wait for the GPU ends a round of its thread.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use cugate_core::{Attributes, MICROSECOND, MILLISECOND, Nanos, Shape};
+use cugate_core::{Attributes, MICROSECOND, MILLISECOND, Nanos};
 use cugate_sim_gpu::Spec;
 use cugate_trace::Record;
 
 use super::script::{Lulls, Said, Script, Timing};
+use super::strands::{Launch, Strand};
 use super::{Arrivals, Identity, JobPlan, LONGEST, ProcessPlan, Program, Round, Scenario, ScenarioError, Step};
 
 /// A launch this long after the last one ended begins a round, whether or not a wait was recorded.
 const REST: Nanos = 5 * MILLISECOND;
 
-struct Launch {
-    queue: u32,
-    shape: Arc<Shape>,
-    issued: Nanos,
-    end: Nanos,
-    duration: Nanos,
-}
-
 #[derive(Default)]
 struct Recording {
     priorities: BTreeMap<u32, i32>,
-    launches: Vec<Launch>,
-    waits: Vec<Nanos>,
-    said: Vec<(Nanos, Said)>,
+    all: Strand,
 }
 
 impl Scenario {
@@ -48,24 +39,33 @@ impl Scenario {
                 Record::Queue { client, queue, cuda_priority } => {
                     clients.entry(client).or_default().priorities.insert(queue, cuda_priority);
                 }
-                Record::Work { client, queue, shape, issued, start, duration, .. } => {
+                Record::Work { client, queue, thread, shape, issued, start, duration, .. } => {
                     let (end, duration) = (start.saturating_add(duration).max(issued), duration.clamp(1, LONGEST));
-                    clients.entry(client).or_default().launches.push(Launch { queue, shape, issued, end, duration });
+                    clients.entry(client).or_default().all.launches.push(Launch {
+                        queue,
+                        thread,
+                        shape,
+                        issued,
+                        end,
+                        duration,
+                    });
                 }
-                Record::Synchronized { client, at, .. } => clients.entry(client).or_default().waits.push(at),
+                Record::Synchronized { client, thread, at } => {
+                    clients.entry(client).or_default().all.waits.push((at, thread))
+                }
                 Record::Hint { client, at, key, value, .. } => {
-                    clients.entry(client).or_default().said.push((at, Said::Hint(key, value)));
+                    clients.entry(client).or_default().all.said.push((at, Said::Hint(key, value)));
                 }
                 Record::RequestBegan { client, at, opening } => {
-                    clients.entry(client).or_default().said.push((at, Said::Began(opening)));
+                    clients.entry(client).or_default().all.said.push((at, Said::Began(opening)));
                 }
                 Record::RequestEnded { client, at, number } => {
-                    clients.entry(client).or_default().said.push((at, Said::Ended(number)));
+                    clients.entry(client).or_default().all.said.push((at, Said::Ended(number)));
                 }
                 _ => {}
             }
         }
-        let launches = || clients.values().flat_map(|client| &client.launches);
+        let launches = || clients.values().flat_map(|client| &client.all.launches);
         let end = launches().map(|launch| launch.end).max().ok_or(ScenarioError::NoWork)?;
         let cut = end.saturating_sub(last.unwrap_or(LONGEST).min(LONGEST));
         let begin =
@@ -92,17 +92,36 @@ impl Scenario {
 
 impl Recording {
     fn process(mut self, begin: Nanos, span: Nanos, gpu: &Spec) -> Option<Arc<ProcessPlan>> {
-        self.launches.retain(|launch| launch.issued >= begin);
-        self.launches.sort_by_key(|launch| launch.issued);
-        self.waits.sort_unstable();
-        self.said.sort_by_key(|(at, _)| *at);
-        let mut ends = self.said.iter().filter(|(_, said)| said.ends_request()).map(|(at, _)| *at).peekable();
-        let (lulls, mut timings) = (Lulls::of(&self.said), Vec::<Timing>::new());
-        let (mut process, mut rounds) = (ProcessPlan::default(), Vec::<Round>::new());
+        self.all.launches.retain(|launch| launch.issued >= begin);
+        self.all.launches.sort_by_key(|launch| launch.issued);
+        self.all.waits.sort_unstable();
+        self.all.said.sort_by_key(|(at, _)| *at);
+        let (mut process, strands) = (ProcessPlan::default(), std::mem::take(&mut self.all).split());
+        let is_alone = strands.len() == 1;
+        for (place, strand) in strands.into_iter().enumerate() {
+            let program = self.program(strand, &mut process, begin, span, gpu)?;
+            let name = if is_alone { String::new() } else { format!("thread-{}", place + 1) };
+            process.threads.push(Program { name, place, ..program });
+        }
+        Some(Arc::new(process))
+    }
+
+    /// Adds the strand's queues and shapes to the process. Gives nothing if it has no launch.
+    fn program(
+        &self,
+        strand: Strand,
+        process: &mut ProcessPlan,
+        begin: Nanos,
+        span: Nanos,
+        gpu: &Spec,
+    ) -> Option<Program> {
+        let Strand { launches, waits, said } = strand;
+        let mut ends = said.iter().filter(|(_, said)| said.ends_request()).map(|(at, _)| *at).peekable();
+        let (lulls, mut timings, mut rounds) = (Lulls::of(&said), Vec::<Timing>::new(), Vec::<Round>::new());
         let (mut queues, mut shapes) = (HashMap::new(), HashMap::new());
-        let mut waits = self.waits.into_iter().peekable();
+        let mut waits = waits.into_iter().map(|(at, _)| at).peekable();
         let (mut issued, mut ended) = (begin, begin);
-        for launch in self.launches {
+        for launch in launches {
             let waited = std::iter::from_fn(|| waits.next_if(|at| *at <= launch.issued)).last();
             // A request that ended after all work had must have waited for it, though in a way that we do not see.
             let served = std::iter::from_fn(|| ends.next_if(|at| *at <= launch.issued)).last() >= Some(ended);
@@ -133,8 +152,7 @@ impl Recording {
         rounds.iter_mut().for_each(|round| round.pause = round.pause.min(own));
         rounds.iter_mut().for_each(Round::note_queues);
         timings.last_mut()?.rested = waits.next().unwrap_or(ended);
-        let (arrivals, script) = (Arrivals::Recorded { span }, Script::new(self.said, &timings, begin, span));
-        process.threads.push(Program { arrivals, rounds, script, ..Program::default() });
-        Some(Arc::new(process))
+        let (arrivals, script) = (Arrivals::Recorded { span }, Script::new(said, &timings, begin, span));
+        Some(Program { arrivals, rounds, script, ..Program::default() })
     }
 }

@@ -50,6 +50,29 @@ fn requests_and_misses_are_as_in_the_recorded_scenario() {
 }
 
 #[test]
+fn threads_with_streams_of_their_own_are_replayed_side_by_side() {
+    let stream = |name: &str, period: &str, time: &str, rounds: u32| {
+        format!(
+            "[[job.stream]]\nname = '{name}'\nrequests = true\nperiod = '{period}'\ndeadline = '{period}'\n\
+             rounds = {rounds}\nwork = [{{ time = '{time}', blocks = 1 }}]\n"
+        )
+    };
+    let streams = stream("short", "5ms", "1ms", 1) + &stream("long", "100ms", "20ms", 4);
+    let mut records = timeline(&parse(&format!("duration = '1s'\n[[job]]\nname = 'a'\n{streams}")));
+    let found = |records: &[Record]| {
+        let streams = run(&replay(records.to_vec(), None, 990 * MILLISECOND)).streams;
+        Vec::from_iter(streams.iter().map(|stream| (stream.name(), stream.requests, stream.deadline_misses)))
+    };
+    assert_eq!(found(&records), [("a/thread-1".into(), 198, Some(0)), ("a/thread-2".into(), 10, Some(0))]);
+    for record in &mut records {
+        if let Record::Work { queue, .. } = record {
+            *queue = 1;
+        }
+    }
+    assert_eq!(found(&records).len(), 1, "threads that share a stream are one");
+}
+
+#[test]
 fn a_policy_hears_what_was_recorded() {
     let recorded = server("hints");
     assert_eq!(hints(&replay(timeline(&recorded), None, SECOND))[..150], hints(&recorded)[..150]);

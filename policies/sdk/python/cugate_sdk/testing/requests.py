@@ -59,7 +59,8 @@ class WithRequests(WithWork[P]):
 
     def _tell_as_hints(self, job: int, before: tuple[bool, int | None]) -> None:
         (had_any, old_deadline), (has_any, deadline) = before, self._summary(job)
-        if deadline is not None and deadline != old_deadline:
-            self._tell("hint", job, "deadline", f"{max(deadline - self.now, 0) // parse.MICROSECOND}us")
+        if has_any and deadline != old_deadline:
+            left = "" if deadline is None else f"{max(deadline - self.now, 0) // parse.MICROSECOND}us"
+            self._tell("hint", job, "deadline", left)
         if has_any != had_any:
             self._tell("hint", job, "request", "begin" if has_any else "end")

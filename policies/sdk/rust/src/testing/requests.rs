@@ -75,8 +75,9 @@ impl<P: Policy> FakeHost<P> {
 
     pub(super) fn tell_as_hints(&mut self, job: JobId, before: Summary) {
         let (any, deadline) = self.summary(job);
-        if let Some(due) = deadline.filter(|_| deadline != before.1) {
-            let left = format!("{}us", due.saturating_sub(self.world.now) / MICROSECOND);
+        if any && deadline != before.1 {
+            let left = deadline.map(|due| format!("{}us", due.saturating_sub(self.world.now) / MICROSECOND));
+            let left = left.unwrap_or_default();
             self.tell(|policy| policy.hint(job, "deadline", &left));
         }
         if any != before.0 {
