@@ -1,4 +1,5 @@
-// Pairing by resource use: a batch job's kernel runs beside the service only if it is small and of the other kind.
+// Pairing by resource use, as in Orion (Strati, Ma and Klimovic, EuroSys 2024): a batch job's kernel runs beside the
+// service only if it is small and of the other kind.
 #include <algorithm>
 #include <deque>
 #include <set>

@@ -1,4 +1,4 @@
-// Token quotas: one job at a time holds the GPU's token, for about as long as its burst of kernels needs.
+// Token quotas, as in Gemini (Chen and others, 2021): one job at a time holds the GPU's token, for about one burst.
 package main
 
 import (

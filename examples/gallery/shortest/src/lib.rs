@@ -1,4 +1,6 @@
 //! Shortest remaining time: the job that is closest to finishing a request runs.
+//!
+//! After Schrage, "A Proof of the Optimality of the Shortest Remaining Processing Time Discipline", 1968.
 
 use cugate_sdk::parts::*;
 use cugate_sdk::*;

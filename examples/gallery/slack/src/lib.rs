@@ -1,4 +1,6 @@
 //! Least slack first: of the requests that can still meet their deadlines, the one that can wait least runs.
+//!
+//! After Mok, "Fundamental Design Problems of Distributed Systems for the Hard-Real-Time Environment", MIT, 1983.
 
 use cugate_sdk::parts::*;
 use cugate_sdk::*;
