@@ -130,6 +130,15 @@ fn each_moment_goes_to_what_kept_the_request_then() {
 }
 
 #[test]
+fn a_kernel_is_interrupted_by_later_work_and_not_by_what_it_interrupted() {
+    let records =
+        [work(TRAIN, 1, "paused", [0, 0, 4]), work(SERVE, 1, "own", [1, 1, 10]), work(TRAIN, 1, "next", [0, 4, 9])];
+    let machine = with_trace(request(1, [1, 1, 10], 40).into_iter().chain(records));
+    let expected = json!([["interrupted", 5, null, null, "next"], ["gpu", 4, null, null, null]]);
+    assert_eq!(parts(&explain(&machine, "")["slowest"][0]), expected);
+}
+
+#[test]
 fn time_in_the_queue_goes_to_what_kept_the_work_before_it() {
     let records = [
         mode(None, Mode::Closed, reason("timer", "", 1)),

@@ -15,6 +15,9 @@ use crate::traces::{Span, Survey};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
+    /// Its work had started, and another process started some since. The driver interrupts it for that, unless both are
+    /// under MPS.
+    Interrupted,
     Gpu,
     Held,
     Closed,
@@ -83,7 +86,7 @@ enum Edge<'a> {
 #[derive(Default)]
 struct Moment<'a> {
     pending: BTreeMap<usize, &'a Work>,
-    running: BTreeSet<usize>,
+    running: BTreeMap<usize, &'a Work>,
     others: BTreeMap<usize, &'a Work>,
     holds: BTreeMap<usize, &'a Hold>,
     client: Option<&'a Change>,
@@ -95,7 +98,7 @@ impl<'a> Moment<'a> {
     fn pass(&mut self, place: usize, edge: Edge<'a>) {
         match edge {
             Edge::Issued(work) => _ = self.pending.insert(place, work),
-            Edge::Started(_) if self.pending.remove(&place).is_some() => _ = self.running.insert(place),
+            Edge::Started(work) if self.pending.remove(&place).is_some() => _ = self.running.insert(place, work),
             Edge::Started(work) => _ = self.others.insert(place, work),
             Edge::Ended => _ = (self.running.remove(&place), self.others.remove(&place)),
             Edge::HoldBegan(hold) => _ = self.holds.insert(place, hold),
@@ -109,6 +112,12 @@ impl<'a> Moment<'a> {
         }
     }
 
+    /// Work that the driver has interrupted still looks as if it ran, so the latest is the one that does.
+    fn other(&self) -> Option<&'a Work> {
+        let (other, own) = (*self.others.values().next_back()?, self.running.values().next_back());
+        own.is_none_or(|own| other.client != own.client && other.span.start > own.span.start).then_some(other)
+    }
+
     /// The kind, and the reason and the releasing hook.
     fn state(&self) -> (Kind, Option<(&'a Reason, &'a str)>) {
         let closure = |work: &Work| {
@@ -116,7 +125,7 @@ impl<'a> Moment<'a> {
             self.client.filter(|it| it.stopped).or(own.filter(|it| it.mode == Mode::Closed))
         };
         match (self.holds.values().next(), self.pending.values().next().map(|work| closure(work))) {
-            _ if !self.running.is_empty() => (Kind::Gpu, None),
+            _ if !self.running.is_empty() => (self.other().map_or(Kind::Gpu, |_| Kind::Interrupted), None),
             (Some(hold), _) => (Kind::Held, Some((&hold.reason, &hold.released_by))),
             (_, Some(Some(change))) => (Kind::Closed, Some((&change.reason, ""))),
             (_, Some(None)) if self.others.is_empty() => (Kind::Waiting, None),
@@ -164,8 +173,7 @@ fn sums<'a>(request: &Request, queued: bool, surroundings: &'a Surroundings) -> 
         let time = at.clamp(now, end) - now;
         if time > 0 {
             let (kind, reason) = moment.state();
-            // Work that the driver has interrupted still looks as if it ran, so the latest is the one that does.
-            let other = moment.others.values().next_back().filter(|_| !matches!(kind, Kind::Gpu | Kind::Host));
+            let other = moment.other().filter(|_| kind != Kind::Host);
             let reason = reason.filter(|(reason, _)| !reason.by.is_empty());
             let hooks = reason.map(|(reason, released_by)| [&*reason.by, &reason.job, released_by]);
             let sum = sums.entry((kind, hooks, other.map(|work| work.client))).or_default();

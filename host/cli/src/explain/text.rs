@@ -48,6 +48,7 @@ fn describe(part: &Part) -> String {
     let state = match part.kind {
         Kind::Host if part.queued => return "queued in the application, with nothing launched".into(),
         Kind::Gpu => "on the GPU".into(),
+        Kind::Interrupted => kept("interrupted"),
         Kind::Held => kept("held"),
         Kind::Closed => kept("closed"),
         Kind::Behind => part.behind.as_ref().map(behind).unwrap_or_default(),
