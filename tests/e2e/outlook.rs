@@ -30,7 +30,8 @@ fn embedded_log(machine: &Machine, script: &str) -> Vec<String> {
 fn overlapping_requests_are_one_span_of_hints_and_each_is_its_own_request() {
     let script = "gpu 0 mix 5 check request 0 slow 0 0 request 1 quick 3000 20000 mix 5 check end-request 1 \
                   thread [end-request 0] join end-request 0 hint deadline 7ms hint request begin hint request end";
-    let expected = ["begin", "slow", "17000us", "quick", "ended", "end", "ended", "7ms", "begin", "", "end", "ended"];
+    let expected =
+        ["begin", "slow", "17000us", "quick", "", "ended", "end", "ended", "7ms", "begin", "", "end", "ended"];
     let machine = machine();
     assert_eq!(embedded_log(&machine, script), expected);
 

@@ -101,9 +101,10 @@ pub fn gather(input: &mut Input, survey: &Survey, requests: &[Request]) -> Resul
         for (request, it) in requests.iter().zip(&mut all) {
             match it.fact(request, &record, survey) {
                 Some((at, Fact::Change(change))) if at < request.arrival => {
-                    if it.earlier.insert(change.queue, *change).is_none() {
+                    if !it.earlier.contains_key(&change.queue) {
                         budget.spend(0)?;
                     }
+                    it.earlier.insert(change.queue, *change);
                 }
                 Some((from, fact)) => _ = it.facts.insert((from, place), fact),
                 None => {}
