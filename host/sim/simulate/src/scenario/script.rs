@@ -155,7 +155,9 @@ fn pair(said: Vec<(Nanos, Said)>, begin: Nanos, last_launch: Nanos) -> Vec<Timed
             Said::Ended(number) if !open.contains_key(&number) => continue,
             Said::Ended(number) => (open.remove(&number), Act::End(number)),
             Said::Hint(key, value) => {
-                bare_deadline = deadline_of(&key, &value, at, begin).or(bare_deadline);
+                if key == "deadline" {
+                    bare_deadline = deadline_of(&key, &value, at, begin);
+                }
                 let ended = match (key.as_str(), value.as_str()) {
                     ("request", "begin") => {
                         bare.replace(Open { began: at, arrival: offset(at, begin), deadline: bare_deadline.take() })

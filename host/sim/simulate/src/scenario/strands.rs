@@ -56,16 +56,39 @@ impl Groups {
 }
 
 impl Strand {
-    /// Each group that waits for the GPU is a strand, and the rest go with the first. Requests that are marked by bare
-    /// hints name no thread, so their process stays whole.
+    /// Whether requests are served by the group that opens them, and not handed to another. Some may need no GPU.
+    fn are_served_in_place(&self, groups: &mut Groups, leaders: &[u32]) -> bool {
+        let (mut issued, mut open, mut balances) = (HashMap::<_, Vec<_>>::new(), HashMap::new(), HashMap::new());
+        self.launches.iter().for_each(|it| issued.entry(groups.of(it.thread)).or_default().push(it.issued));
+        // What came before the part that is replayed has no launches.
+        let first = self.launches.first().map_or(0, |launch| launch.issued);
+        for &(at, ref said) in &self.said {
+            match said {
+                Said::Began(opening) => match groups.of(opening.thread).filter(|group| leaders.contains(group)) {
+                    Some(group) => _ = open.insert(opening.number, (at, group)),
+                    None => return false,
+                },
+                Said::Ended(number) => {
+                    let Some((began, group)) = open.remove(number).filter(|_| at >= first) else { continue };
+                    let times = &issued[&Some(group)];
+                    let is_served = times.get(times.partition_point(|time| *time < began)).is_some_and(|it| *it <= at);
+                    *balances.entry(group).or_insert(0i64) += if is_served { 1 } else { -1 };
+                }
+                Said::Hint(key, _) if key == "request" || key == "deadline" => return false,
+                Said::Hint(..) => {}
+            }
+        }
+        balances.values().all(|balance| *balance > 0)
+    }
+
+    /// Each group that waits for the GPU is a strand, and the rest go with the first. A process stays whole unless it is
+    /// clear whose each request is, which bare hints never say. Everything must be in order of time.
     pub fn split(self) -> Vec<Self> {
         let mut groups = Groups::new(&self.launches);
         let mut leaders: Vec<_> = self.waits.iter().filter_map(|(_, thread)| groups.of(*thread)).collect();
         leaders.sort_unstable();
         leaders.dedup();
-        let is_bare =
-            |(_, said): &(Nanos, Said)| matches!(said, Said::Hint(key, _) if key == "request" || key == "deadline");
-        if !(2..=MOST).contains(&leaders.len()) || self.said.iter().any(is_bare) {
+        if !(2..=MOST).contains(&leaders.len()) || !self.are_served_in_place(&mut groups, &leaders) {
             return vec![self];
         }
         let mut strands: Vec<_> = leaders.iter().map(|_| Self::default()).collect();

@@ -64,6 +64,15 @@ fn threads_with_streams_of_their_own_are_replayed_side_by_side() {
         Vec::from_iter(streams.iter().map(|stream| (stream.name(), stream.requests, stream.deadline_misses)))
     };
     assert_eq!(found(&records), [("a/thread-1".into(), 198, Some(0)), ("a/thread-2".into(), 10, Some(0))]);
+    for opener in [|_| 9, |thread| if thread == 1 { 9 } else { thread }] as [fn(u32) -> u32; 2] {
+        let mut handed = records.clone();
+        for record in &mut handed {
+            if let Record::RequestBegan { opening, .. } = record {
+                opening.thread = opener(opening.thread);
+            }
+        }
+        assert_eq!(found(&handed).len(), 1, "a request that another thread serves is not split from its work");
+    }
     for record in &mut records {
         if let Record::Work { queue, .. } = record {
             *queue = 1;
