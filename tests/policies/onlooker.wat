@@ -13,15 +13,22 @@
   (call $job-joined (local.get 0) (local.get 1) (local.get 2) (local.get 3) (local.get 4) (local.get 5) (local.get 6)
     (local.get 7)))
 
-;; Logs the name, and publishes under it the time from arrival to deadline.
+;; When the last `deadline` hint came.
+(global $hinted (mut i64) (i64.const 0))
+
+;; Logs the name, and publishes under it the time that was allowed. That counts from the arrival, or for a request that
+;; hints mark, which has no client, from its `deadline` hint.
 (func $request-began (type $request-began)
   (call $host.log (local.get 4) (local.get 5))
   (if (local.get 7) (then
-    (call $host.set-metric (local.get 4) (local.get 5) (f64.convert_i64_u (i64.sub (local.get 8) (local.get 6)))))))
+    (call $host.set-metric (local.get 4) (local.get 5)
+      (f64.convert_i64_u (i64.sub (local.get 8) (select (local.get 6) (global.get $hinted) (local.get 2))))))))
 
 (func $request-ended (type $request-ended) (call $host.log (i32.const 1024) (i32.const 5)))
 
-(func $hint (type $hint) (call $host.log (local.get 3) (local.get 4)))
+(func $hint (type $hint)
+  (if (i32.eq (local.get 2) (i32.const 8)) (then (global.set $hinted (call $host.now))))
+  (call $host.log (local.get 3) (local.get 4)))
 
 (func $pending-changed (type $pending-changed)
   (call $pending.of-job (local.get 0) (i32.const 2048))
