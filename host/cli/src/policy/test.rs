@@ -90,9 +90,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let recordings = files_in(&args.dir.join(RECORDINGS), "rec")?;
     let recordings: Vec<_> = recordings.iter().map(|path| Opened::new(path)).collect::<Result<_>>()?;
 
-    let policy = match &project {
-        Some(project) => super::build::build(project, &loader, &args.dir.join(OUTPUT))?,
-        None => args.pull.load(&loader, args.policy.as_deref().unwrap_or_default())?.policy,
+    let (policy, content) = match &project {
+        Some(project) => {
+            let output = args.dir.join(OUTPUT);
+            (super::build::build(project, &loader, &output)?, loader.read(&output)?.into())
+        }
+        None => {
+            args.pull.load(&loader, args.policy.as_deref().unwrap_or_default()).map(|it| (it.policy, it.content))?
+        }
     };
     settings::refuse_unknown(policy.description(), &args.set)?;
     settings::mention_unused(&args.set, &[policy.description()]);
@@ -128,11 +133,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
 
     for recording in &recordings {
-        let loader = recording.loader(&args.loader)?;
-        let policy = match &args.policy {
-            Some(typed) => args.pull.load(&loader, typed)?.policy,
-            None => loader.load_bytes(&loader.read(&args.dir.join(OUTPUT))?)?,
-        };
+        // Each has limits of its own.
+        let policy = recording.loader(&args.loader)?.load_bytes(&content)?;
         let (name, findings) = recording.test(policy, &args.set)?;
         findings.print(&name)?;
         passes.push(!findings.failed());
