@@ -35,6 +35,7 @@ mod terms;
 mod top;
 mod traces;
 mod view;
+mod words;
 
 use std::process::ExitCode;
 

@@ -47,10 +47,7 @@ impl Habits {
             Record::RequestBegan { client, .. } => (client, Habit::Requests, None),
             _ => return Ok(()),
         };
-        if !self.clients.contains_key(&id) {
-            self.budget.spend(0)?;
-        }
-        let client = self.clients.entry(id).or_default();
+        let client = self.budget.entry(&mut self.clients, id)?;
         client.has_threads |= client.waiter.zip(waiter).is_some_and(|(one, other)| one != other);
         (client.habit, client.waiter) = (client.habit.max(habit), client.waiter.or(waiter));
         Ok(())

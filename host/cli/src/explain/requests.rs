@@ -133,7 +133,7 @@ impl Search<'_> {
                 _ => {}
             },
             (Habit::Waits, Record::Work { client, thread, issued, .. }) => {
-                let waits = self.waits((client, thread_of(thread)))?;
+                let waits = self.budget.entry(&mut self.waits, (client, thread_of(thread)))?;
                 if waits.forgotten < Some(issued) {
                     let place = waits.ended.partition_point(|(end, _)| *end <= issued);
                     let first = waits.ended.get_mut(place).map_or(&mut waits.since, |(_, first)| first);
@@ -142,7 +142,7 @@ impl Search<'_> {
             }
             (Habit::Waits, Record::Synchronized { client, thread, at }) => {
                 let key = (client, thread_of(thread));
-                let waits = self.waits(key)?;
+                let waits = self.budget.entry(&mut self.waits, key)?;
                 let first = waits.since.take_if(|first| *first < at);
                 waits.ended.push_back((at, first));
                 self.order.push_back(key);
@@ -153,13 +153,6 @@ impl Search<'_> {
             _ => {}
         }
         Ok(())
-    }
-
-    fn waits(&mut self, key: (u32, u32)) -> Result<&mut Waits> {
-        if !self.waits.contains_key(&key) {
-            self.budget.spend(0)?;
-        }
-        Ok(self.waits.entry(key).or_default())
     }
 
     fn settle_a_wait(&mut self) {

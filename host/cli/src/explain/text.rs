@@ -1,23 +1,20 @@
 //! An explanation for a terminal.
 
-use cugate_core::text::{clip, line};
+use cugate_core::text::line;
 use cugate_core::units::show_duration;
-use cugate_core::{Cause as Builtin, MICROSECOND, Nanos, SECOND};
+use cugate_core::{Cause as Builtin, Nanos};
 
 use super::account::{Behind, Cause, Kind, Part};
 use super::habits::Habit;
 use super::{Explanation, Slow};
 use crate::table;
+use crate::words::{abridged, moment};
 
 const MOST_PARTS: usize = 8;
 const LONGEST_NAME: usize = 40;
 
 fn name(name: &str) -> String {
-    format!("{}{}", clip(name, LONGEST_NAME), if name.len() > LONGEST_NAME { "…" } else { "" })
-}
-
-fn moment(at: Nanos) -> String {
-    format!("{}.{:06}s", at / SECOND, at % SECOND / MICROSECOND)
+    abridged(name, LONGEST_NAME)
 }
 
 fn hook(hook: &str) -> String {

@@ -23,10 +23,7 @@ pub struct Closures {
 
 impl Closures {
     fn gate(&mut self, client: u32) -> Result<&mut Gate> {
-        if !self.gates.contains_key(&client) {
-            self.budget.spend(0)?;
-        }
-        Ok(self.gates.entry(client).or_default())
+        self.budget.entry(&mut self.gates, client)
     }
 
     /// Gives the client and the span, if this record ends one in the window.

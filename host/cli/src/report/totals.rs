@@ -155,10 +155,7 @@ impl Totals {
     }
 
     fn client(&mut self, id: u32) -> Result<(&mut Client, &mut Budget)> {
-        if !self.clients.contains_key(&id) {
-            self.budget.spend(0)?;
-        }
-        Ok((self.clients.entry(id).or_default(), &mut self.budget))
+        Ok((self.budget.entry(&mut self.clients, id)?, &mut self.budget))
     }
 
     fn queue(&mut self, client: u32, queue: u32) -> Result<(&mut Client, &mut Budget)> {

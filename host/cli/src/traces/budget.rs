@@ -1,5 +1,8 @@
 //! The bound on what is kept for each client, stream and name, of which a trace may have any number.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
 use anyhow::{Result, ensure};
 
 const MOST: usize = 64 << 20;
@@ -21,5 +24,13 @@ impl Budget {
             MOST / ENTRY
         );
         Ok(())
+    }
+
+    /// The key's value. One that is new is counted.
+    pub fn entry<'a, K: Ord, V: Default>(&mut self, map: &'a mut BTreeMap<K, V>, key: K) -> Result<&'a mut V> {
+        Ok(match map.entry(key) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => self.spend(0).map(|()| entry.insert(V::default()))?,
+        })
     }
 }

@@ -154,8 +154,7 @@ impl<'a> Opened<'a> {
             let why = "as it took real time or inputs that are left out";
             say(format_args!("{}: this very policy faulted there and does not now, {why}", path(self.file)));
         }
-        let inputs = report.parts().map(|part| part.last_input.saturating_sub(part.first_input - 1));
-        Ok((format!("{} (inputs replayed: {})", path(self.file), inputs.fold(0, u64::saturating_add)), findings))
+        Ok((format!("{} (inputs replayed: {})", path(self.file), report.inputs(|_| true)), findings))
     }
 }
 

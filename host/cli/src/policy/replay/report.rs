@@ -119,6 +119,12 @@ impl Report {
     pub fn parts(&self) -> impl Iterator<Item = &PartReport> {
         self.instances.iter().flat_map(|instance| &instance.parts)
     }
+
+    /// How many the chosen parts have.
+    pub fn inputs(&self, is_chosen: impl Fn(&PartReport) -> bool) -> u64 {
+        let parts = self.parts().filter(|part| is_chosen(part));
+        parts.fold(0, |sum, part| sum.saturating_add(part.last_input.saturating_sub(part.first_input - 1)))
+    }
 }
 
 impl PolicyReport {

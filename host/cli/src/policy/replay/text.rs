@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
 use bytesize::ByteSize;
+use cugate_core::Action;
 use cugate_core::text::{block, clip, line};
 use cugate_core::units::show_duration;
-use cugate_core::{Action, MICROSECOND, SECOND};
 use cugate_recording::Decided;
 use serde_json::{Value, json};
 
 use super::report::*;
 use crate::table;
+use crate::words::{abridged, moment};
 
 const DURATIONS: [&str; 5] = ["delay", "estimate", "gpu_time", "time", "took"];
 /// The arguments that are shown first.
@@ -36,7 +37,7 @@ fn value(key: &str, value: &Value) -> String {
         (_, Some(nanos)) => format!("{:?}", Duration::from_nanos(nanos)),
         _ => value.to_string(),
     };
-    format!("{}{}", clip(&whole, MAX_VALUE), if whole.len() > MAX_VALUE { "…" } else { "" })
+    abridged(&whole, MAX_VALUE)
 }
 
 /// By name if they are an object, and otherwise in their order.
@@ -65,8 +66,12 @@ fn indented(text: &str) -> String {
 
 fn inputs(inputs: &[InputReport]) -> String {
     let row = |InputReport { number, at_ns, hook, arguments: given }: &InputReport| {
-        let time = format!("{}.{:06}s", at_ns / SECOND, at_ns % SECOND / MICROSECOND);
-        [number.map_or("briefing".into(), |number| number.to_string()), time, (*hook).into(), arguments(given)]
+        [
+            number.map_or("briefing".into(), |number| number.to_string()),
+            moment(*at_ns),
+            (*hook).into(),
+            arguments(given),
+        ]
     };
     indented(&table::render(&[], |column| column < 2, inputs.iter().map(row)))
 }
@@ -172,11 +177,7 @@ pub fn omissions(report: &Report) -> Vec<String> {
 }
 
 fn conclusion(report: &Report) -> String {
-    let count = |only_compared: bool| {
-        let parts = report.parts().filter(|part| part.compared || !only_compared);
-        parts.fold(0u64, |sum, part| sum.saturating_add(part.last_input.saturating_sub(part.first_input - 1)))
-    };
-    match (report.verdict, count(false), count(true)) {
+    match (report.verdict, report.inputs(|_| true), report.inputs(|part| part.compared)) {
         _ if report.policies.is_empty() => "replay it with --policy NAME|FILE|REF".into(),
         (Verdict::Faulted, ..) => "FAIL: a policy faults".into(),
         (Verdict::Parted, ..) => "FAIL: the decisions differ".into(),
